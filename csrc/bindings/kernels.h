@@ -1,0 +1,175 @@
+// The Python class `Kernels`, the same for every backend: each method checks its tensors, builds a
+// job and runs it. A Backend has device(), run(AnyJob) and packed_bytes<T>(n, d).
+#pragma once
+
+#include <pybind11/stl.h>
+
+#include <array>
+
+#include "bindings/tensor.h"
+#include "common/jobs.h"
+
+namespace beoskit::bindings {
+
+// Calls body(T{}) with the precision of `tensor`.
+template <class Body>
+auto with_precision(py::handle tensor, const Body& body) {
+  return holds<float>(tensor) ? body(float{}) : body(double{});
+}
+
+template <class Backend>
+class Kernels : public Backend {
+ public:
+  using Backend::Backend;
+  using Tensor = py::handle;
+
+  Index packed_size(Tensor x) const {
+    return with_precision(x, [&]<class T>(T) {
+      return Backend::template packed_bytes<T>(size_of(x, 0), size_of(x, 1));
+    });
+  }
+
+  void pack(py::handle points) {
+    with_points(points, [&]<class T>(Points<T> data) { this->run(PackJob<T>{data}); });
+  }
+
+  void project(py::handle points, Tensor theta, Tensor outputs, Tensor mask) {
+    with_points(points, [&]<class T>(Points<T> data) {
+      const auto network = parameters<const T>(theta, data.d);
+      this->run(ProjectJob<T>{data, network, read<double>(outputs, "outputs", {data.n}),
+                              mask.is_none() ? Mask{} : read_mask(mask, network.width, data.n)});
+    });
+  }
+
+  void mask_product(py::handle points, Tensor mask, Tensor weights, Tensor sums) {
+    with_points(points, [&]<class T>(Points<T> data) {
+      const Index rows = size_of(mask, 1);
+      this->run(MaskProductJob<T>{data, read_mask(mask, rows, data.n),
+                                  read<T>(weights, "weights", {data.n}),
+                                  read<T>(sums, "sums", {rows, data.d + 1})});
+    });
+  }
+
+  void transpose(Tensor source, Tensor target) {
+    const Index rows = size_of(source, 1);
+    const Index columns = size_of(target, 1);
+    this->run(TransposeJob{read_mask(source, rows, columns), read_mask(target, columns, rows)});
+  }
+
+  void hessian_product(py::handle curvature, Tensor vectors, Tensor products) {
+    with_points(curvature.attr("points"), [&]<class T>(Points<T> data) {
+      const auto theta = parameters<const T>(curvature.attr("theta"), data.d);
+      const Index count = size_of(vectors, 0);
+      this->run(
+          HessianJob<T>{data, theta, read_mask(curvature.attr("by_neuron"), theta.width, data.n),
+                        read_mask(curvature.attr("by_point"), data.n, theta.width),
+                        read<T>(curvature.attr("coupling"), "coupling", {theta.width, data.d + 1}),
+                        read<T>(vectors, "vectors", {count, theta.size()}),
+                        read<T>(products, "products", {count, theta.size()}), count,
+                        curvature.attr("scale").cast<double>()});
+    });
+  }
+
+  void descend(py::handle objective, Tensor theta, Tensor rates, Tensor records) {
+    with_points(objective.attr("points"), [&]<class T>(Points<T> data) {
+      const Index steps = size_of(rates, 0);
+      const auto [w, b, v, beta] = objective.attr("trainable").cast<std::array<bool, 4>>();
+      this->run(DescendJob<T>{
+          data, read<T>(objective.attr("labels"), "labels", {data.n}), parameters<T>(theta, data.d),
+          Trainable{w, b, v, beta}, read<double>(rates, "rates", {steps}),
+          read<double>(records, "records", {steps, 2}), steps,
+          objective.attr("scale").cast<double>(), objective.attr("clip").cast<double>()});
+    });
+  }
+
+  void halfspaces(py::handle points, Tensor directions, Tensor thresholds, py::handle out) {
+    with_points(points, [&]<class T>(Points<T> data) {
+      const Index count = size_of(directions, 0);
+      HalfspaceJob<T> job{};
+      job.points = data;
+      job.directions = read<T>(directions, "directions", {count, data.d});
+      job.thresholds = read<double>(thresholds, "thresholds", {count});
+      job.count = count;
+      job.g = read<T>(out.attr("g"), "g", {count});
+      if (!out.attr("counts").is_none()) {
+        job.counts = read<std::int64_t>(out.attr("counts"), "counts", {count, 2});
+        job.margins = read<T>(out.attr("margins"), "margins", {count, 2});
+        job.side_g = read<T>(out.attr("side_g"), "side_g", {count, 2});
+      }
+      if (!out.attr("means").is_none()) {
+        job.means = read<T>(out.attr("means"), "means", {count, 2, data.d});
+      }
+      this->run(job);
+    });
+  }
+
+  void orthogonalize(Tensor basis, Tensor coefficients) {
+    with_precision(basis, [&]<class T>(T) {
+      const Index rows = size_of(basis, 0);
+      const Index size = size_of(basis, 1);
+      if (rows == 0) throw std::invalid_argument("basis has no rows");
+      this->run(OrthogonalizeJob<T>{read<T>(basis, "basis", {rows, size}), rows, size,
+                                    read<double>(coefficients, "coefficients", {rows})});
+    });
+  }
+
+  void combine(Tensor coefficients, Tensor basis, Tensor combined) {
+    with_precision(basis, [&]<class T>(T) {
+      const Index rows = size_of(basis, 0);
+      const Index size = size_of(basis, 1);
+      const Index count = size_of(coefficients, 0);
+      this->run(CombineJob<T>{read<T>(basis, "basis", {rows, size}), rows, size,
+                              read<double>(coefficients, "coefficients", {count, rows}),
+                              read<T>(combined, "combined", {count, size}), count});
+    });
+  }
+
+ private:
+  template <class T>
+  T* read(Tensor tensor, const char* name, std::initializer_list<Index> shape) const {
+    return checked_data<T>(tensor, name, shape, this->device());
+  }
+
+  Mask read_mask(Tensor mask, Index rows, Index inner) const {
+    return {read<Word>(mask, "mask", {ceil_div(inner, kWordBits), rows}), rows, inner};
+  }
+
+  template <class T>
+  Parameters<T> parameters(Tensor theta, Index d) const {
+    const Index width = size_of(theta, 0) / (d + 2);
+    if (width == 0) throw std::invalid_argument("theta has no neurons");
+    return {read<T>(theta, "theta", {width * (d + 2) + 1}), width, d};
+  }
+
+  template <class Body>
+  void with_points(py::handle points, const Body& body) const {
+    const py::object x = points.attr("x");
+    with_precision(x, [&]<class T>(T) {
+      const Index n = size_of(x, 0);
+      const Index d = size_of(x, 1);
+      if (n == 0 || d == 0) throw std::invalid_argument("x is empty");
+      const Index bytes = Backend::template packed_bytes<T>(n, d);
+      body(Points<T>{read<T>(x, "x", {n, d}),
+                     read<std::byte>(points.attr("packed"), "packed", {bytes}), n, d});
+    });
+  }
+};
+
+// The caller adds the constructor.
+template <class Backend>
+py::class_<Kernels<Backend>> bind_kernels(py::module_& module) {
+  using Bound = Kernels<Backend>;
+  return py::class_<Bound>(module, "Kernels", py::module_local())
+      .def("packed_size", &Bound::packed_size)
+      .def("pack", &Bound::pack)
+      .def("project", &Bound::project)
+      .def("mask_product", &Bound::mask_product)
+      .def("transpose", &Bound::transpose)
+      .def("hessian_product", &Bound::hessian_product)
+      .def("descend", &Bound::descend)
+      .def("halfspaces", &Bound::halfspaces)
+      .def("orthogonalize", &Bound::orthogonalize)
+      .def("combine", &Bound::combine);
+}
+
+}  // namespace beoskit::bindings

@@ -1,0 +1,119 @@
+// Everything a backend can be asked to do. A backend is one function that runs an AnyJob.
+//
+// Notation: x~ = [x, -1], w~ = [w, b], and M[k, i] = 1 where w_k . x_i > b_k.
+#pragma once
+
+#include <variant>
+
+#include "common/views.h"
+
+namespace beoskit {
+
+// Fills points.packed from points.raw.
+template <class T>
+struct PackJob {
+  Points<T> points;
+};
+
+// The network's outputs and, unless mask.words is null, M.
+template <class T>
+struct ProjectJob {
+  Points<T> points;
+  Parameters<const T> theta;
+  double* outputs;  // (n)
+  Mask mask;        // (width, n)
+};
+
+// sums[k] = sum over i of mask[k, i] weights[i] x~_i.
+template <class T>
+struct MaskProductJob {
+  Points<T> points;
+  Mask mask;         // (rows, n)
+  const T* weights;  // (n)
+  T* sums;           // (rows, d + 1)
+};
+
+struct TransposeJob {
+  Mask source;
+  Mask target;
+};
+
+// products[j] = scale * H vectors[j], for the Hessian H of the half mean squared error.
+template <class T>
+struct HessianJob {
+  Points<T> points;
+  Parameters<const T> theta;
+  Mask by_neuron;     // M
+  Mask by_point;      // M transposed
+  const T* coupling;  // G = M (r x~) / n, (width, d + 1)
+  const T* vectors;   // (count, theta.size())
+  T* products;        // (count, theta.size())
+  Index count;
+  double scale;
+};
+
+struct Trainable {
+  bool w;
+  bool b;
+  bool v;
+  bool beta;
+};
+
+// Step s records the loss and the gradient's norm, then moves theta by rates[s]. Once either
+// number is not finite theta stays as it is, and later records may be left unwritten.
+template <class T>
+struct DescendJob {
+  Points<T> points;
+  const T* labels;  // (n)
+  Parameters<T> theta;
+  Trainable trainable;
+  const double* rates;  // (steps)
+  double* records;      // (steps, 2)
+  Index steps;
+  double scale;  // the loss, as a multiple of the half mean squared error
+  double clip;   // the longest gradient allowed; may be infinite
+};
+
+// Both open sides of the hyperplanes u . x = t. Index 0 is the upper side and 1 the lower.
+// Values refer to u / |u|, or to u itself where it is zero.
+template <class T>
+struct HalfspaceJob {
+  Points<T> points;
+  const T* directions;       // (count, d)
+  const double* thresholds;  // (count)
+  Index count;
+  T* g;                  // (count)
+  std::int64_t* counts;  // (count, 2), or null along with margins and side_g
+  T* margins;            // (count, 2)
+  T* side_g;             // (count, 2)
+  T* means;              // (count, 2, d), or null
+};
+
+// Makes the last row a unit vector orthogonal to the others, which are orthonormal, and writes
+// the coefficients of the old last row in the new basis.
+template <class T>
+struct OrthogonalizeJob {
+  T* basis;  // (rows, size)
+  Index rows;
+  Index size;
+  double* coefficients;  // (rows)
+};
+
+// combined = coefficients @ basis.
+template <class T>
+struct CombineJob {
+  const T* basis;  // (rows, size)
+  Index rows;
+  Index size;
+  const double* coefficients;  // (count, rows)
+  T* combined;                 // (count, size)
+  Index count;
+};
+
+template <template <class> class... Jobs>
+using InBothPrecisions = std::variant<TransposeJob, Jobs<float>..., Jobs<double>...>;
+
+using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, HessianJob, DescendJob,
+                                HalfspaceJob, OrthogonalizeJob, CombineJob>;
+
+}  // namespace beoskit

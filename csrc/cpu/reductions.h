@@ -1,0 +1,48 @@
+// Dot products and sums, in double and in a fixed order.
+#pragma once
+
+#include "common/formulas.h"
+#include "common/sides.h"
+#include "cpu/simd.h"
+
+namespace beoskit::cpu::BEOSKIT_ISA {
+
+template <class T>
+BEOSKIT_INLINE double dot(const T* a, const T* b, Index size) {
+  constexpr Index kStep = kLanes<double>;
+  Vector<double> even{};
+  Vector<double> odd{};
+  Index j = 0;
+  for (; j + 2 * kStep <= size; j += 2 * kStep) {
+    even += load_wide(a + j) * load_wide(b + j);
+    odd += load_wide(a + j + kStep) * load_wide(b + j + kStep);
+  }
+  if (j + kStep <= size) {
+    even += load_wide(a + j) * load_wide(b + j);
+    j += kStep;
+  }
+  double sum = sum_lanes<double>(even + odd);
+  for (Index left = (size - j) % kStep; left > 0; --left, ++j) sum += double{a[j]} * double{b[j]};
+  return sum;
+}
+
+template <class T>
+BEOSKIT_INLINE double norm(const T* a, Index size) {
+  return norm_from_squares(dot(a, a, size), a, size);
+}
+
+// The sum of term(0), ..., term(count - 1), accurate for any count.
+template <class Term>
+double sum_of(Index count, const Term& term) {
+  constexpr Index kRun = 16;
+  double sum = 0;
+  double excess = 0;
+  for (Index first = 0; first < count; first += kRun) {
+    double run = 0;
+    for (Index i = first; i < lesser(first + kRun, count); ++i) run += term(i);
+    add_compensated(sum, excess, run);
+  }
+  return sum;
+}
+
+}  // namespace beoskit::cpu::BEOSKIT_ISA

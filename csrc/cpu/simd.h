@@ -1,0 +1,123 @@
+// Vectors of the instruction set being compiled, and every intrinsic that the kernels use.
+//
+// Headers that include this one are compiled once for each instruction set. Keep their code inside
+// the BEOSKIT_ISA namespace, and keep library containers out of it: the linker merges inline
+// functions that share a name, and could hand an AVX-512 copy to the portable build.
+#pragma once
+
+#include <cstring>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "common/views.h"
+
+#define BEOSKIT_INLINE inline __attribute__((always_inline))
+#define BEOSKIT_UNROLL _Pragma("GCC unroll 16")
+
+namespace beoskit::cpu::BEOSKIT_ISA {
+
+#ifdef __AVX512F__
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+template <class T>
+constexpr Index kLanes = kVectorBytes / sizeof(T);
+
+template <class T, Index Lanes>
+struct VectorOf {
+  // NOLINTNEXTLINE(modernize-use-using): GCC ignores the attribute on a dependent alias.
+  typedef T Type __attribute__((vector_size(Lanes * sizeof(T))));
+};
+
+template <class T, Index Lanes = kLanes<T>>
+using Vector = typename VectorOf<T, Lanes>::Type;
+
+template <class T, Index Lanes = kLanes<T>>
+BEOSKIT_INLINE Vector<T, Lanes> load(const T* from) {
+  Vector<T, Lanes> value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+BEOSKIT_INLINE void store(T* to, Vector<T> value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <class T>
+BEOSKIT_INLINE Vector<T> splat(T value) {
+  return value - Vector<T>{};
+}
+
+// One vector of doubles from as many numbers of either precision.
+template <class T>
+BEOSKIT_INLINE Vector<double> load_wide(const T* from) {
+  // GCC splits __builtin_convertvector into halves on x86.
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(from));
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#endif
+  return __builtin_convertvector(load<T, kLanes<double>>(from), Vector<double>);
+}
+
+// Bit l is set where a[l] > b[l], so never for a NaN.
+template <class T>
+BEOSKIT_INLINE Word greater_bits(Vector<T> a, Vector<T> b) {
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+  } else {
+    return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return static_cast<unsigned>(_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ)));
+  } else {
+    return static_cast<unsigned>(_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_GT_OQ)));
+  }
+#else
+  const auto is_greater = a > b;
+  Word bits = 0;
+  BEOSKIT_UNROLL
+  for (int l = 0; l < kLanes<T>; ++l) bits |= static_cast<Word>(is_greater[l] & (1 << l));
+  return bits;
+#endif
+}
+
+// The sum of the lanes, pairwise.
+template <class T, Index Lanes = kLanes<T>>
+BEOSKIT_INLINE T sum_lanes(Vector<T, Lanes> value) {
+  if constexpr (Lanes == 2) {
+    return value[0] + value[1];
+  } else {
+    Vector<T, Lanes / 2> halves[2];
+    std::memcpy(halves, &value, sizeof value);
+    return sum_lanes<T, Lanes / 2>(halves[0] + halves[1]);
+  }
+}
+
+// Hides where a pointer came from. The compiler then addresses from it with constant offsets,
+// which x86 decodes faster than base plus index.
+template <class T>
+BEOSKIT_INLINE const T* in_register(const T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+BEOSKIT_INLINE Index count_bits(Word word) { return __builtin_popcountll(word); }
+BEOSKIT_INLINE Index lowest_bit(Word word) { return __builtin_ctzll(word); }
+
+}  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -1,0 +1,76 @@
+#include "cpu/team.h"
+
+#include <exception>
+#include <mutex>
+
+#include "cpu/tuning.h"
+
+namespace beoskit::cpu {
+namespace {
+
+constexpr std::chrono::milliseconds kPollInterval{100};
+
+}  // namespace
+
+bool Tasks::next(Index& task) {
+  task = taken_.fetch_add(1, std::memory_order_relaxed);
+  return task < count_ && !team_.cancelled();
+}
+
+Team::Team(int threads, bool (*poll)())
+    : threads_(is_threaded() ? threads : 1),
+      poll_(poll),
+      caller_(std::this_thread::get_id()),
+      next_poll_(std::chrono::steady_clock::now() + kPollInterval) {}
+
+bool Team::is_threaded() {
+#ifdef _OPENMP
+  return true;
+#else
+  return false;
+#endif
+}
+
+bool Team::cancelled() {
+  if (cancelled_) return true;
+  if (std::this_thread::get_id() != caller_ || std::chrono::steady_clock::now() < next_poll_) {
+    return false;
+  }
+  if (poll_()) cancelled_ = true;
+  next_poll_ = std::chrono::steady_clock::now() + kPollInterval;
+  return cancelled_;
+}
+
+void Team::run_erased(Index tasks, Index cost, const void* worker,
+                      void (*call)(const void*, Tasks&)) {
+  Tasks queue(*this, tasks);
+  if (threads_ == 1 || tasks <= 1 || cost < kLeastParallelCost) {
+    call(worker, queue);
+    if (cancelled_) throw Cancelled{};
+    return;
+  }
+
+  std::exception_ptr failure;
+  std::once_flag first_failure;
+  std::atomic<int> busy{0};
+  // Always the whole team: libgomp ends the threads that a smaller one leaves out.
+#pragma omp parallel num_threads(threads_)
+  {
+    ++busy;
+    try {
+      call(worker, queue);
+    } catch (...) {
+      std::call_once(first_failure, [&] { failure = std::current_exception(); });
+      cancelled_ = true;
+    }
+    --busy;
+    // Only the caller can see Ctrl-C, so it keeps looking while the others finish.
+    if (std::this_thread::get_id() == caller_) {
+      while (busy > 0 && !cancelled()) std::this_thread::yield();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+  if (cancelled_) throw Cancelled{};
+}
+
+}  // namespace beoskit::cpu

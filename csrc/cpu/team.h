@@ -1,0 +1,71 @@
+// Threads and cancellation for one call.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "common/views.h"
+
+namespace beoskit::cpu {
+
+// Thrown by Team::run once the caller's poll has asked to stop.
+struct Cancelled {};
+
+class Team;
+
+// Hands out the tasks 0, 1, ... of one parallel section, each to one thread.
+class Tasks {
+ public:
+  Tasks(Team& team, Index count) : team_(team), count_(count) {}
+
+  // False when no task is left or the call is cancelled.
+  bool next(Index& task);
+
+ private:
+  Team& team_;
+  Index count_;
+  std::atomic<Index> taken_{0};
+};
+
+// Which thread takes which task is left to chance, so a result may depend on the task only.
+class Team {
+ public:
+  // `poll` runs on the calling thread, a few times a second, and returns true to stop.
+  Team(int threads, bool (*poll)());
+
+  static bool is_threaded();
+  int threads() const { return threads_; }
+
+  // For long tasks to call now and then. Any thread may.
+  bool cancelled();
+
+  // Calls worker(Tasks&) on every thread, or on one if `cost`, in multiply-adds, is too little
+  // to pay for waking the rest.
+  template <class Worker>
+  void run(Index tasks, Index cost, const Worker& worker) {
+    const auto call = [](const void* erased, Tasks& queue) {
+      (*static_cast<const Worker*>(erased))(queue);
+    };
+    run_erased(tasks, cost, &worker, call);
+  }
+
+  // Calls body(first, last) on the ranges of `chunk` items that make up [0, count).
+  template <class Body>
+  void for_ranges(Index count, Index chunk, Index item_cost, const Body& body) {
+    run(ceil_div(count, chunk), count * item_cost, [&](Tasks& tasks) {
+      for (Index task = 0; tasks.next(task);) body(task * chunk, lesser((task + 1) * chunk, count));
+    });
+  }
+
+ private:
+  void run_erased(Index tasks, Index cost, const void* worker, void (*call)(const void*, Tasks&));
+
+  int threads_;
+  bool (*poll_)();
+  std::thread::id caller_;
+  std::chrono::steady_clock::time_point next_poll_;
+  std::atomic<bool> cancelled_{false};
+};
+
+}  // namespace beoskit::cpu

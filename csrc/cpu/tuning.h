@@ -1,0 +1,46 @@
+// The CPU kernels' tuning constants. None may depend on the number of threads: several fix the
+// order of a sum, and so the bits of a result.
+#pragma once
+
+#include "common/views.h"
+
+namespace beoskit::cpu {
+
+// A cache line and the widest vector. Dense rows are padded to a multiple of it.
+constexpr Index kLineBytes = 64;
+
+// Below this many multiply-adds a section runs on the calling thread alone.
+constexpr Index kLeastParallelCost = 400'000;
+// What streaming one number through memory costs, in multiply-adds.
+constexpr Index kStreamCost = 16;
+
+// Hyperplanes that the projection holds in registers.
+constexpr int kRegisterPlanes = 6;
+// The projection sums this many features at a time, so its error hardly grows with d.
+constexpr Index kFeatureChunk = 64;
+// Neurons whose outputs are summed in the working precision before they join a double.
+constexpr Index kNeuronChunk = Index{32} * kRegisterPlanes;
+// Neurons in one task of per-neuron arithmetic.
+constexpr Index kNeuronTask = 128;
+
+// Mask products sum one slab of this many terms at a time, then add up the slabs more carefully.
+constexpr Index kSlabWords = 32;
+constexpr Index kSlabSize = kSlabWords * kWordBits;
+// Mask products sweep this many bytes of each dense row at a time. Both kinds of product then
+// work from 32 KB, the smallest common L1 cache.
+constexpr Index kPanelBytes = 256;
+constexpr int kTableBits = 4;
+constexpr int kTablesAtOnce = 8;
+constexpr Index kSparseWords = 2;
+// On a full panel, a row with fewer ones than this is cheaper to sum term by term.
+constexpr double kSparseDensity = 0.17;
+
+// Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.
+constexpr Index kMostTileRows = 512;
+constexpr Index kLeastTileRows = 24;
+constexpr Index kMostTileNumbers = Index{1} << 19;
+
+// Entries of a Krylov vector in one task.
+constexpr Index kBasisChunk = 2048;
+
+}  // namespace beoskit::cpu

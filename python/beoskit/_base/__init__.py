@@ -1,0 +1,1 @@
+"""Input conversion, losses and errors."""

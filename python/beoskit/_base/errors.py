@@ -1,0 +1,9 @@
+"""What beoskit raises and warns of."""
+
+
+class InputError(ValueError):
+    """An argument, file or setting that beoskit cannot use. The message says what to change."""
+
+
+class BeoskitWarning(UserWarning):
+    """A result that needs care, such as a diverged run or an unconverged eigenvalue."""

@@ -1,0 +1,13 @@
+"""Seeded random streams that leave the global generators alone."""
+
+import zlib
+
+import numpy as np
+
+from beoskit._base.checks import whole_number
+
+
+def generator(seed: int, purpose: str) -> np.random.Generator:
+    """Return a stream that is independent of those of other purposes with the same seed."""
+    entropy = [whole_number("seed", seed, least=0), zlib.crc32(purpose.encode())]
+    return np.random.default_rng(entropy)

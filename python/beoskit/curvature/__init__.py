@@ -1,0 +1,1 @@
+"""Hessian operators and eigen-solvers."""

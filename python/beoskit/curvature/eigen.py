@@ -1,0 +1,126 @@
+"""The largest eigenvalues of a Hessian."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.arrays import ArrayLike, as_tensor
+from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit.curvature.hessian import Hessian
+from beoskit.curvature.operator import SymmetricOperator
+from beoskit.curvature.search import TopSearch
+
+
+@dataclass(frozen=True)
+class Eigenpairs:
+    """The result of `top_eigenpairs`."""
+
+    values: Tensor
+    """(k,), descending, with repeats as often as they occur."""
+    vectors: Tensor
+    """(P, k), orthonormal."""
+    residuals: Tensor
+    """(k,), each ‖Hv − λv‖."""
+    converged: bool
+    products: int
+    """How many Hessian-vector products it took."""
+
+
+@dataclass(frozen=True)
+class Sharpness:
+    """The result of `sharpness`. `float()` of it is its value."""
+
+    value: float
+    vector: Tensor
+    residual: float
+    converged: bool
+    products: int
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def top_eigenpairs(
+    operator: SymmetricOperator,
+    k: int = 1,
+    *,
+    tol: float = 1e-4,
+    start: ArrayLike = None,
+    max_products: int | None = None,
+    seed: int = 0,
+) -> Eigenpairs:
+    """Find the k algebraically largest eigenvalues of a `Hessian`, and their vectors.
+
+    Converged means ‖Hv − λv‖ ≤ tol × the largest Ritz value in size. `start`, (P,) or (P, j), is a
+    guess at the vectors; an independent random vector then checks that it hides nothing larger.
+    After `max_products` (by default 1000 + 100 k) it warns and returns what it has.
+
+    >>> import beoskit as bk
+    >>> x = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]
+    >>> net = bk.TwoLayerReLU(2 * np.array(x), [1.0] * 4, [1.0] * 4, 0.0)
+    >>> bk.top_eigenpairs(bk.Hessian(net, x, [1.0] * 4), 3).values
+    tensor([1.7500, 0.7500, 0.7500], dtype=torch.float64)
+    """
+    if not isinstance(operator, SymmetricOperator):
+        raise TypeError(f"operator must be a beoskit.Hessian, not {type(operator).__name__}.")
+    k, tol = whole_number("k", k), positive_number("tol", tol)
+    if k > operator.shape[0]:
+        raise InputError(f"k is {k}, but there are only {operator.shape[0]} eigenvalues. Lower k.")
+    budget = 1000 + 100 * k if max_products is None else max_products
+    budget = whole_number("max_products", budget, least=k)
+    starts = None if start is None else operator._as_rows("start", as_tensor("start", start))
+
+    # The recurrence would report residuals that the rounded products cannot have.
+    least_tol = 2 * torch.finfo(operator.dtype).eps
+    search = TopSearch(operator, k, max(tol, least_tol), starts, seed)
+    ritz, finished = search.run(budget)
+    converged = finished and tol >= least_tol
+    if not finished:
+        message = f"The eigenvalues did not converge in {budget} products. Raise max_products."
+        warnings.warn(message, BeoskitWarning, stacklevel=2)
+    elif not converged:
+        message = f"{operator.dtype} cannot reach tol={tol:g}. Use {2 * least_tol:.0e} or more."
+        warnings.warn(message, BeoskitWarning, stacklevel=2)
+
+    vectors = search.space.vectors(ritz.vectors[:, :k])
+    return Eigenpairs(
+        values=vectors.new_tensor(ritz.values[:k].tolist()),
+        vectors=vectors.T,
+        residuals=vectors.new_tensor(np.maximum(ritz.residuals[:k], least_tol * search.scale)),
+        converged=converged,
+        products=search.space.products,
+    )
+
+
+def sharpness(
+    model: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str = "half_mse",
+    batch_size: int | None = None,
+    backend: str = "auto",
+    tol: float = 1e-4,
+    start: ArrayLike = None,
+    max_products: int | None = None,
+    seed: int = 0,
+) -> Sharpness:
+    """Find the largest eigenvalue of the loss's Hessian on the whole of (x, y).
+
+    The options are those of `Hessian` and `top_eigenpairs`. Gradient descent with step size η is
+    stable where this is below 2/η.
+
+    >>> import beoskit as bk
+    >>> net = bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0)
+    >>> round(bk.sharpness(net, [[1.0]], [2.0]).value, 6)
+    10.0
+    """
+    hessian = Hessian(model, x, y, loss=loss, batch_size=batch_size, backend=backend)
+    top = top_eigenpairs(hessian, 1, tol=tol, start=start, max_products=max_products, seed=seed)
+    return Sharpness(
+        top.values.item(), top.vectors[:, 0], top.residuals.item(), top.converged, top.products
+    )

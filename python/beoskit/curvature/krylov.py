@@ -1,0 +1,122 @@
+"""A Krylov decomposition that can grow in any direction and from several vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beoskit._base.errors import InputError
+from beoskit._kernels import ops
+from beoskit.curvature.operator import SymmetricOperator
+
+
+@dataclass(frozen=True)
+class Ritz:
+    """The best eigenpairs within the multiplied part of the basis, largest first."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    """Columns of coefficients on the multiplied rows."""
+    leaks: np.ndarray
+    """Column i is the residual of pair i, as coefficients on the pending rows."""
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """The length of each pair's residual."""
+        lengths: np.ndarray = np.hypot.reduce(self.leaks, axis=0, initial=0.0)
+        return lengths
+
+
+class KrylovSpace:
+    """Orthonormal rows: `done` that have been multiplied, then `pending` that have not.
+
+    The product of every multiplied row lies in the span of all the rows, so residuals cost no
+    further products. With one pending row this is Lanczos with full reorthogonalisation.
+    """
+
+    def __init__(self, operator: SymmetricOperator, capacity: int) -> None:
+        self._operator = operator
+        shape = (capacity + 1, operator.shape[0])
+        self._rows = torch.empty(shape, dtype=operator.dtype, device=operator.device)
+        # Column j holds the coefficients of row j's product.
+        self._projection = np.zeros((capacity, capacity))
+        self.done = 0
+        self.pending = 0
+        self.products = 0
+        self.tracked = np.zeros(capacity)
+        """The coefficients of one vector, kept right as the pending rows turn."""
+
+    def add(self, vector: Tensor) -> np.ndarray:
+        """Append whatever is new in `vector` as a pending row, and return its coefficients."""
+        size = self.done + self.pending
+        self._rows[size] = vector
+        found = ops.orthogonalize(self._rows[: size + 1]).cpu().numpy()
+        if not np.isfinite(found).all():
+            raise InputError(
+                "A Hessian-vector product overflowed. Rescale the data, or use float64."
+            )
+        limits = torch.finfo(self._rows.dtype)
+        rounding = max(4 * limits.eps * np.abs(found).max(), limits.tiny / limits.eps)
+        if found[-1] > rounding and size < self._rows.shape[1]:
+            self.pending += 1
+            size += 1
+        coefficients = np.zeros_like(self.tracked)
+        coefficients[:size] = found[:size]
+        return coefficients
+
+    def expand(self, direction: np.ndarray | None = None) -> None:
+        """Multiply the given combination of pending rows, or else the first of them."""
+        if direction is not None and self.pending > 1:
+            self._turn_first_to(direction)
+        row = self.done
+        product = self._operator._multiply_rows(self._rows[row : row + 1])
+        self.products += 1
+        self.done += 1
+        self.pending -= 1
+        self._projection[:, row] = self.add(product[0])
+
+    def ritz(self) -> Ritz:
+        """Solve the projected eigenproblem."""
+        square = self._projection[: self.done, : self.done]
+        # torch's LAPACK shares its threads with the kernels; NumPy's would spin against them.
+        solved = torch.linalg.eigh(torch.from_numpy((square + square.T) / 2))
+        values, vectors = solved.eigenvalues.numpy()[::-1], solved.eigenvectors.numpy()[:, ::-1]
+        coupling = self._projection[self._pending_rows, : self.done]
+        return Ritz(values, vectors, coupling @ vectors)
+
+    def vectors(self, coefficients: np.ndarray) -> Tensor:
+        """Return one row for each column of coefficients on the multiplied rows."""
+        return ops.combine(self._on_device(coefficients.T), self._rows[: self.done])
+
+    def shrink(self, ritz: Ritz, keep: int) -> None:
+        """Replace the multiplied rows by the leading Ritz vectors."""
+        old, new = self._pending_rows, slice(keep, keep + self.pending)
+        self._rows[:keep] = self.vectors(ritz.vectors[:, :keep])
+        self._rows[new] = self._rows[old].clone()
+        self._projection[:] = 0
+        self._projection[:keep, :keep] = np.diag(ritz.values[:keep])
+        self._projection[new, :keep] = ritz.leaks[:, :keep]
+        tracked = np.zeros_like(self.tracked)
+        tracked[:keep] = self.tracked[: self.done] @ ritz.vectors[:, :keep]
+        tracked[new] = self.tracked[old]
+        self.tracked = tracked
+        self.done = keep
+
+    @property
+    def _pending_rows(self) -> slice:
+        return slice(self.done, self.done + self.pending)
+
+    def _turn_first_to(self, direction: np.ndarray) -> None:
+        """Apply to the pending rows the Householder reflection that makes `direction` the first."""
+        normal = direction / np.hypot.reduce(direction)
+        normal[0] += np.copysign(1, normal[0])
+        normal *= np.sqrt(2) / np.linalg.norm(normal)
+        pending = self._pending_rows
+        rows, column = self._rows[pending], self._on_device(normal[:, None])
+        rows -= column.to(rows.dtype) * ops.combine(column.view(1, -1), rows)
+        self._projection[pending] -= np.outer(normal, normal @ self._projection[pending])
+        self.tracked[pending] -= normal * (normal @ self.tracked[pending])
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array.copy()).to(self._rows.device)

@@ -1,0 +1,55 @@
+"""The interface of a symmetric matrix that is never formed."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import ArrayLike, as_tensor, convert
+from beoskit._base.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+
+class SymmetricOperator(ABC):
+    """A symmetric (P, P) matrix, known through its products."""
+
+    def __init__(self, size: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.shape = (size, size)
+        self.dtype = dtype
+        self.device = device
+
+    @abstractmethod
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        """Multiply each row of a contiguous (B, P) tensor."""
+
+    def _as_rows(self, name: str, vectors: Tensor) -> Tensor:
+        size = self.shape[0]
+        if vectors.ndim not in (1, 2) or len(vectors) != size:
+            raise InputError(
+                f"{name} has shape {tuple(vectors.shape)} where ({size},) or ({size}, B) is "
+                "needed. Give one row for each trainable parameter."
+            )
+        columns = convert(name, vectors, self.dtype, self.device)
+        return columns[None] if columns.ndim == 1 else columns.T.contiguous()
+
+    def __matmul__(self, vectors: ArrayLike) -> Tensor:
+        """Multiply a (P,) vector, or each column of a (P, B) matrix. No gradient flows through."""
+        vectors = as_tensor("V", vectors)
+        products = self._multiply_rows(self._as_rows("V", vectors))
+        return products[0] if vectors.ndim == 1 else products.T
+
+    def to_scipy(self) -> "LinearOperator[Any]":
+        """Return the same matrix for SciPy's solvers, on NumPy arrays."""
+        from scipy.sparse.linalg import LinearOperator  # noqa: PLC0415 - slow to import
+
+        def multiply(vectors: np.ndarray) -> np.ndarray:
+            return (self @ vectors).cpu().numpy()
+
+        dtype = np.float32 if self.dtype == torch.float32 else np.float64
+        return LinearOperator(
+            self.shape, multiply, rmatvec=multiply, matmat=multiply, rmatmat=multiply, dtype=dtype
+        )

@@ -1,0 +1,114 @@
+"""Decides where a Krylov space grows next, and when its top eigenvalues can be trusted.
+
+Small residuals show that the pairs found are eigenpairs, not that they are the largest. A warm
+start may be orthogonal to the top eigenvector, and one Krylov sequence sees one copy of a repeated
+eigenvalue. So once the wanted pairs have converged, a fresh random unit vector r probes for more.
+
+For an eigenpair (λ, u) above the Ritz values θ_i, u·y_i = u·leak_i / (λ − θ_i). Writing r in the
+basis therefore bounds |u·r| by the length of one short vector, `_probe_leak`. A random r has
+|u·r| ≈ 1/√P, so when the bound is far below that, no such u exists. If one does exist it surfaces
+as a Ritz value, converges, and a new probe starts.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beoskit._base.checks import require_memory
+from beoskit._base.randomness import generator
+from beoskit.curvature.krylov import KrylovSpace, Ritz
+from beoskit.curvature.operator import SymmetricOperator
+
+# About the most that the chance of a probe missing a hidden eigenvector can be.
+_RISK = 1e-3
+_SPARE_ROWS = 30
+
+
+class TopSearch:
+    """The search for the k largest eigenvalues."""
+
+    def __init__(
+        self, operator: SymmetricOperator, k: int, tol: float, starts: Tensor | None, seed: int
+    ) -> None:
+        self._size = operator.shape[0]
+        self._dtype = operator.dtype
+        self._k = k
+        self._tol = tol
+        self._rng = generator(seed, "eigenvectors")
+        self._is_warm = starts is not None
+        self._probes = 0
+        self._values_at_probe: np.ndarray | None = None
+        self.scale = 0.0
+        """The size of the largest Ritz value seen."""
+
+        start_count = 0 if starts is None else len(starts)
+        self._most_done = max(2 * k, start_count) + _SPARE_ROWS
+        capacity = min(self._most_done + start_count + k + 3, self._size)
+        needed = capacity * (self._size * operator.dtype.itemsize + 32 * capacity)
+        require_memory(needed, f"Finding {k:,} eigenpairs", "Lower k.")
+        self.space = KrylovSpace(operator, capacity)
+        for start in () if starts is None else starts:
+            self.space.add(start)
+
+    def run(self, max_products: int) -> tuple[Ritz, bool]:
+        """Return the Ritz pairs, and whether the search ended within `max_products`."""
+        space = self.space
+        first_rows = min(max(self._k, space.pending), max_products)
+        while space.done < first_rows:
+            while space.pending == 0:
+                space.add(self._random_unit())
+            space.expand()
+        while True:
+            ritz = space.ritz()
+            self.scale = max(self.scale, np.abs(ritz.values).max())
+            if space.done >= self._most_done:
+                self._restart(ritz)
+                continue
+            direction = self._next_direction(ritz)
+            if direction is None or space.products >= max_products:
+                return space.ritz(), direction is None
+            space.expand(direction)
+
+    def _next_direction(self, ritz: Ritz) -> np.ndarray | None:
+        slack = self._tol * self.scale
+        unconverged = np.flatnonzero(ritz.residuals[: self._k] > slack)
+        if len(unconverged) > 0:
+            return ritz.leaks[:, unconverged[0]]
+        if self._k == 1 and not self._is_warm:
+            return None  # the one sequence began at a random vector, and is its own probe
+
+        values = ritz.values[: self._k]
+        found_more = self._values_at_probe is None or (values > self._values_at_probe + slack).any()
+        if found_more and self._probes <= self._k:
+            self._probes += 1
+            self._values_at_probe = values
+            self.space.tracked = self.space.add(self._random_unit())
+            ritz = self.space.ritz()
+        leak = self._probe_leak(ritz, self._k)
+        return leak if np.linalg.norm(leak) > _RISK / math.sqrt(self._size) else None
+
+    def _probe_leak(self, ritz: Ritz, first: int) -> np.ndarray:
+        """Bound the probe's share of any eigenvector above the wanted, through pairs `first` on."""
+        space = self.space
+        slack = max(self._tol * self.scale, np.finfo(float).tiny)
+        gaps = ritz.values[self._k - 1] + slack - ritz.values[first:]
+        # A converged copy of the last wanted eigenvalue need not converge any further.
+        least_gaps = np.where(ritz.residuals[first:] <= slack, slack / _RISK, slack)
+        shares = space.tracked[: space.done] @ ritz.vectors[:, first:]
+        through_pairs = ritz.leaks[:, first:] / np.maximum(gaps, least_gaps) @ shares
+        leak: np.ndarray = through_pairs + space.tracked[space.done : space.done + space.pending]
+        return leak
+
+    def _restart(self, ritz: Ritz) -> None:
+        space = self.space
+        keep = (self._k + space.done) // 2
+        # The probe's share of the dropped pairs carries over to the pending rows.
+        space.tracked[space.done : space.done + space.pending] = self._probe_leak(ritz, keep)
+        space.shrink(ritz, keep)
+
+    def _random_unit(self) -> Tensor:
+        """Return a random vector of length about 1. Uniform entries are the quickest to draw."""
+        vector = self._rng.uniform(-1, 1, self._size) * math.sqrt(3 / self._size)
+        return torch.from_numpy(vector).to(self._dtype)

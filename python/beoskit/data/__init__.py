@@ -1,0 +1,1 @@
+"""Distributions, teachers and files."""

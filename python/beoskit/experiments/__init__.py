@@ -1,0 +1,1 @@
+"""Whole studies: they compute, and neither draw nor write."""

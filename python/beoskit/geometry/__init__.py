@@ -1,0 +1,1 @@
+"""How data lies relative to hyperplanes."""

@@ -1,0 +1,113 @@
+"""The halfspace weight g, and the statistics behind it."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from beoskit._base.arrays import ArrayLike, as_matrix, convert
+from beoskit._base.checks import require_memory
+from beoskit._kernels import ops
+from beoskit._kernels.interface import Halfspaces, Points
+from beoskit.geometry.hyperplanes import Hyperplanes
+
+
+@dataclass(frozen=True)
+class HalfspaceSide:
+    """One open side of each hyperplane. Shapes are (Q,), or (Q, T) for a grid."""
+
+    count: Tensor
+    """The points strictly on this side, as int64."""
+    margin: Tensor
+    """E[(u·X − t)₊] for the unit u on the upper side, and E[(t − u·X)₊] on the lower."""
+    g: Tensor
+    """The one-sided weight g̃ = (count / n) · margin · sqrt(1 + ‖mean‖²); 0 for an empty side."""
+    mean: Tensor | None
+    """The mean of the points, with a last axis of d; NaN for an empty side. None unless asked."""
+
+
+@dataclass(frozen=True)
+class HalfspaceStats:
+    """The result of `halfspace_stats`."""
+
+    g: Tensor
+    """The lesser of `upper.g` and `lower.g`."""
+    upper: HalfspaceSide
+    """The side where u·x > t."""
+    lower: HalfspaceSide
+    """The side where u·x < t."""
+
+
+def halfspace_stats(
+    x: ArrayLike, u: ArrayLike, t: ArrayLike, *, means: bool = False
+) -> HalfspaceStats:
+    """Measure both open sides of the hyperplanes u·x = t on the (n, d) data `x`.
+
+    `u` is (Q, d), of any non-zero length: values refer to (u/‖u‖, t/‖u‖). `t` is a number, (Q,), or
+    a grid (Q, T) or (1, T). A point on a hyperplane counts for neither side. No gradient flows.
+
+    >>> stats = halfspace_stats([[-1.0], [0.0], [1.0], [3.0]], [[1.0]], 0.0, means=True)
+    >>> stats.upper.count.item(), stats.lower.count.item(), stats.upper.mean.item()
+    (2, 1, 2.0)
+    """
+    return to_stats(_measure(x, u, t, sides=True, means=means))
+
+
+def halfspace_weight(x: ArrayLike, u: ArrayLike, t: ArrayLike) -> Tensor:
+    """Return g(u, t) = min(g̃(u, t), g̃(−u, −t)) alone, in the least time and memory.
+
+    For a unit u, g̃ = P(u·X > t) · E[(u·X − t)₊] · sqrt(1 + ‖E[X | u·X > t]‖²). The arguments are
+    those of `halfspace_stats`.
+
+    >>> halfspace_weight([[1.0, 0.0], [-1.0, 0.0]], [[0.6, 0.8]], 0.3)
+    tensor([0.1061], dtype=torch.float64)
+    """
+    return _measure(x, u, t, sides=False, means=False).g
+
+
+def to_stats(found: Halfspaces) -> HalfspaceStats:
+    """Split the kernels' results by side."""
+    counts, margins, side_g, means = found.counts, found.margins, found.side_g, found.means
+    assert counts is not None
+    assert margins is not None
+    assert side_g is not None
+    upper, lower = (
+        HalfspaceSide(
+            counts[..., s],
+            margins[..., s],
+            side_g[..., s],
+            None if means is None else means[..., s, :],
+        )
+        for s in range(2)
+    )
+    return HalfspaceStats(found.g, upper, lower)
+
+
+def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bool) -> Halfspaces:
+    x = as_matrix("x", x)
+    planes = Hyperplanes(u, t, x.shape[1])
+    dtype, device = planes.placement(x)
+    numbers = 1 + 8 * sides + 2 * x.shape[1] * means
+    count = math.prod(planes.shape)
+    require_memory(
+        count * numbers * dtype.itemsize, f"Keeping {count:,} results", "Give u in several parts."
+    )
+    points = ops.pack(convert("x", x, dtype, device))
+    found = ops.empty_halfspaces(points.x, planes.shape, sides=sides, means=means)
+    for rows, directions, thresholds in planes.tiles(dtype, device):
+        if thresholds.ndim == 1:
+            ops.halfspaces(points, directions, thresholds, found[rows])
+        else:
+            _measure_grid(points, directions, thresholds, found[rows])
+    return found
+
+
+def _measure_grid(points: Points, u: Tensor, grid: Tensor, out: Halfspaces) -> None:
+    column = ops.empty_halfspaces(
+        points.x, (len(u),), sides=out.counts is not None, means=out.means is not None
+    )
+    for index, t in enumerate(grid.T):
+        ops.halfspaces(points, u, t.contiguous(), column)
+        for target, source in zip(vars(out[:, index]).values(), vars(column).values(), strict=True):
+            if target is not None:
+                target.copy_(source)

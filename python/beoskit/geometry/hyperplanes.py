@@ -1,0 +1,71 @@
+"""Checks the hyperplanes that a user gives, and hands them over a tile at a time."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import (
+    ArrayLike,
+    as_matrix,
+    as_tensor,
+    convert,
+    working_device,
+    working_dtype,
+)
+from beoskit._base.errors import InputError
+
+# Directions are converted in tiles of this many numbers, so that memory does not grow with Q.
+_TILE_NUMBERS = 1 << 24
+
+
+class Hyperplanes:
+    """The hyperplanes u·x = t in `dim` dimensions."""
+
+    def __init__(self, u: ArrayLike, t: ArrayLike, dim: int) -> None:
+        directions, thresholds = as_tensor("u", u), as_tensor("t", t)
+        self.arrays = [directions] if isinstance(t, int | float) else [directions, thresholds]
+        """What has a say in the dtype and device. A Python number has none."""
+        if directions.ndim == 1:
+            directions = directions[None]
+        self._u = directions if directions.shape == (0, dim) else as_matrix("u", directions, dim)
+
+        count = len(self._u)
+        if thresholds.ndim > 2 or thresholds.shape[:1] not in ((), (1,), (count,)):
+            raise InputError(
+                f"t has shape {tuple(thresholds.shape)} and u has {count} rows. Give a number, "
+                f"shape ({count},), or a grid of shape ({count}, T) or (1, T)."
+            )
+        self.shape = (count, *thresholds.shape[1:])
+        """The shape of a result: (Q,), or (Q, T) for a grid."""
+        self._t = thresholds.expand(self.shape)
+
+    def placement(self, *others: Tensor) -> tuple[torch.dtype, torch.device]:
+        """Return the dtype and device of work on these hyperplanes and the other arrays."""
+        return working_dtype(*others, *self.arrays), working_device(*others, *self.arrays)
+
+    def tiles(
+        self, dtype: torch.dtype, device: torch.device
+    ) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Yield runs of rows, with their directions in `dtype` and their thresholds in float64."""
+        numbers_in_row = self._u.shape[1] + 2 * self._t.shape[1:].numel()
+        size = max(_TILE_NUMBERS // numbers_in_row, 1)
+        for first in range(0, len(self._u), size):
+            rows = slice(first, first + size)
+            t = convert("t", self._t[rows], torch.float64, device, first_row=first)
+            yield rows, _directions(self._u[rows], dtype, device, first), t
+
+
+def _directions(given: Tensor, dtype: torch.dtype, device: torch.device, first: int) -> Tensor:
+    u = given.to(device, dtype).contiguous()
+    norms = torch.linalg.vector_norm(u, dim=1)
+    if ((norms > 0) & norms.isfinite()).all():
+        return u
+    # A norm can also overflow or underflow, so look at the entries themselves.
+    zero_rows = (~convert("u", given, dtype, device, first_row=first).any(dim=1)).nonzero()
+    if len(zero_rows) > 0:
+        raise InputError(
+            f"u is zero in row {first + int(zero_rows[0])}, which defines no hyperplane. "
+            "Remove that row."
+        )
+    return u

@@ -1,0 +1,1 @@
+"""One function for each command: run a study and write its folder."""

@@ -1,0 +1,58 @@
+import pytest
+import torch
+from scipy import stats
+
+import beoskit as bk
+
+
+def follows(sample, law):
+    return stats.kstest(sample.numpy(), law.cdf).pvalue > 1e-3
+
+
+def test_the_sphere_is_uniform():
+    x = bk.Sphere(3).sample(5000)
+    torch.testing.assert_close(x.norm(dim=1), torch.ones(5000))
+    assert follows(x @ torch.tensor([0.6, 0, 0.8]), stats.uniform(-1, 2))
+
+
+def test_the_ball_is_uniform():
+    assert follows(bk.Ball(5).sample(5000).norm(dim=1) ** 5, stats.uniform())
+
+
+def test_a_mixture_fills_each_of_its_balls_equally():
+    mixture = bk.BallMixture.random(9, m=2, components=4)
+    x = mixture.sample(4000, dtype=torch.float64)
+    lengths = torch.einsum("jmd,id->ijm", mixture.bases, x).norm(dim=2)
+    torch.testing.assert_close(lengths.max(1).values, x.norm(dim=1))
+    assert lengths.argmax(1).bincount().tolist() == pytest.approx([1000] * 4, abs=100)
+    assert follows(x.norm(dim=1) ** 2, stats.uniform())
+
+
+def test_the_teacher_and_the_noise():
+    teacher, x = bk.QuadraticTeacher.random(40), bk.Sphere(40).sample(3000, dtype=torch.float64)
+    torch.testing.assert_close(teacher(x), torch.einsum("ij,jk,ik->i", x, teacher.matrix, x))
+    assert follows(teacher.matrix.flatten(), stats.norm())
+    assert follows(bk.add_noise(teacher(x), 2.0) - teacher(x), stats.norm(0, 2))
+
+
+def test_a_random_network_is_drawn_as_torch_draws_linear_layers():
+    network = bk.TwoLayerReLU.random(25, 400).requires_grad_(False)
+    assert follows(torch.cat([network.w.flatten(), network.b]), stats.uniform(-0.2, 0.4))
+    assert follows(network.v, stats.uniform(-0.05, 0.1))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda seed: bk.Sphere(3).sample(5, seed=seed),
+        lambda seed: bk.BallMixture.random(3, m=1, components=2, seed=seed).bases,
+        lambda seed: bk.QuadraticTeacher.random(3, seed=seed).matrix,
+        lambda seed: bk.TwoLayerReLU.random(3, 5, seed=seed).w,
+        lambda seed: bk.add_noise(torch.zeros(5), seed=seed),
+    ],
+)
+def test_seeds_govern_and_the_global_generator_is_left_alone(draw):
+    state = torch.get_rng_state()
+    assert torch.equal(draw(1), draw(1))
+    assert not torch.equal(draw(1), draw(2))
+    assert torch.equal(torch.get_rng_state(), state)

@@ -1,0 +1,42 @@
+"""The compiled module checks every tensor, so that a mistake in Python cannot corrupt memory."""
+
+import pytest
+import torch
+
+import beoskit as bk
+from beoskit._kernels import backends, ops
+from beoskit._kernels.interface import Points
+
+
+@pytest.mark.parametrize(
+    ("spoil", "fault"),
+    [
+        (lambda weights: weights[:-1], "shape"),
+        (lambda weights: weights.double(), "dtype"),
+        (lambda weights: weights[:1].expand(5), "layout"),
+    ],
+)
+def test_wrong_tensors_are_refused(device, spoil, fault):
+    points = ops.pack(torch.ones(5, 2, device=device))
+    mask = torch.zeros(1, 3, dtype=torch.int64, device=device)
+    with pytest.raises(ValueError, match=f"weights has the wrong {fault}"):
+        ops.mask_product(points, mask, spoil(torch.ones(5, device=device)))
+
+
+def test_points_packed_for_other_data_are_refused(device):
+    packed = ops.pack(torch.ones(5, 2, device=device)).packed
+    with pytest.raises(ValueError, match="packed has the wrong shape"):
+        ops.predict(Points(torch.ones(500, 2, device=device), packed), torch.ones(5, device=device))
+
+
+def test_the_environment_chooses_the_instruction_set(instruction_set):
+    assert backends.describe_backends()["instruction set"].startswith(instruction_set)
+
+
+@pytest.mark.parametrize(
+    "name", sorted({"avx512", "avx2", "sse9"} - {*backends.instruction_sets()})
+)
+def test_an_instruction_set_that_the_processor_lacks_is_refused(monkeypatch, name):
+    monkeypatch.setenv("BEOSKIT_ISA", name)
+    with pytest.raises(bk.InputError, match=f"BEOSKIT_ISA={name} .* choose from .*portable"):
+        bk.halfspace_weight([[1.0]], [[1.0]], 0)

@@ -1,0 +1,43 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import reference
+from accuracy import promised
+from beoskit._kernels import ops
+from problems import counts, dims, normal, seeds
+from reference import wide
+
+
+def random_bits(rows, inner, seed):
+    """Rows from empty to full, so that one tile holds every kind."""
+    return normal(rows, inner, seed=seed) > 2 * normal(rows, 1, seed=seed + 1)
+
+
+def assert_accurate(x, bits, weights):
+    found = ops.mask_product(ops.pack(x), reference.pack(bits).to(x.device), weights)
+    extended = torch.cat([wide(x), -torch.ones(len(x), 1)], 1)
+    expected = bits.double() @ (wide(weights)[:, None] * extended)
+    size = bits.double() @ wide(weights).abs()[:, None] * extended.abs().max(0).values
+    assert ((wide(found) - expected).abs() <= promised(x.dtype, 1e-6) * size).all()
+
+
+@given(n=counts | st.sampled_from([2048, 2049, 4200]), dim=dims, rows=counts, seed=seeds)
+def test_product(device, dtype, n, dim, rows, seed):
+    x = normal(n, dim, seed=seed, dtype=dtype, device=device)
+    weights = normal(n, seed=seed + 2, dtype=dtype, device=device)
+    assert_accurate(x, random_bits(rows, n, seed + 3), weights)
+
+
+@pytest.mark.large
+def test_a_million_terms_of_one_sign(device):
+    x = normal(1_000_000, 2, seed=0, dtype=torch.float32, device=device)
+    assert_accurate(x, random_bits(8, len(x), 1), x[:, 0].abs() + 1)
+
+
+@given(rows=counts, inner=counts, seed=seeds)
+def test_transpose(device, rows, inner, seed):
+    bits = random_bits(rows, inner, seed)
+    transposed = ops.transpose(reference.pack(bits).to(device), inner)
+    assert torch.equal(reference.unpack(transposed, rows), bits.T)

@@ -4,7 +4,10 @@ from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit.curvature.eigen import Eigenpairs, Sharpness, sharpness, top_eigenpairs
 from beoskit.curvature.hessian import Hessian
 from beoskit.data.distributions import Ball, BallMixture, Sphere
+from beoskit.data.reading.dataset import Dataset, read_dataset
+from beoskit.data.storage import SavedNetwork, load_network, save_network
 from beoskit.data.teachers import QuadraticTeacher, add_noise
+from beoskit.data.transform import Standardizer
 from beoskit.geometry.halfspaces import (
     HalfspaceSide,
     HalfspaceStats,
@@ -22,14 +25,17 @@ __all__ = [
     "BallMixture",
     "BeoskitWarning",
     "Certificate",
+    "Dataset",
     "Eigenpairs",
     "HalfspaceSide",
     "HalfspaceStats",
     "Hessian",
     "InputError",
     "QuadraticTeacher",
+    "SavedNetwork",
     "Sharpness",
     "Sphere",
+    "Standardizer",
     "TrainingRun",
     "TrainingStep",
     "TwoLayerReLU",
@@ -38,7 +44,10 @@ __all__ = [
     "certify",
     "halfspace_stats",
     "halfspace_weight",
+    "load_network",
     "path_norm",
+    "read_dataset",
+    "save_network",
     "sharpness",
     "top_eigenpairs",
     "train",

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from torch import nn
-from tqdm.auto import tqdm
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.losses import loss_scale
+from beoskit._base.progress import progress_bar
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective
 from beoskit.curvature.snapshot import Sample
@@ -113,8 +113,7 @@ def train(
     objective = Objective(sample.points, sample.labels, weights.trainable, scale, clip)
     rates = lr * np.minimum(1, np.arange(1, steps + 2) / max(warmup, 1))
     descent = Descent(objective, weights, rates, measurements, callback, callback_every)
-    title = progress if isinstance(progress, str) else "training"
-    with tqdm(total=steps, desc=title, unit="step", disable=not progress) as bar:
+    with progress_bar(progress, steps, "step") as bar:
         status = descent.run(bar.update)
     return _result(descent, status, 2 / lr)
 

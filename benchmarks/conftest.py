@@ -1,0 +1,55 @@
+"""Times each contender on a job, once its answer is checked, and prints the ratios."""
+
+import functools
+from collections import defaultdict
+
+import pytest
+import torch
+
+from beoskit._kernels.backends import describe_backends
+from workloads import best_seconds, finished
+
+SECONDS = defaultdict(dict)
+FLOPS = {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="cpu, cuda or cuda:N")
+
+
+@pytest.fixture
+def device(request):
+    torch.set_float32_matmul_precision("highest")
+    return torch.device(request.config.getoption("device"))
+
+
+@pytest.fixture
+def race(benchmark, device):
+    def race(job, contender, call, check, *, units=1, flops=None):
+        """Time `call`, which does `units` of the job, each worth `flops` as matrix products."""
+        check(call())
+        benchmark.group = job
+        benchmark(finished(call))
+        SECONDS[job][contender] = benchmark.stats["min"] / units
+        FLOPS[job] = flops and flops / matmul_peak(device)
+
+    return race
+
+
+@functools.cache
+def matmul_peak(device):
+    size = 2048 if device.type == "cpu" else 8192
+    square = torch.ones(size, size, device=device)
+    return 2 * size**3 / best_seconds(lambda: square @ square, rounds=8)
+
+
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    terminalreporter.section("peer time over beoskit's")
+    write(", ".join(f"{name}: {value}" for name, value in describe_backends().items()))
+    for job, seconds in SECONDS.items():
+        if ours := seconds.pop("beoskit", None):
+            share = f", {FLOPS[job] / ours:.0%} of the float32 matmul peak" if FLOPS[job] else ""
+            write(f"{job}: {1000 * ours:.3g} ms{share}")
+            for peer, theirs in seconds.items():
+                write(f"    {theirs / ours:6.1f}×  {peer} ({1000 * theirs:.4g} ms)")

@@ -1,0 +1,49 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_READING = "Reading the file"
+
+File = Annotated[Path, Argument(help="CSV or other delimited text, NPY, NPZ, Parquet or xlsx.")]
+Drop = Annotated[
+    list[str] | None,
+    Option(help="A column to leave out; may be repeated.", rich_help_panel=_READING),
+]
+DropIncomplete = Annotated[
+    bool,
+    Option(
+        "--drop-incomplete",
+        help="Leave out rows with a cell that is not a number.",
+        rich_help_panel=_READING,
+    ),
+]
+Positive = Annotated[
+    str | None,
+    Option(help="The class of the target to tell from all others.", rich_help_panel=_READING),
+]
+Delimiter = Annotated[
+    str | None, Option(help="The character between cells, or 'tab'.", rich_help_panel=_READING)
+]
+Decimal = Annotated[
+    str | None, Option(help="The decimal mark, '.' or ','.", rich_help_panel=_READING)
+]
+HeaderRow = Annotated[
+    int | None, Option(help="The line of the header, or 0 for none.", rich_help_panel=_READING)
+]
+Sheet = Annotated[str | None, Option(help="The sheet of an xlsx file.", rich_help_panel=_READING)]
+
+Steps = Annotated[int, Option(help="Steps of full-batch gradient descent.")]
+Warmup = Annotated[int, Option(help="Steps over which the step size rises from zero.")]
+Standardize = Annotated[
+    bool, Option(help="Standardise the columns, and scale the rows to an RMS norm of 1.")
+]
+Seed = Annotated[int, Option(help="Decides everything that is random.")]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Out = Annotated[
+    Path | None, Option(help="The folder to write.", show_default="a new one under results/")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
+Progress = Annotated[bool, Option(help="Show progress bars.")]

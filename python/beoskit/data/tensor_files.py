@@ -1,0 +1,52 @@
+"""safetensors files with a kind, a format version and a checksum."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from beoskit._base.errors import InputError
+from beoskit._base.files import FORMAT_VERSION, check_format_version, write_atomically
+
+# One key, because safetensors writes several in an order that differs from run to run.
+_KEY = "beoskit"
+
+
+def digest(tensors: dict[str, Tensor], facts: object = None) -> str:
+    """Return the SHA-256 of some tensors and of anything that JSON can hold."""
+    hashed = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        hashed.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        hashed.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return hashed.hexdigest()
+
+
+def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    """Store tensors, and facts that JSON can hold."""
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    header = {"kind": kind, "format_version": FORMAT_VERSION, "facts": facts}
+    header["sha256"] = digest(copies, facts)
+    write_atomically(path, safetensors.torch.save(copies, {_KEY: json.dumps(header)}))
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return what `write_tensors` stored."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = dict(json.loads((file.metadata() or {}).get(_KEY, "{}")))
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged or is not a beoskit {kind} ({error}).") from None
+    check_format_version(path, header.get("format_version"))
+    if header.get("kind") != kind:
+        raise InputError(f"{path} holds a {header.get('kind')}, not a {kind}.")
+    if header.get("sha256") != digest(tensors, header.get("facts")):
+        raise InputError(f"{path} is damaged: its content does not match its checksum.")
+    return tensors, header["facts"]

@@ -1,0 +1,64 @@
+"""Brings a table in raw units to the scale that the theory assumes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, convert
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Standardizer:
+    """The maps x ↦ (x − x_shift) / x_scale and y ↦ (y − y_shift) / y_scale, in float64.
+
+    >>> scaled = Standardizer.fit([[0.0, 5.0], [4.0, 5.0]], [10.0, 30.0])
+    >>> scaled.inputs([[4.0, 5.0]]).tolist(), scaled.predictions([1.0]).tolist()
+    ([[1.0, 0.0]], [30.0])
+    """
+
+    x_shift: Tensor
+    x_scale: Tensor
+    y_shift: Tensor
+    y_scale: Tensor
+
+    @classmethod
+    def fit(cls, x: ArrayLike, y: ArrayLike = None) -> Self:
+        """Give every column mean 0 and the same variance, the rows RMS norm 1, and y variance 1.
+
+        A constant column becomes zero.
+        """
+        x = convert("x", as_matrix("x", x), torch.float64, _CPU)
+        y = x.new_zeros(len(x)) if y is None else as_vector("y", y, len(x), "row of x")
+        x_shift, x_spread = _mean_and_spread(x)
+        y_shift, y_spread = _mean_and_spread(convert("y", y, torch.float64, _CPU)[:, None])
+        x_scale = x_spread * x_spread.count_nonzero().double().sqrt()
+        y_scale = y_spread.where(y_spread > 0, 1)
+        return cls(x_shift, x_scale.where(x_spread > 0, 1), y_shift[0], y_scale[0])
+
+    def inputs(self, x: ArrayLike) -> Tensor:
+        """Map raw (n, d) inputs to the network's."""
+        x = as_matrix("x", x, len(self.x_shift))
+        wide = convert("x", x, torch.float64, x.device)
+        return (wide - self.x_shift.to(x.device)).div_(self.x_scale.to(x.device))
+
+    def labels(self, y: ArrayLike) -> Tensor:
+        """Map raw labels to the network's."""
+        return (as_tensor("y", y).double() - self.y_shift) / self.y_scale
+
+    def predictions(self, outputs: ArrayLike) -> Tensor:
+        """Map the network's outputs back to the units of the labels."""
+        return as_tensor("outputs", outputs).double() * self.y_scale + self.y_shift
+
+
+def _mean_and_spread(columns: Tensor) -> tuple[Tensor, Tensor]:
+    # Relative to the first row, a constant column is exactly zero; relative to its range, no
+    # square overflows. NumPy's sums, unlike torch's, do not depend on the number of threads.
+    offsets = (columns - columns[0]).numpy()
+    ranges = abs(offsets).max(axis=0)
+    offsets /= ranges + (ranges == 0)
+    mean, spread = offsets.mean(axis=0) * ranges, offsets.std(axis=0) * ranges
+    return columns[0] + torch.from_numpy(mean), torch.from_numpy(spread)

@@ -1,0 +1,75 @@
+"""The paper's experiment: one network, trained on a sphere and on a mixture of lines."""
+
+from dataclasses import asdict, dataclass
+
+import torch
+
+from beoskit._kernels.backends import resolve_device
+from beoskit.data.distributions import BallMixture, Sphere
+from beoskit.data.storage import SavedNetwork
+from beoskit.data.teachers import QuadraticTeacher, add_noise
+from beoskit.experiments.claims import check_claims
+from beoskit.experiments.outcome import neuron_table, summarise
+from beoskit.experiments.results import Results
+from beoskit.network import TwoLayerReLU
+from beoskit.training.train import train
+
+# Odd, so that they meet both phases of the oscillation at the edge.
+_SHARPNESS_EVERY = 75
+_ERRORS_EVERY = 25
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The paper's Appendix C, and choices that reproduce it where it is silent."""
+
+    dim: int = 50
+    rows: int = 2000
+    width: int = 1024
+    lines: int = 20
+    noise: float = 1.0
+    steps: int = 10_000
+    lr: float = 0.4
+    clip: float = 50.0
+    loss: str = "mse"
+    warmup: int = 0
+    seed: int = 0
+
+
+def study_paper(recipe: Recipe, device: str, *, progress: bool) -> Results:
+    """Train on both data sets, from the same network and with the same teacher and noise."""
+    seed = recipe.seed
+    start = TwoLayerReLU.random(recipe.dim, recipe.width, seed=seed, dtype=torch.float32)
+    start.to(resolve_device(device))
+    teacher = QuadraticTeacher.random(recipe.dim, seed=seed)
+    laws = {
+        "sphere": Sphere(recipe.dim),
+        "mixture": BallMixture.random(recipe.dim, m=1, components=recipe.lines, seed=seed),
+    }
+    results = Results("reproduce", {"settings": {**asdict(recipe), "device": device}}, {})
+    for name, law in laws.items():
+        x = law.sample(recipe.rows, seed=seed, dtype=torch.float32)
+        clean = teacher(x)
+        y = add_noise(clean, recipe.noise, seed=seed)
+        run = train(
+            start,
+            x,
+            y,
+            lr=recipe.lr,
+            steps=recipe.steps,
+            loss=recipe.loss,
+            clip=recipe.clip,
+            warmup=recipe.warmup,
+            sharpness_every=_SHARPNESS_EVERY,
+            clean_labels=clean,
+            errors_every=_ERRORS_EVERY,
+            progress=progress and name,
+            seed=seed,
+        )
+        neurons = neuron_table(run.network, x)
+        results.summary[name] = summarise(run, neurons, x, y, lr=recipe.lr, loss=recipe.loss)
+        results.summary[name]["clean_mse"] = float(run.history.clean_mse.iloc[-1])
+        results.tables |= {f"{name}/history": run.history, f"{name}/neurons": neurons}
+        results.networks[f"{name}/network"] = SavedNetwork(run.network)
+    results.summary["claims"] = [asdict(claim) for claim in check_claims(results)]
+    return results

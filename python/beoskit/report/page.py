@@ -1,0 +1,80 @@
+"""A report: one self-contained HTML page, and its figures as files."""
+
+import base64
+import io
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from beoskit import __version__
+from beoskit._base.files import FORMAT_VERSION, write_atomically
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, the name of its files, and its caption."""
+
+    name: str
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Shown in the order of the fields. All text is plain: the page escapes it."""
+
+    heading: str
+    paragraphs: list[str] = field(default_factory=list)
+    table: list[list[str]] = field(default_factory=list)
+    """The first row is the header."""
+    pictures: list[Picture] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Page:
+    """`findings` and `warnings` open the page, and a command prints them."""
+
+    title: str
+    findings: list[str]
+    warnings: list[str]
+    sections: list[Section]
+
+    def write(self, folder: Path) -> None:
+        """Write report.html, and each figure as PNG and PDF under figures/."""
+        (folder / "figures").mkdir(exist_ok=True)
+        images = {}
+        for picture in (picture for section in self.sections for picture in section.pictures):
+            png = _saved(picture.figure, "png")
+            write_atomically(folder / "figures" / f"{picture.name}.png", png)
+            write_atomically(
+                folder / "figures" / f"{picture.name}.pdf", _saved(picture.figure, "pdf")
+            )
+            images[picture.name] = base64.b64encode(png).decode()
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("beoskit.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+        )
+        html = templates.get_template("page.html").render(
+            page=self, images=images, version=__version__, format_version=FORMAT_VERSION
+        )
+        write_atomically(folder / REPORT, html.encode(errors="replace"))
+
+
+def number(value: float | None) -> str:
+    """Show a measured number, or a dash for a missing one."""
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind)
+    return buffer.getvalue()

@@ -1,0 +1,51 @@
+"""One look for every figure."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+GREY = "#555555"
+
+_SETTINGS: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "savefig.dpi": 200,
+}
+_TEXT_WIDTH_INCHES = 7.0
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save inside this. The user's own Matplotlib settings come back afterwards."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
+        yield
+
+
+def panels(
+    count: int = 1, *, height: float = 2.7, share: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure as wide as a page's text, with a row of axes."""
+    figure = Figure(figsize=(_TEXT_WIDTH_INCHES, height), layout="constrained")
+    return figure, list(figure.subplots(1, count, sharex=share, sharey=share, squeeze=False)[0])
+
+
+def literal(text: str) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics, and keep it short."""
+    text = " ".join(text.split())
+    return (text if len(text) <= 40 else text[:39] + "…").replace("$", r"\$")

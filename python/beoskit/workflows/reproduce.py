@@ -1,0 +1,16 @@
+"""`beoskit reproduce`."""
+
+from pathlib import Path
+
+from beoskit.experiments.paper import Recipe, study_paper
+from beoskit.workflows.folders import output_folder
+from beoskit.workflows.report import Outcome, report
+
+
+def reproduce(
+    recipe: Recipe, device: str, *, out: Path | None, overwrite: bool, progress: bool
+) -> Outcome:
+    """Run the paper's experiment, and write the folder."""
+    with output_folder(out, "reproduce", overwrite=overwrite) as folder:
+        study_paper(recipe, device, progress=progress).write(folder)
+        return report(folder)

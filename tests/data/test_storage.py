@@ -1,0 +1,74 @@
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+
+import beoskit as bk
+from beoskit.data import tensor_files
+from problems import normal, random_problem
+
+
+@pytest.fixture
+def path(tmp_path):
+    bk.save_network(tmp_path / "n.safetensors", random_problem(1, 3, 5).network)
+    return tmp_path / "n.safetensors"
+
+
+@pytest.mark.parametrize("beta", [None, 0.3])
+def test_a_network_comes_back_whole(tmp_path, dtype, beta):
+    network = random_problem(1, 3, 5, beta=beta, dtype=dtype).network
+    network.w.data = network.w.data.T.contiguous().T
+    network.v.requires_grad_(False)
+    bk.save_network(tmp_path / "n", network)
+    loaded = bk.load_network(tmp_path / "n").network
+    torch.testing.assert_close(loaded.state_dict(), network.state_dict(), rtol=0, atol=0)
+    assert (loaded.w.requires_grad, loaded.v.requires_grad) == (True, False)
+
+
+def test_predictions_are_in_raw_units_and_follow_column_names(tmp_path):
+    network, x, y = random_problem(9, 2, 5)
+    transform = bk.Standardizer.fit(x, y)
+    bk.save_network(tmp_path / "n", bk.SavedNetwork(network, transform, ["a", "b"], "y"))
+    expected = network((x - x.mean(0)) / x.std(0, correction=0) / 2**0.5) * y.std(correction=0)
+    frame = pd.DataFrame({"y": y, "b": x[:, 1], "a": x[:, 0]})
+    torch.testing.assert_close(bk.load_network(tmp_path / "n").predict(frame), expected + y.mean())
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_standardised_rows_have_rms_norm_one(scale):
+    x = scale * (normal(50, 4, seed=0) + torch.tensor([0, 1e6, -3, 0]))
+    x[:, 3] = 0.1 * scale
+    scaled = bk.Standardizer.fit(x).inputs(x)
+    assert scaled.square().mean(0).tolist() == pytest.approx([1 / 3] * 3 + [0])
+    assert scaled.mean(0).abs().max() < 1e-9
+
+
+def test_nothing_is_overwritten_unasked(path):
+    other = random_problem(1, 2, 2).network
+    with pytest.raises(bk.InputError, match="overwrite=True"):
+        bk.save_network(path, other)
+    assert bk.load_network(path).network.width == 5
+    bk.save_network(path, other, overwrite=True)
+    assert bk.load_network(path).network.width == 2
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda _: b"",
+        lambda content: content[:-9],
+        lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+        lambda _: safetensors.torch.save({"w": torch.ones(1)}),
+    ],
+)
+def test_a_damaged_file_is_refused(path, spoil):
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(bk.InputError, match="damaged"):
+        bk.load_network(path)
+
+
+def test_a_newer_format_is_refused(path, monkeypatch):
+    monkeypatch.setattr(tensor_files, "FORMAT_VERSION", 99)
+    bk.save_network(path, bk.load_network(path), overwrite=True)
+    with pytest.raises(bk.InputError, match=r"format version 99.*Upgrade"):
+        bk.load_network(path)

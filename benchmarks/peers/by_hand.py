@@ -25,7 +25,7 @@ def descent(network, x, y, lr, steps):
         rate = 2 * lr / len(x)
         for _ in range(steps):
             r = residuals(w, v, beta)
-            torch.mm(z.sign_().T, torch.mul(points, r[:, None], out=weighted), out=sums)
+            torch.mm(z.gt_(0).T, torch.mul(points, r[:, None], out=weighted), out=sums)
             v_slope = torch.linalg.vecdot(w, sums)
             w.addcmul_(sums, v[:, None], value=-rate)
             v.sub_(v_slope, alpha=rate)
@@ -41,7 +41,7 @@ def hessian_products(network, x, y, vectors):
     (n, columns), width, count = points.shape, network.width, len(vectors)
     z = (points @ w.T).relu_()
     coupling = z.sign().T @ (points * (z @ v + beta - y)[:, None]) * (2 / n)
-    mask = z.sign_()
+    mask = z.gt_(0)
     by_point, by_neuron = x.new_empty(n, count, columns), x.new_empty(width, count, columns)
 
     def multiply():

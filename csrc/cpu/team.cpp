@@ -1,6 +1,5 @@
 #include "cpu/team.h"
 
-#include <exception>
 #include <mutex>
 
 #include "cpu/tuning.h"

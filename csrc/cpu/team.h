@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <thread>
 
 #include "common/views.h"
@@ -10,7 +11,7 @@
 namespace beoskit::cpu {
 
 // Thrown by Team::run once the caller's poll has asked to stop.
-struct Cancelled {};
+struct Cancelled : std::exception {};
 
 class Team;
 

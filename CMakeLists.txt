@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(beoskit LANGUAGES CXX)
 
+set(BEOSKIT_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
 option(BEOSKIT_OPENMP "Thread the CPU kernels with OpenMP, if the compiler has it" ON)
 option(BEOSKIT_WERROR "Treat compiler warnings as errors" OFF)
 set(BEOSKIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
@@ -30,3 +31,4 @@ if(BEOSKIT_SANITIZE)
 endif()
 
 include(csrc/cpu/cpu.cmake)
+include(csrc/cuda/cuda.cmake)

@@ -1,41 +1,66 @@
-# Every target creates .venv if it is missing, and builds and installs the present sources in it.
+# Every target but gpu-check creates .venv if it is missing, and installs the present sources in it.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BUILD := $(PIP) --no-build-isolation
-CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
-export PATH := $(BIN):$(PATH)
+CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+IN_VENV := PATH="$(BIN):$$PATH"
+# Python itself is not instrumented, so a sanitizer's runtime is preloaded.
+preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
+ASAN := $(call preload,asan) ASAN_OPTIONS=detect_leaks=0
+TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test bench lint sanitize install
+.PHONY: demo test bench lint sanitize gpu-check install FORCE
 
 demo: install
 	$(BIN)/beoskit reproduce
 
-test: install
-	$(BIN)/pytest
+test: install build/emulator
+	$(PIP) --no-deps nvidia-cutlass
+	$(BIN)/pytest --emulator=build/emulator
 
 bench: install
 	$(BIN)/pytest benchmarks
 
-lint: install
-	$(BUILD) -Cbuild-dir=build/release '.[lint]'
+lint: install build/emulator
+	$(IN_VENV) $(BUILD) -Cbuild-dir=build/release '.[lint]'
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=python $(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	find csrc -name '*.cpp' | xargs -P 2 -n 1 $(BIN)/clang-tidy --quiet -p build/release
+	$(BIN)/clang-tidy --quiet -p build/release csrc/cpu/*.cpp csrc/bindings/cpu_module.cpp
+	$(BIN)/clang-tidy --quiet -p build/emulator csrc/cuda/*.cu csrc/bindings/cuda_module.cpp tests/emulator/*.cpp
 
-# Python itself is not instrumented, so the runtime is preloaded, and leaks are tested elsewhere.
-sanitize: install
-	$(BUILD) --no-deps --upgrade --target build/asan-site -Cbuild-dir=build/asan \
+sanitize: install build/emulator-asan build/emulator-tsan
+	$(IN_VENV) BEOSKIT_CUDA=OFF $(BUILD) --no-deps --upgrade --target build/asan-site -Cbuild-dir=build/asan \
 		-Cinstall.strip=false -Ccmake.define.BEOSKIT_SANITIZE=address,undefined .
-	PYTHONPATH=build/asan-site ASAN_OPTIONS=detect_leaks=0 \
-		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/pytest tests/kernels -m 'not large'
+	$(ASAN) PYTHONPATH=build/asan-site $(BIN)/pytest -s tests/kernels -m 'not large' --emulator=build/emulator-asan
+	$(TSAN) $(BIN)/pytest -s tests/kernels --backend=emulator --emulator=build/emulator-tsan --hypothesis-profile brief
+
+# For a machine with a GPU. It needs no network, and uses the packages that $(PYTHON) has.
+gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-site
+gpu-check:
+	BEOSKIT_CUDA=ON $(PYTHON) -m pip install --no-index --no-build-isolation --no-deps --upgrade \
+		--target build/gpu-site -Cbuild-dir=build/gpu .
+	$(PYTHON) -c "import torch; print(torch.cuda.get_device_name())"
+	$(PYTHON) -m beoskit info --check
+	$(PYTHON) -m pytest --backend=cuda
+	for tool in memcheck racecheck synccheck; do \
+		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			--kernel-name kns=beoskit $(PYTHON) -m beoskit info --check || exit; \
+	done
+	$(PYTHON) -m pytest benchmarks --device=cuda
 
 install: .venv/.tools
-	$(BUILD) -Cbuild-dir=build/release '.[test]'
+	$(IN_VENV) $(BUILD) -Cbuild-dir=build/release '.[test]'
+
+build/emulator-asan: SANITIZE := address,undefined
+build/emulator-tsan: SANITIZE := thread
+build/emulator build/emulator-asan build/emulator-tsan: .venv/.tools FORCE
+	$(IN_VENV) cmake -S tests/emulator -B $@ -G Ninja --log-level WARNING $(CMAKE_ARGS) \
+		-DBEOSKIT_SANITIZE=$(SANITIZE) -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	$(IN_VENV) cmake --build $@
 
 .venv/.tools: constraints.txt
 	$(PYTHON) -m venv .venv

@@ -12,14 +12,14 @@ import torch
 
 import beoskit as bk
 from beoskit._kernels import ops
-from beoskit._kernels.interface import Objective
+from beoskit._kernels.interface import Objective, StepRule
 from beoskit.network import Weights
 from problems import four_spikes, random_problem
 
 
 def endless_halfspaces():
     points = ops.pack(torch.randn(1_000_000, 4))
-    u, t = torch.ones(2_000_000, 4), torch.zeros(2_000_000, dtype=torch.float64)
+    u, t = torch.ones(2_000_000, 4), torch.zeros(2_000_000, 1, dtype=torch.float64)
     found = ops.empty_halfspaces(points.x, t.shape, sides=False, means=False)
     found.g.fill_(-1)
     return lambda: ops.halfspaces(points, u, t, found), lambda: found.g[-1] == -1
@@ -27,11 +27,13 @@ def endless_halfspaces():
 
 def endless_descent():
     network, x, y = random_problem(20_000, 20, 1000, dtype=torch.float32)
-    objective = Objective(ops.pack(x), y, (True,) * 4, 1.0, 1.0)
+    objective = Objective(ops.pack(x), y, (True,) * 4, 1.0, StepRule())
     theta, rates = Weights.of(network).theta, torch.zeros(1_000_000, dtype=torch.float64)
     start = theta.clone()
     rates[-1] = 1
-    return lambda: ops.descend(objective, theta, rates), lambda: torch.equal(theta, start)
+    return lambda: ops.descend(objective, theta, 0 * theta, rates), lambda: torch.equal(
+        theta, start
+    )
 
 
 @pytest.mark.parametrize("prepare", [endless_halfspaces, endless_descent])

@@ -70,36 +70,44 @@ class Kernels : public Backend {
     });
   }
 
-  void descend(py::handle objective, Tensor theta, Tensor rates, Tensor records) {
+  void descend(py::handle objective, Tensor theta, Tensor velocity, Tensor rates, Tensor records) {
     with_points(objective.attr("points"), [&]<class T>(Points<T> data) {
-      const Index steps = size_of(rates, 0);
       const auto [w, b, v, beta] = objective.attr("trainable").cast<std::array<bool, 4>>();
-      this->run(DescendJob<T>{
-          data, read<T>(objective.attr("labels"), "labels", {data.n}), parameters<T>(theta, data.d),
-          Trainable{w, b, v, beta}, read<double>(rates, "rates", {steps}),
-          read<double>(records, "records", {steps, 2}), steps,
-          objective.attr("scale").cast<double>(), objective.attr("clip").cast<double>()});
+      const py::object rule = objective.attr("rule");
+      DescendJob<T> job{};
+      job.points = data;
+      job.labels = read<T>(objective.attr("labels"), "labels", {data.n});
+      job.theta = parameters<T>(theta, data.d);
+      job.velocity = read<T>(velocity, "velocity", {job.theta.size()});
+      job.trainable = {w, b, v, beta};
+      job.rule = {rule.attr("clip").cast<double>(), rule.attr("momentum").cast<double>(),
+                  rule.attr("weight_decay").cast<double>(), rule.attr("nesterov").cast<bool>()};
+      job.steps = size_of(rates, 0);
+      job.rates = read<double>(rates, "rates", {job.steps});
+      job.records = read<double>(records, "records", {job.steps, 2});
+      job.scale = objective.attr("scale").cast<double>();
+      this->run(job);
     });
   }
 
   void halfspaces(py::handle points, Tensor directions, Tensor thresholds, py::handle out) {
     with_points(points, [&]<class T>(Points<T> data) {
-      const Index count = size_of(directions, 0);
       HalfspaceJob<T> job{};
+      const Index count = job.count = size_of(directions, 0);
+      const Index levels = job.levels = size_of(thresholds, 1);
       job.points = data;
       job.directions = read<T>(directions, "directions", {count, data.d});
-      job.thresholds = read<double>(thresholds, "thresholds", {count});
-      job.count = count;
-      job.g = read<T>(out.attr("g"), "g", {count});
+      job.thresholds = read<double>(thresholds, "thresholds", {count, levels});
+      job.g = read<T>(out.attr("g"), "g", {count, levels});
       if (!out.attr("counts").is_none()) {
-        job.counts = read<std::int64_t>(out.attr("counts"), "counts", {count, 2});
-        job.margins = read<T>(out.attr("margins"), "margins", {count, 2});
-        job.side_g = read<T>(out.attr("side_g"), "side_g", {count, 2});
+        job.counts = read<std::int64_t>(out.attr("counts"), "counts", {count, levels, 2});
+        job.margins = read<T>(out.attr("margins"), "margins", {count, levels, 2});
+        job.side_g = read<T>(out.attr("side_g"), "side_g", {count, levels, 2});
       }
       if (!out.attr("means").is_none()) {
-        job.means = read<T>(out.attr("means"), "means", {count, 2, data.d});
+        job.means = read<T>(out.attr("means"), "means", {count, levels, 2, data.d});
       }
-      this->run(job);
+      if (count > 0 && levels > 0) this->run(job);
     });
   }
 

@@ -22,10 +22,39 @@ BEOSKIT_SHARED T uncentre(T centred_sum, T last_sum, T centre) {
   return centred_sum - centre * last_sum;
 }
 
-// The factor on the gradient in one step: torch.nn.utils.clip_grad_norm_ without its 1e-6.
-BEOSKIT_SHARED double clipped_rate(double rate, double gradient_norm, double clip) {
-  return gradient_norm > clip ? rate * (clip / gradient_norm) : rate;
-}
+// One step of a DescendJob, for any of its parameters.
+template <class T>
+class Step {
+ public:
+  BEOSKIT_SHARED Step(const DescendJob<T>& job, Index step, double gradient_norm)
+      : theta_(job.theta.data),
+        velocity_(job.velocity),
+        rate_(static_cast<T>(job.rates[step])),
+        clipped_(static_cast<T>(gradient_norm > job.rule.clip ? job.rule.clip / gradient_norm : 1)),
+        momentum_(static_cast<T>(job.rule.momentum)),
+        decay_(static_cast<T>(job.rule.weight_decay)),
+        nesterov_(job.rule.nesterov) {}
+
+  // `gradient` is laid out like theta, of which `parameter` is an entry.
+  BEOSKIT_SHARED void move(T& parameter, const T* gradient) const {
+    const Index index = &parameter - theta_;
+    T slope = clipped_ * gradient[index] + decay_ * parameter;
+    if (momentum_ != 0) {
+      const T velocity = velocity_[index] = momentum_ * velocity_[index] + slope;
+      slope = nesterov_ ? slope + momentum_ * velocity : velocity;
+    }
+    parameter -= rate_ * slope;
+  }
+
+ private:
+  const T* theta_;
+  T* velocity_;
+  T rate_;
+  T clipped_;
+  T momentum_;
+  T decay_;
+  bool nesterov_;
+};
 
 BEOSKIT_SHARED bool has_diverged(double loss, double gradient_norm) {
   return !(loss < HUGE_VAL && gradient_norm < HUGE_VAL);
@@ -38,6 +67,15 @@ struct Side {
   double mean_square;  // |mean of the points|^2, not a sum
 };
 
+// Side s of a threshold, from the sum of its points' positions along the direction and the
+// threshold's own position. The mean is left to the caller.
+BEOSKIT_SHARED Side side_beyond(int s, Index count, double positions, double threshold) {
+  const double excess = positions - static_cast<double>(count) * threshold;
+  const double distance = s == 0 ? excess : -excess;
+  return {count, count > 0 && distance > 0 ? distance : 0, 0};
+}
+
+// `q` counts through every level of every direction.
 template <class T>
 BEOSKIT_SHARED void store_halfspace(const HalfspaceJob<T>& job, Index q, const Side (&sides)[2]) {
   const auto n = static_cast<double>(job.points.n);

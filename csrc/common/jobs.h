@@ -39,6 +39,10 @@ struct TransposeJob {
 };
 
 // products[j] = scale * H vectors[j], for the Hessian H of the half mean squared error.
+//
+// For a vector (dw~, dv, dbeta):
+//   A_k = v_k dw~_k + dv_k w~_k      s_i = x~_i . (M^T A)_i + dbeta      S = M (s x~) / n
+//   w~ part: v_k S_k + dv_k G_k      v part: w~_k . S_k + dw~_k . G_k      beta part: mean s
 template <class T>
 struct HessianJob {
   Points<T> points;
@@ -59,6 +63,14 @@ struct Trainable {
   bool beta;
 };
 
+// How a gradient becomes a step: torch.nn.utils.clip_grad_norm_, then torch.optim.SGD.
+struct StepRule {
+  double clip;  // the longest gradient allowed; may be infinite
+  double momentum;
+  double weight_decay;
+  bool nesterov;
+};
+
 // Step s records the loss and the gradient's norm, then moves theta by rates[s]. Once either
 // number is not finite theta stays as it is, and later records may be left unwritten.
 template <class T>
@@ -66,27 +78,30 @@ struct DescendJob {
   Points<T> points;
   const T* labels;  // (n)
   Parameters<T> theta;
+  T* velocity;  // (theta.size()), used only with momentum
   Trainable trainable;
+  StepRule rule;
   const double* rates;  // (steps)
   double* records;      // (steps, 2)
   Index steps;
   double scale;  // the loss, as a multiple of the half mean squared error
-  double clip;   // the longest gradient allowed; may be infinite
 };
 
-// Both open sides of the hyperplanes u . x = t. Index 0 is the upper side and 1 the lower.
-// Values refer to u / |u|, or to u itself where it is zero.
+// Both open sides of the hyperplanes u . x = t, with `levels` thresholds for each direction. They
+// ascend, and where one repeats only its first results are right. Side 0 is the upper and side 1
+// the lower. Values refer to u / |u|, or to u itself where it is zero.
 template <class T>
 struct HalfspaceJob {
   Points<T> points;
   const T* directions;       // (count, d)
-  const double* thresholds;  // (count)
+  const double* thresholds;  // (count, levels)
   Index count;
-  T* g;                  // (count)
-  std::int64_t* counts;  // (count, 2), or null along with margins and side_g
-  T* margins;            // (count, 2)
-  T* side_g;             // (count, 2)
-  T* means;              // (count, 2, d), or null
+  Index levels;
+  T* g;                  // (count, levels)
+  std::int64_t* counts;  // (count, levels, 2), or null along with margins and side_g
+  T* margins;            // (count, levels, 2)
+  T* side_g;             // (count, levels, 2)
+  T* means;              // (count, levels, 2, d), or null
 };
 
 // Makes the last row a unit vector orthogonal to the others, which are orthonormal, and writes

@@ -83,6 +83,28 @@ struct Hyperplane {
   double scale;
 };
 
+// The coordinate scale * u . (x - centre) along a direction u.
+struct Axis {
+  double norm;      // |u|
+  double scale;     // 1 / |u|, or 1 where u is zero
+  double origin;    // u . centre
+  double rounding;  // by which `origin` is too large
+
+  template <class T>
+  BEOSKIT_SHARED static Axis of(const T* u, const T* centre, Index d, double norm, double origin) {
+    Axis axis{norm, norm > 0 ? 1 / norm : 1, origin, 0};
+    if constexpr (sizeof(T) == sizeof(double)) {
+      axis.rounding = compensated_offset(u, centre, d, origin);
+    }
+    return axis;
+  }
+
+  BEOSKIT_SHARED Hyperplane plane(double t) const {
+    return {norm, t, t - origin + rounding, scale};
+  }
+  BEOSKIT_SHARED double position(double t) const { return plane(t).offset * scale; }
+};
+
 // `relative_error` bounds the rounding of the filter's own sum, as a share of the sum of its
 // terms' sizes. The other errors are added here: rounding the centred data, the scaled direction,
 // the offset and the band to T; the error of `side_value` and of the offset; and underflow.
@@ -104,6 +126,15 @@ BEOSKIT_SHARED Filter<T> make_filter(const Hyperplane& plane, const Extent& exte
   return {static_cast<T>(offset), static_cast<T>(error * norm),
           static_cast<T>(in_range ? base : HUGE_VAL)};
 }
+
+// A run of hyperplanes, ready for the project kernel.
+template <class T>
+struct Planes {
+  const T* directions;       // (count, d), as given
+  const double* thresholds;  // (count)
+  const T* scaled;           // (count, d), what the filter multiplies by
+  const Filter<T>* filters;  // (count)
+};
 
 // The filter of a neuron, which only has to find the upper side. An all-zero neuron would tie
 // with every point and send each to the slow definition, so it is moved off them.

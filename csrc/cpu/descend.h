@@ -38,17 +38,18 @@ class Descent {
     return sqrt(squares + double{d_beta} * d_beta);
   }
 
-  void move(T rate) {
+  void move(const Step<T>& step) {
     const Parameters<T> theta = job_.theta;
-    const Parameters<T> slope = gradient();
+    const Trainable trainable = job_.trainable;
+    const T* slope = gradient_.data();
     forward_.update_neurons([=](Index k) {
+      const Step<T> local = step;  // which the compiler then knows that no store can change
       T* w = theta.w(k);
-      const T* d_w = slope.w(k);
-      for (Index j = 0; j < theta.d; ++j) w[j] -= rate * d_w[j];
-      theta.b(k) -= rate * slope.b(k);
-      theta.v(k) -= rate * slope.v(k);
+      for (Index j = 0; j < (trainable.w ? theta.d : 0); ++j) local.move(w[j], slope);
+      if (trainable.b) local.move(theta.b(k), slope);
+      if (trainable.v) local.move(theta.v(k), slope);
     });
-    theta.beta() -= rate * slope.beta();
+    if (trainable.beta) step.move(theta.beta(), slope);
   }
 
  private:
@@ -88,7 +89,7 @@ void run(Team& team, const DescendJob<T>& job) {
     const double loss = job.records[2 * step] = descent.evaluate();
     const double gradient_norm = job.records[2 * step + 1] = descent.differentiate();
     if (has_diverged(loss, gradient_norm)) return;
-    descent.move(static_cast<T>(clipped_rate(job.rates[step], gradient_norm, job.clip)));
+    descent.move({job, step, gradient_norm});
   }
 }
 

@@ -2,8 +2,10 @@
 // of points. The projection gives counts and distances, and the product gives the means.
 #pragma once
 
+#include "cpu/bin.h"
 #include "cpu/pack.h"
 #include "cpu/project.h"
+#include "cpu/side_means.h"
 #include "cpu/slab_product.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
@@ -80,18 +82,10 @@ class HalfspaceTile {
 
   void start_direction(Index q) const {
     const Index d = points_.d;
-    const T* u = job_.directions + (first_ + q) * d;
-    Hyperplane plane{norm(u, d), job_.thresholds[first_ + q], 0, 1};
-    if (plane.norm > 0) plane.scale = 1 / plane.norm;
-    if constexpr (sizeof(T) == sizeof(double)) {
-      plane.offset = compensated_offset(u, points_.centre(), d, plane.t);
-    } else {
-      plane.offset = plane.t - dot<T>(u, points_.centre(), d);
-    }
-    T* unit = units_.data() + q * d;
-    for (Index j = 0; j < d; ++j) unit[j] = static_cast<T>(u[j] * plane.scale);
-    filters_[q] = make_filter<T>(plane, points_.extent(), d, filter_error<T>(d));
-    tallies_[q] = {{}, {}, plane.scale, 0};
+    const Axis axis = find_axis(points_, job_.directions + (first_ + q) * d, units_.data() + q * d);
+    filters_[q] = make_filter<T>(axis.plane(job_.thresholds[first_ + q]), points_.extent(), d,
+                                 filter_error<T>(d));
+    tallies_[q] = {{}, {}, axis.scale, 0};
   }
 
   void project(Index start, Index block) const {
@@ -138,17 +132,9 @@ class HalfspaceTile {
   }
 
   void finish_direction(Index q) const {
-    const Index d = points_.d;
-    const T* centre = points_.centre();
     Side(&sides)[2] = tallies_[q].sides;
     for (int s = 0; s < 2; ++s) {
-      double* mean = side_sum(q, s);
-      const double share = sides[s].count > 0 ? 1 / static_cast<double>(sides[s].count) : NAN;
-      for (Index j = 0; j < d; ++j) mean[j] = centre[j] + mean[j] * share;
-      sides[s].mean_square = dot(mean, mean, d);
-      if (job_.means == nullptr) continue;
-      T* stored = job_.means + (2 * (first_ + q) + s) * d;
-      for (Index j = 0; j < d; ++j) stored[j] = static_cast<T>(mean[j]);
+      find_mean(job_, 2 * (first_ + q) + s, side_sum(q, s), side_sum(q, s), sides[s]);
     }
     store_halfspace(job_, first_ + q, sides);
   }
@@ -169,6 +155,7 @@ class HalfspaceTile {
 
 template <class T>
 void run(Team& team, const HalfspaceJob<T>& job) {
+  if (job.levels > 1) return measure_grid(team, job);
   const Packed<T> points{job.points};
   const Buffer<double> slab_sums(ceil_div(points.n, kSlabSize) * points.d);
   sum_slabs<T>(team, points.centred(0), points.stride(), points.n, points.d, slab_sums.data());

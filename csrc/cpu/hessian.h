@@ -1,8 +1,5 @@
 // Hessian-vector products: two mask products on a stored mask, in centred coordinates.
-//
-// For a direction (dw~, dv, dbeta):
-//   A_k = v_k dw~_k + dv_k w~_k      s_i = x~_i . (M^T A)_i + dbeta      S = M (s x~) / n
-//   w~ part: v_k S_k + dv_k G_k      v part: w~_k . S_k + dw~_k . G_k      beta part: mean s
+// HessianJob has the formulas.
 #pragma once
 
 #include "cpu/forward.h"

@@ -12,14 +12,6 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-template <class T>
-struct Planes {
-  const T* directions;       // (count, d), as given
-  const double* thresholds;  // (count)
-  const T* scaled;           // (count, d), what the filter multiplies by
-  const Filter<T>* filters;  // (count)
-};
-
 // A term of the filter's sum is rounded once as a product, then once in each addition.
 template <class T>
 double filter_error(Index d) {

@@ -40,6 +40,11 @@ constexpr Index kMostTileRows = 512;
 constexpr Index kLeastTileRows = 24;
 constexpr Index kMostTileNumbers = Index{1} << 19;
 
+// Thresholds of one direction that are binned at once.
+constexpr Index kMostLevels = 128;
+// The table that guesses a point's bin has this many cells for each threshold.
+constexpr Index kCellsForLevel = 4;
+
 // Entries of a Krylov vector in one task.
 constexpr Index kBasisChunk = 2048;
 

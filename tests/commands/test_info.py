@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 
 import torch
 
 import beoskit as bk
+from beoskit._kernels import backends, ops
 
 
 def test_info(beoskit, instruction_set):
@@ -19,3 +21,18 @@ def test_help_does_not_wait_for_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "reproduce" in done.stdout
     assert not {"torch", "numpy", "matplotlib"} & set(done.stderr.split())
+
+
+def test_the_check_covers_every_backend(beoskit, gpu):
+    done = beoskit("info --check")
+    assert done.status == 0
+    for name in [*backends.instruction_sets(), gpu]:
+        assert re.search(f"{name} float32: +ok", done.out)
+
+
+def test_the_check_notices_a_wrong_kernel(beoskit, monkeypatch):
+    right = ops.hessian_product
+    monkeypatch.setattr(ops, "hessian_product", lambda *given: 1.001 * right(*given))
+    done = beoskit("info --check")
+    assert done.status == 1
+    assert "WRONG (largest relative error 1.0e-03, in Hessian product)" in done.out

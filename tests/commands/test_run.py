@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import beoskit as bk
+from beoskit._kernels.backends import cuda_module
 
 QUICK = "run diabetes.csv --target target --steps 20 --width 16 --no-progress"
 
@@ -117,6 +118,7 @@ def test_names_stay_text(beoskit):
         (f"{QUICK} --loss hinge", "loss must be one of"),
         (f"{QUICK} --heldout 1", "--heldout"),
         (f"{QUICK} --device tpu", "device must be"),
+        (f"{QUICK} --device cuda:99", "CPU" if cuda_module() is None else "no device cuda:99"),
         (f"{QUICK} --out diabetes.csv", "is a file"),
         (f"{QUICK} --out diabetes.csv/a", "Not a directory"),
         ("run", "Missing argument"),
@@ -128,3 +130,10 @@ def test_bad_input_gets_one_line(beoskit, diabetes, line, message):
     assert done.status != 0
     assert re.fullmatch(f"error: .*{re.escape(message)}.*\n", done.err)
     assert not list(Path().glob("results/*"))
+
+
+def test_the_device_option(beoskit, diabetes, gpu):
+    assert beoskit(f"{QUICK} --steps 2 --device {gpu} --out a").status == 0
+    assert beoskit(f"{QUICK} --steps 2 --out b").status == 0
+    for name in ("final_loss", "sharpness", "bound"):
+        assert summary_of("a")[name] == pytest.approx(summary_of("b")[name], rel=1e-4)

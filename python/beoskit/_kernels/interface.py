@@ -4,6 +4,7 @@ A mask of shape (rows, inner) is an int64 tensor of shape (ceil(inner / 64), row
 v and beta end to end, with beta = 0 for a network that has none.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,19 +32,29 @@ class Curvature:
 
 
 @dataclass(frozen=True)
+class StepRule:
+    """How a gradient becomes a step: it is clipped, and then used as `torch.optim.SGD` would."""
+
+    clip: float = math.inf
+    momentum: float = 0.0
+    nesterov: bool = False
+    weight_decay: float = 0.0
+
+
+@dataclass(frozen=True)
 class Objective:
-    """What gradient descent minimises, and over which of w, b, v and beta."""
+    """What gradient descent minimises, over which of w, b, v and beta, and how."""
 
     points: Points
     labels: Tensor
     trainable: tuple[bool, ...]
     scale: float
-    clip: float
+    rule: StepRule
 
 
 @dataclass(frozen=True)
 class Halfspaces:
-    """Results for Q hyperplanes. The second axis is the upper side, then the lower."""
+    """Results for (Q, T) hyperplanes. Their next axis is the upper side, then the lower."""
 
     g: Tensor
     counts: Tensor | None = None
@@ -52,6 +63,10 @@ class Halfspaces:
     means: Tensor | None = None
 
     def __getitem__(self, index: Any) -> "Halfspaces":
-        """Return views of some of the hyperplanes."""
+        """Return some of the hyperplanes."""
         parts = {name: part[index] for name, part in vars(self).items() if part is not None}
         return Halfspaces(**parts)
+
+    def parts(self) -> list[Tensor]:
+        """Return the tensors that are present."""
+        return [part for part in vars(self).values() if part is not None]

@@ -17,16 +17,17 @@ def _empty_mask(like: Tensor, rows: int, inner: int) -> Tensor:
 
 def pack(x: Tensor) -> Points:
     """Prepare (n, d) data for the other kernels. The result refers to `x`."""
-    kernels = kernels_for(x.device)
-    points = Points(x, x.new_empty(kernels.packed_size(x), dtype=torch.uint8))
-    kernels.pack(points)
+    with kernels_for(x.device) as kernels:
+        points = Points(x, x.new_empty(kernels.packed_size(x), dtype=torch.uint8))
+        kernels.pack(points)
     return points
 
 
 def predict(points: Points, theta: Tensor, mask: Tensor | None = None) -> Tensor:
     """Return the network's outputs in float64."""
     outputs = theta.new_empty(len(points.x), dtype=torch.float64)
-    kernels_for(theta.device).project(points, theta, outputs, mask)
+    with kernels_for(theta.device) as kernels:
+        kernels.project(points, theta, outputs, mask)
     return outputs
 
 
@@ -40,32 +41,36 @@ def project(points: Points, theta: Tensor) -> tuple[Tensor, Tensor]:
 def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
     """Return mask @ (weights[:, None] * [x, -1])."""
     sums = weights.new_empty((mask.shape[1], points.x.shape[1] + 1))
-    kernels_for(mask.device).mask_product(points, mask, weights, sums)
+    with kernels_for(mask.device) as kernels:
+        kernels.mask_product(points, mask, weights, sums)
     return sums
 
 
 def transpose(mask: Tensor, inner: int) -> Tensor:
     """Return the transpose of a mask that has `inner` columns."""
     transposed = _empty_mask(mask, inner, mask.shape[1])
-    kernels_for(mask.device).transpose(mask, transposed)
+    with kernels_for(mask.device) as kernels:
+        kernels.transpose(mask, transposed)
     return transposed
 
 
 def hessian_product(curvature: Curvature, vectors: Tensor) -> Tensor:
     """Multiply each row of `vectors` by the Hessian."""
     products = torch.empty_like(vectors)
-    kernels_for(vectors.device).hessian_product(curvature, vectors, products)
+    with kernels_for(vectors.device) as kernels:
+        kernels.hessian_product(curvature, vectors, products)
     return products
 
 
-def descend(objective: Objective, theta: Tensor, rates: Tensor) -> Tensor:
-    """Step `theta` in place once for each rate; return the loss and gradient norm before each."""
+def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor) -> Tensor:
+    """Take a step in place for each rate; return the loss and gradient norm before each."""
     records = rates.new_full((len(rates), 2), math.nan)
-    kernels_for(theta.device).descend(objective, theta, rates, records)
+    with kernels_for(theta.device) as kernels:
+        kernels.descend(objective, theta, velocity, rates, records)
     return records
 
 
-def empty_halfspaces(x: Tensor, shape: tuple[int, ...], *, sides: bool, means: bool) -> Halfspaces:
+def empty_halfspaces(x: Tensor, shape: tuple[int, int], *, sides: bool, means: bool) -> Halfspaces:
     """Allocate the results of an array of hyperplanes."""
     if not sides:
         return Halfspaces(x.new_empty(shape))
@@ -79,19 +84,22 @@ def empty_halfspaces(x: Tensor, shape: tuple[int, ...], *, sides: bool, means: b
 
 
 def halfspaces(points: Points, u: Tensor, t: Tensor, out: Halfspaces) -> None:
-    """Measure the hyperplanes u[q] . x = t[q]; `t` is float64."""
-    kernels_for(u.device).halfspaces(points, u, t, out)
+    """Measure the hyperplanes u[q] . x = t[q, j], for float64 rows of `t` that strictly ascend."""
+    with kernels_for(u.device) as kernels:
+        kernels.halfspaces(points, u, t, out)
 
 
 def orthogonalize(basis: Tensor) -> Tensor:
     """Orthonormalise the last row in place; return its old coefficients in the new basis."""
     coefficients = basis.new_empty(len(basis), dtype=torch.float64)
-    kernels_for(basis.device).orthogonalize(basis, coefficients)
+    with kernels_for(basis.device) as kernels:
+        kernels.orthogonalize(basis, coefficients)
     return coefficients
 
 
 def combine(coefficients: Tensor, basis: Tensor) -> Tensor:
     """Return coefficients @ basis, for float64 coefficients."""
     combined = basis.new_empty((len(coefficients), basis.shape[1]))
-    kernels_for(basis.device).combine(coefficients, basis, combined)
+    with kernels_for(basis.device) as kernels:
+        kernels.combine(coefficients, basis, combined)
     return combined

@@ -100,12 +100,18 @@ def reproduce(
 
 
 @app.command()
-def info() -> None:
+def info(
+    check: Annotated[
+        bool, Option("--check", help="Compare every usable backend with float64 autograd.")
+    ] = False,
+) -> None:
     """Print versions, the instruction set, threads and the state of CUDA."""
-    from beoskit.workflows.info import describe_installation
+    from beoskit.workflows.info import check_installation, describe_installation
 
     for name, value in describe_installation().items():
-        typer.echo(f"{name + ':':17}{value}")
+        typer.echo(f"{name + ':':18}{value}")
+    for line in check_installation() if check else ():
+        typer.echo(line)
 
 
 def _tell(outcome: "Outcome", notes: list[str] | None = None) -> None:

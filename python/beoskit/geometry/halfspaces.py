@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
@@ -44,7 +45,8 @@ def halfspace_stats(
     """Measure both open sides of the hyperplanes u·x = t on the (n, d) data `x`.
 
     `u` is (Q, d), of any non-zero length: values refer to (u/‖u‖, t/‖u‖). `t` is a number, (Q,), or
-    a grid (Q, T) or (1, T). A point on a hyperplane counts for neither side. No gradient flows.
+    a grid (Q, T) or (1, T), which costs far less than T calls. A point on a hyperplane counts for
+    neither side. No gradient flows.
 
     >>> stats = halfspace_stats([[-1.0], [0.0], [1.0], [3.0]], [[1.0]], 0.0, means=True)
     >>> stats.upper.count.item(), stats.lower.count.item(), stats.upper.mean.item()
@@ -93,21 +95,27 @@ def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bo
         count * numbers * dtype.itemsize, f"Keeping {count:,} results", "Give u in several parts."
     )
     points = ops.pack(convert("x", x, dtype, device))
-    found = ops.empty_halfspaces(points.x, planes.shape, sides=sides, means=means)
+    found = ops.empty_halfspaces(points.x, planes.grid_shape, sides=sides, means=means)
     for rows, directions, thresholds in planes.tiles(dtype, device):
-        if thresholds.ndim == 1:
-            ops.halfspaces(points, directions, thresholds, found[rows])
-        else:
-            _measure_grid(points, directions, thresholds, found[rows])
-    return found
+        measure_into(found[rows], points, directions, thresholds)
+    return found if len(planes.shape) == 2 else found[:, 0]
 
 
-def _measure_grid(points: Points, u: Tensor, grid: Tensor, out: Halfspaces) -> None:
-    column = ops.empty_halfspaces(
-        points.x, (len(u),), sides=out.counts is not None, means=out.means is not None
-    )
-    for index, t in enumerate(grid.T):
-        ops.halfspaces(points, u, t.contiguous(), column)
-        for target, source in zip(vars(out[:, index]).values(), vars(column).values(), strict=True):
-            if target is not None:
-                target.copy_(source)
+def measure_into(out: Halfspaces, points: Points, u: Tensor, grid: Tensor) -> None:
+    """Measure (Q, T) float64 thresholds that may be in any order and may repeat."""
+    if grid.shape[1] < 2 or (grid[:, 1:] > grid[:, :-1]).all():
+        ops.halfspaces(points, u, grid, out)
+        return
+    ascending = grid.sort(dim=1).values
+    ops.halfspaces(points, u, ascending, out)
+    rows = torch.arange(len(u), device=u.device)[:, None]
+    first_copies = torch.searchsorted(ascending, grid)
+    for part in out.parts():
+        part.copy_(part[rows, first_copies])
+
+
+def measure_planes(points: Points, u: Tensor, t: Tensor, *, means: bool = False) -> HalfspaceStats:
+    """Measure (Q,) hyperplanes that need no checks. Where u = 0 the margin is not normalised."""
+    found = ops.empty_halfspaces(points.x, (len(u), 1), sides=True, means=means)
+    ops.halfspaces(points, u, t.double().contiguous()[:, None], found)
+    return to_stats(found[:, 0])

@@ -1,5 +1,6 @@
 """Checks the hyperplanes that a user gives, and hands them over a tile at a time."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -16,7 +17,7 @@ from beoskit._base.arrays import (
 from beoskit._base.errors import InputError
 
 # Directions are converted in tiles of this many numbers, so that memory does not grow with Q.
-_TILE_NUMBERS = 1 << 24
+_TILE_NUMBERS = 1 << 25
 
 
 class Hyperplanes:
@@ -38,6 +39,7 @@ class Hyperplanes:
             )
         self.shape = (count, *thresholds.shape[1:])
         """The shape of a result: (Q,), or (Q, T) for a grid."""
+        self.grid_shape = (count, math.prod(self.shape[1:]))
         self._t = thresholds.expand(self.shape)
 
     def placement(self, *others: Tensor) -> tuple[torch.dtype, torch.device]:
@@ -47,13 +49,14 @@ class Hyperplanes:
     def tiles(
         self, dtype: torch.dtype, device: torch.device
     ) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """Yield runs of rows, with their directions in `dtype` and their thresholds in float64."""
-        numbers_in_row = self._u.shape[1] + 2 * self._t.shape[1:].numel()
+        """Yield runs of rows, with their directions in `dtype` and their float64 grid."""
+        numbers_in_row = self._u.shape[1] + 8 * self.grid_shape[1]
         size = max(_TILE_NUMBERS // numbers_in_row, 1)
         for first in range(0, len(self._u), size):
             rows = slice(first, first + size)
             t = convert("t", self._t[rows], torch.float64, device, first_row=first)
-            yield rows, _directions(self._u[rows], dtype, device, first), t
+            grid = t.view(len(t), self.grid_shape[1])
+            yield rows, _directions(self._u[rows], dtype, device, first), grid
 
 
 def _directions(given: Tensor, dtype: torch.dtype, device: torch.device, first: int) -> Tensor:

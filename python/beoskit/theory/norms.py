@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._kernels import ops
-from beoskit.geometry.halfspaces import HalfspaceStats, to_stats
+from beoskit.geometry.halfspaces import HalfspaceStats, measure_planes
 from beoskit.network import Weights
 
 
@@ -53,9 +53,7 @@ def neuron_sizes(weights: Weights) -> Tensor:
 def neuron_stats(weights: Weights, x: Tensor) -> HalfspaceStats:
     """Measure the neurons' hyperplanes. Where w_k = 0 the margin is left unnormalised."""
     w, b, _, _ = weights.split()
-    found = ops.empty_halfspaces(x, (len(w),), sides=True, means=False)
-    ops.halfspaces(ops.pack(x), w, b.double(), found)
-    return to_stats(found)
+    return measure_planes(ops.pack(x), w, b)
 
 
 def weigh_neurons(weights: Weights, g: Tensor) -> Tensor:

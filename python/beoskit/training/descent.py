@@ -94,7 +94,7 @@ class Descent:
         theta = weights.theta.clone()
         rows = slice(self.step, stop)
         rates = torch.from_numpy(self.rates[rows]).to(theta.device)
-        records = ops.descend(self.objective, theta, rates).cpu().numpy()
+        records = ops.descend(self.objective, theta, torch.zeros_like(theta), rates).cpu().numpy()
         self.columns["loss"][rows], self.columns["gradient_norm"][rows] = records.T
         return replace(weights, theta=theta)
 

@@ -16,7 +16,7 @@ from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.progress import progress_bar
 from beoskit._kernels import ops
-from beoskit._kernels.interface import Objective
+from beoskit._kernels.interface import Objective, StepRule
 from beoskit.curvature.snapshot import Sample
 from beoskit.network import TwoLayerReLU, Weights
 from beoskit.training.descent import Descent, Status, TrainingStep
@@ -110,7 +110,7 @@ def train(
         error = mean_squared_error(sample.points, weights.labels(clean_labels, x, "clean_labels"))
         measurements.append(Measurement("clean_mse", errors_every, error))
 
-    objective = Objective(sample.points, sample.labels, weights.trainable, scale, clip)
+    objective = Objective(sample.points, sample.labels, weights.trainable, scale, StepRule(clip))
     rates = lr * np.minimum(1, np.arange(1, steps + 2) / max(warmup, 1))
     descent = Descent(objective, weights, rates, measurements, callback, callback_every)
     with progress_bar(progress, steps, "step") as bar:

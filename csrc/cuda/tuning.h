@@ -1,0 +1,44 @@
+// The CUDA kernels' tuning constants. None depends on the card: several fix the order of a sum,
+// and so the bits of a result.
+#pragma once
+
+#include "common/views.h"
+
+namespace beoskit::cuda {
+
+// The emulator has lower limits, so that its small problems go round every loop more than once.
+#ifdef BEOSKIT_EMULATED
+constexpr bool kEmulated = true;
+#else
+constexpr bool kEmulated = false;
+#endif
+
+constexpr int kWarpSize = 32;
+// Every kernel has blocks of this size.
+constexpr int kThreads = 128;
+constexpr int kWarps = kThreads / kWarpSize;
+// Small problems are split until they have about this many blocks: two for each SM of an H100.
+constexpr Index kWantedBlocks = kEmulated ? 4 : 256;
+
+// The projection holds this many bytes of each point and hyperplane in shared memory at a time.
+constexpr int kFeatureBytes = 128;
+
+// A block of a mask product sums between these many words of each row, in the working precision.
+constexpr Index kLeastSplitWords = 2;
+constexpr Index kMostSplitWords = 128;
+// Margins are differences of such sums, so halfspaces use shorter ones.
+constexpr Index kHalfspaceSplitWords = 32;
+
+// Thresholds of one direction that are binned at once, and the most blocks that share its points.
+constexpr Index kMostLevels = 64;
+constexpr Index kMostBinSplits = kEmulated ? 2 : 32;
+
+// Directions and Hessian vectors go in groups whose scratch memory is about this at most.
+constexpr Index kScratchBytes = Index{256} << (kEmulated ? 10 : 20);
+
+// What the card could have done in the time that a launch takes.
+constexpr Index kLaunchWork = 50'000'000;
+// After queuing this many multiply-adds, a fraction of a second's, a job waits to look for Ctrl-C.
+constexpr double kWorkBetweenPolls = kEmulated ? 1e6 : 2e12;
+
+}  // namespace beoskit::cuda

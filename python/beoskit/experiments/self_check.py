@@ -1,0 +1,93 @@
+"""Compares each backend with float64 autograd and with the definition of g."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from beoskit._kernels import backends
+from beoskit.curvature.hessian import Hessian
+from beoskit.data.distributions import Ball
+from beoskit.geometry.halfspaces import halfspace_weight
+from beoskit.network import TwoLayerReLU
+from beoskit.training.train import train
+
+_ALLOWED = {torch.float32: 1e-5, torch.float64: 1e-12}
+# Ragged, and more than one tile of every kernel.
+_ROWS, _DIM, _WIDTH = 2100, 70, 133
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The largest relative error of one backend in one precision."""
+
+    backend: str
+    dtype: torch.dtype
+    job: str
+    error: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether the error is within rounding."""
+        return self.error <= _ALLOWED[self.dtype]
+
+
+def compare_backends() -> Iterator[Comparison]:
+    """Yield the worst job of every backend that this machine can run."""
+    expected = _by_definition(*_problem())
+    for dtype in _ALLOWED:
+        for name in backends.instruction_sets():
+            with backends.using_instruction_set(name):
+                comparison = _compare(name, torch.device("cpu"), dtype, expected)
+            yield comparison
+        for gpu in backends.usable_gpus():
+            yield _compare(str(gpu), gpu, dtype, expected)
+
+
+def _problem() -> tuple[TwoLayerReLU, Tensor, Tensor, Tensor]:
+    """Return numbers that float32 holds exactly, so that both precisions have one answer."""
+    network = TwoLayerReLU.random(_DIM, _WIDTH, dtype=torch.float32).double()
+    x = Ball(_DIM).sample(_ROWS, dtype=torch.float32).double()
+    vector = Ball(1).sample(_WIDTH * (_DIM + 2) + 1, dtype=torch.float32).double()
+    return network, x, x[:, 0].sign(), vector[:, 0]
+
+
+def _compare(
+    name: str, device: torch.device, dtype: torch.dtype, expected: dict[str, Tensor]
+) -> Comparison:
+    network, x, y, vector = _problem()
+    network.to(device, dtype)
+    x, w, b = x.to(device, dtype), network.w, network.b
+    found = {
+        "Hessian product": Hessian(network, x, y) @ vector,
+        "descent": parameters_to_vector(train(network, x, y, lr=1, steps=1).network.parameters()),
+        "g": halfspace_weight(x, w, b),
+        "g on a grid": halfspace_weight(x, w, torch.stack([b, -b], 1))[:, 0],
+    }
+    errors = {
+        job: (torch.dist(found[job].cpu().double(), right) / right.norm()).nan_to_num(1).item()
+        for job, right in expected.items()
+    }
+    worst = max(errors, key=errors.__getitem__)
+    return Comparison(name, dtype, worst, errors[worst])
+
+
+def _by_definition(
+    network: TwoLayerReLU, x: Tensor, y: Tensor, vector: Tensor
+) -> dict[str, Tensor]:
+    parameters = list(network.parameters())
+    loss = (network(x) - y).square().mean() / 2
+    gradient = parameters_to_vector(torch.autograd.grad(loss, parameters, create_graph=True))
+    product = parameters_to_vector(torch.autograd.grad(gradient @ vector, parameters))
+
+    def one_side(z: Tensor) -> Tensor:
+        inside = (z > 0).double()
+        mean = inside @ x / inside.sum(1, keepdim=True).clamp(min=1)
+        return inside.mean(1) * z.relu().mean(1) * (1 + mean.square().sum(1)).sqrt()
+
+    z = (network.w @ x.T - network.b[:, None]) / network.w.norm(dim=1, keepdim=True)
+    g = torch.minimum(one_side(z), one_side(-z))
+    descended = parameters_to_vector(parameters) - gradient
+    return {"Hessian product": product, "descent": descended, "g": g, "g on a grid": g}

@@ -1,0 +1,16 @@
+// Stands in for csrc/cuda/platform.cuh.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <type_traits>
+
+// Each lambda has its own type, which tells one declaration from another.
+#define BEOSKIT_BLOCK_MEMORY(name, ...) auto& name = emulator::block_memory<__VA_ARGS__>([] {})
+#define BEOSKIT_UNROLL
+
+namespace beoskit::cuda {
+
+using emulator::mma;
+
+}  // namespace beoskit::cuda

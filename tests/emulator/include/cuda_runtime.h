@@ -1,0 +1,63 @@
+// As much of CUDA as beoskit uses, on the executor.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <tuple>
+
+#include "executor.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names.
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+inline void __syncthreads() { emulator::block_barrier(); }
+inline void __syncwarp() { emulator::warp_barrier(); }
+inline double __shfl_xor_sync(unsigned /*lanes*/, double value, int step) {
+  return emulator::shuffle_xor(value, step);
+}
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
+inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+// NOLINTEND(bugprone-reserved-identifier)
+
+inline unsigned atomicOr(unsigned* target, unsigned bits) {
+  return __atomic_fetch_or(target, bits, __ATOMIC_RELAXED);
+}
+
+using dim3 = emulator::Position;
+using emulator::blockIdx;
+using emulator::threadIdx;
+
+using cudaError_t = const char*;
+using cudaStream_t = void*;
+constexpr cudaError_t cudaSuccess = nullptr;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim;
+  dim3 blockDim;
+  cudaStream_t stream;
+};
+
+inline const char* cudaGetErrorString(cudaError_t error) { return error; }
+inline cudaError_t cudaSetDevice(int device) {
+  return device == 0 ? cudaSuccess : "invalid device ordinal";
+}
+
+// The tests' current stream has this handle, so work that goes on any other is an error.
+inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return reinterpret_cast<std::uintptr_t>(stream) == 0x57EA0 ? cudaSuccess : "invalid stream";
+}
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Arguments&... arguments) {
+  static_assert((std::is_trivially_copyable_v<Parameters> && ...));
+  if (const cudaError_t error = cudaStreamSynchronize(config->stream)) return error;
+  const std::tuple<Parameters...> copies(arguments...);
+  return emulator::launch(config->gridDim.x, config->blockDim.x,
+                          [&] { std::apply(kernel, copies); });
+}

@@ -48,12 +48,13 @@ def test_ctrl_c_ends_a_kernel(prepare):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_ten_thousand_calls_leak_nothing():
+@pytest.mark.parametrize("path", ["auto", "autograd"])
+def test_ten_thousand_calls_leak_nothing(path):
     network, x, y = random_problem(70, 5, 21)
 
     def resident_bytes_after(rounds):
         for _ in range(rounds):
-            bk.Hessian(network, x, y) @ torch.ones(148)
+            bk.Hessian(network, x, y, backend=path) @ torch.ones(148)
             bk.halfspace_stats(x, x, 0)
         with open("/proc/self/statm") as statm:  # noqa: PTH123
             return int(statm.read().split()[1]) * resource.getpagesize()
@@ -86,4 +87,4 @@ print(work(20_000) - before)
 
 def test_the_library_loads_nothing_for_plots_or_commands():
     loaded = run_python("import sys, beoskit; beoskit.train; print(*sys.modules)").split()
-    assert not {"matplotlib", "jinja2", "typer", "pandas"} & set(loaded)
+    assert not {"matplotlib", "jinja2", "typer", "pandas", "joblib", "pydantic"} & set(loaded)

@@ -110,12 +110,13 @@ BEOSKIT_INLINE void fill_table(Panel<T, Width>* table, const Dense<T>& dense, In
   BEOSKIT_UNROLL
   for (int i = 0; i < kTableBits; ++i) {
     const auto term = Panel<T, Width>::read(dense, first + i, column, inner);
+    const int filled = 1 << i;
     BEOSKIT_UNROLL
-    for (int e = 0; e < 1 << i; ++e) {
+    for (int e = 0; e < filled; ++e) {
       Panel<T, Width> sum;
       sum.set(term);
       sum.add(table[e]);
-      table[e + (1 << i)].set(sum);
+      table[e + filled].set(sum);
     }
   }
 }

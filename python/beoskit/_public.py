@@ -1,55 +1,110 @@
-"""Every public name. Users reach them as `beoskit.<name>`."""
+"""Every public name but those of sweeps. Users reach them as `beoskit.<name>`."""
 
 from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.stability import stability_threshold
 from beoskit.curvature.eigen import Eigenpairs, Sharpness, sharpness, top_eigenpairs
-from beoskit.curvature.hessian import Hessian
-from beoskit.data.distributions import Ball, BallMixture, Sphere
+from beoskit.curvature.hessian import GaussNewton, Hessian
+from beoskit.curvature.operator import SymmetricOperator
+from beoskit.curvature.spectrum import (
+    SpectralDensity,
+    TraceEstimate,
+    estimate_trace,
+    spectral_density,
+)
+from beoskit.data.distribution import Distribution
+from beoskit.data.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
 from beoskit.data.reading.dataset import Dataset, read_dataset
 from beoskit.data.storage import SavedNetwork, load_network, save_network
-from beoskit.data.teachers import QuadraticTeacher, add_noise
+from beoskit.data.teachers import LinearTeacher, QuadraticTeacher, ReLUTeacher, add_noise
 from beoskit.data.transform import Standardizer
+from beoskit.geometry.depth import Depth, halfspace_depth
 from beoskit.geometry.halfspaces import (
     HalfspaceSide,
     HalfspaceStats,
     halfspace_stats,
     halfspace_weight,
 )
+from beoskit.geometry.scan import HalfspaceScan, scan_halfspaces
+from beoskit.geometry.spread import Spread
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.certificate import Certificate, certify
-from beoskit.theory.norms import activation_rates, path_norm, weighted_path_norm
+from beoskit.theory.deviation import Deviation, weight_deviation
+from beoskit.theory.flat import flat_interpolant, flat_sharpness
+from beoskit.theory.gap import Gap, generalization_gap
+from beoskit.theory.norms import activation_rates, describe_neurons, path_norm, weighted_path_norm
+from beoskit.theory.rates import gap_exponent, mixture_bound_shape
+from beoskit.theory.reduced import ReducedForm, reduced_form
+from beoskit.theory.subspaces import LocalWeights, local_weights, project_network
+from beoskit.theory.trajectory import below_edge_from
 from beoskit.training.descent import TrainingStep
+from beoskit.training.monitor import SharpnessMonitor
+from beoskit.training.optimizers import adaptive_preconditioner
 from beoskit.training.train import TrainingRun, train
 
 __all__ = [
     "Ball",
     "BallMixture",
     "BeoskitWarning",
+    "BetaRadial",
     "Certificate",
     "Dataset",
+    "Depth",
+    "Deviation",
+    "Distribution",
     "Eigenpairs",
+    "Gap",
+    "GaussNewton",
+    "Gaussian",
+    "HalfspaceScan",
     "HalfspaceSide",
     "HalfspaceStats",
     "Hessian",
     "InputError",
+    "LinearTeacher",
+    "LocalWeights",
     "QuadraticTeacher",
+    "ReLUTeacher",
+    "ReducedForm",
     "SavedNetwork",
     "Sharpness",
+    "SharpnessMonitor",
+    "SpectralDensity",
     "Sphere",
+    "Spread",
     "Standardizer",
+    "SymmetricOperator",
+    "TraceEstimate",
     "TrainingRun",
     "TrainingStep",
     "TwoLayerReLU",
     "activation_rates",
+    "adaptive_preconditioner",
     "add_noise",
+    "below_edge_from",
     "certify",
+    "describe_neurons",
+    "estimate_trace",
+    "flat_interpolant",
+    "flat_sharpness",
+    "gap_exponent",
+    "generalization_gap",
+    "halfspace_depth",
     "halfspace_stats",
     "halfspace_weight",
     "load_network",
+    "local_weights",
+    "mixture_bound_shape",
     "path_norm",
+    "project_network",
     "read_dataset",
+    "reduced_form",
     "save_network",
+    "scan_halfspaces",
     "sharpness",
+    "spectral_density",
+    "stability_threshold",
     "top_eigenpairs",
     "train",
+    "weight_deviation",
     "weighted_path_norm",
 ]

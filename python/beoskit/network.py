@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -82,6 +82,25 @@ class TwoLayerReLU(nn.Module):
         w, b, v = uniform(dim, width, dim), uniform(dim, width), uniform(width, width)
         return cls(w, b, v, uniform(width, 1) if output_bias else None)
 
+    @staticmethod
+    def from_sequential(model: nn.Sequential) -> "TwoLayerReLU":
+        """Copy a one-output `Sequential(Linear, ReLU, Linear)`. A missing b becomes a frozen 0."""
+        return Weights.of(model).to_network()
+
+    def to_sequential(self) -> nn.Sequential:
+        """Return a copy as `Sequential(Linear, ReLU, Linear)`, which maps (n, d) to (n, 1)."""
+        weights = Weights.of(self)
+        w, b, v, beta = weights.split()
+        # On the meta device, the layers draw nothing from the global generator.
+        hidden = nn.Linear(self.dim, self.width, device="meta")
+        output = nn.Linear(self.width, 1, bias=False, device="meta")
+        parts = zip([w, -b, v[None], beta], weights.trainable, strict=True)
+        hidden.weight, hidden.bias, output.weight, bias = (
+            nn.Parameter(p.clone(), t) for p, t in parts
+        )
+        output.register_parameter("bias", bias if weights.has_output_bias else None)
+        return nn.Sequential(hidden, nn.ReLU(), output)
+
     @property
     def dim(self) -> int:
         """The number of input features, d."""
@@ -111,6 +130,29 @@ class TwoLayerReLU(nn.Module):
         return f"dim={self.dim}, width={self.width}, output_bias={self.beta is not None}"
 
 
+def two_layer_parts(model: nn.Module) -> tuple[Tensor, Tensor | None, Tensor, Tensor | None] | None:
+    """Return the model's own w, b, v and β, or None unless the kernels compute just what it does.
+
+    A subclass's `forward`, a hook, a parametrisation or a shared parameter could change that.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+    if any(part._forward_hooks or part._forward_pre_hooks for part in model.modules()):
+        return None
+    forwards = [getattr(part.forward, "__func__", None) for part in model.modules()]
+    layers = [nn.Sequential.forward, nn.Linear.forward, nn.ReLU.forward, nn.Linear.forward]
+    parts: Any
+    if forwards == [TwoLayerReLU.forward]:
+        parts = (model.w, model.b, model.v, model.beta)
+    elif forwards == layers and len(cast(nn.Sequential, model)) == 3:
+        hidden, _, output = model.children()
+        parts = (hidden.weight, hidden.bias, output.weight, output.bias)
+    else:
+        return None
+    is_plain = [id(part) for part in parts if part is not None] == list(map(id, model.parameters()))
+    return parts if is_plain and parts[2].numel() == len(parts[0]) else None
+
+
 @dataclass(frozen=True)
 class Weights:
     """A checked copy of a network's parameters, in the flat form that the kernels take."""
@@ -118,27 +160,40 @@ class Weights:
     theta: Tensor
     """w, b, v and β end to end; β is 0 where the network has none."""
     dim: int
+    adds_bias: bool
+    """Whether the model's own parameter is −b, as in `nn.Linear`."""
+    has_hidden_bias: bool
     has_output_bias: bool
     trainable: tuple[bool, ...]
     """For each of w, b, v and β."""
 
     @classmethod
-    def of(cls, network: nn.Module) -> Self:
-        """Copy the network's present parameters."""
-        if not isinstance(network, TwoLayerReLU):
+    def of(cls, model: nn.Module) -> Self:
+        """Copy the model's present parameters."""
+        layout = two_layer_parts(model)
+        if layout is None:
             raise TypeError(
-                f"The model must be a beoskit.TwoLayerReLU, not {type(network).__name__}. "
-                "Build one from the weights: TwoLayerReLU(w, b, v, beta)."
+                "The model must be a beoskit.TwoLayerReLU or a plain one-output "
+                f"Sequential(Linear, ReLU, Linear), not this {type(model).__name__}."
             )
-        beta = network.w.new_zeros(()) if network.beta is None else network.beta
-        parts = {"w": network.w, "b": network.b, "v": network.v, "beta": beta}
-        dtype, device = working_dtype(*parts.values()), network.w.device
-        flat = [
-            convert(f"The network's {name}", part.detach(), dtype, device).flatten()
-            for name, part in parts.items()
-        ]
+        w, b, v, beta = layout
+        parts = {
+            "w": w,
+            "b": w.new_zeros(len(w)) if b is None else b,
+            "v": v,
+            "beta": w.new_zeros(()) if beta is None else beta,
+        }
+        dtype = working_dtype(*parts.values())
+        theta = torch.cat([part.detach().to(w.device, dtype).flatten() for part in parts.values()])
+        if not theta.sum().isfinite():
+            for name, part in parts.items():
+                convert(f"The network's {name}", part.detach(), dtype, w.device)
         trainable = tuple(part.requires_grad for part in parts.values())
-        return cls(torch.cat(flat), network.dim, network.beta is not None, trainable)
+        adds_bias = isinstance(model, nn.Sequential)
+        weights = cls(theta, w.shape[1], adds_bias, b is not None, beta is not None, trainable)
+        if adds_bias:
+            weights.split()[1].neg_()
+        return weights
 
     @property
     def width(self) -> int:

@@ -25,6 +25,10 @@ def test_the_paper_s_experiment(beoskit):
     assert summary["sphere"]["mean_activation_rate"] == pytest.approx(0.07, abs=0.02)
     assert summary["mixture"]["mean_activation_rate"] == pytest.approx(0.13, abs=0.04)
 
+    flat = summary["flat"]
+    assert flat["final_loss"] < 1e-9 < 1 < flat["fresh_mse"]
+    assert flat["sharpness"] == pytest.approx(flat["exact_sharpness"], rel=1e-5)
+
     assert "Not confirmed: On the sphere, large weights" in done.out
     assert Path("a/report.html").read_text(encoding="utf-8").count("✗ no") >= 1
     assert len(list(Path("a/figures").glob("figure[1-4]_*.p*"))) == 8

@@ -8,6 +8,7 @@ import pytest
 
 import beoskit as bk
 from beoskit._kernels.backends import cuda_module
+from beoskit.experiments import table_study
 
 QUICK = "run diabetes.csv --target target --steps 20 --width 16 --no-progress"
 
@@ -38,6 +39,7 @@ def test_the_defaults_work_on_a_table_in_raw_units(beoskit, diabetes):
 
     page = (folder / "report.html").read_text()
     assert "RMS norm of 1" in page
+    assert "Dots are the trained neurons" in page
     sources = re.findall(r'(?:src|href)="(.{5})', page)
     assert sources == ["data:"] * len(list(folder.glob("figures/*.png")))
     assert len(list(folder.glob("figures/*.pdf"))) == len(sources) >= 4
@@ -132,7 +134,9 @@ def test_bad_input_gets_one_line(beoskit, diabetes, line, message):
     assert not list(Path().glob("results/*"))
 
 
-def test_the_device_option(beoskit, diabetes, gpu):
+def test_the_device_option(beoskit, diabetes, gpu, monkeypatch):
+    monkeypatch.setattr(table_study, "_DIRECTIONS", 4)
+    diabetes[["bmi", "target"]][:60].to_csv("diabetes.csv", index=False)
     assert beoskit(f"{QUICK} --steps 2 --device {gpu} --out a").status == 0
     assert beoskit(f"{QUICK} --steps 2 --out b").status == 0
     for name in ("final_loss", "sharpness", "bound"):

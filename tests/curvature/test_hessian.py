@@ -66,9 +66,12 @@ def read_only(array):
         lambda a: torch.tensor(a, requires_grad=True),
     ],
 )
-def test_any_array_in_any_layout(relay):
+@pytest.mark.parametrize("path", ["auto", "autograd"])
+def test_any_array_in_any_layout(relay, path):
     network, x, y = four_spikes()
-    assert bk.sharpness(network, relay(x.numpy()), relay(y.numpy())).value == pytest.approx(1.75)
+    assert bk.sharpness(
+        network, relay(x.numpy()), relay(y.numpy()), backend=path
+    ).value == pytest.approx(1.75)
 
 
 def test_the_model_governs_the_dtype():

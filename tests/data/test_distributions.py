@@ -56,3 +56,38 @@ def test_seeds_govern_and_the_global_generator_is_left_alone(draw):
     assert torch.equal(draw(1), draw(1))
     assert not torch.equal(draw(1), draw(2))
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_the_beta_radial_family():
+    assert follows(1 - bk.BetaRadial(4, alpha=0.7).sample(5000).norm(dim=1), stats.beta(0.7, 1))
+
+
+def test_a_gaussian_like_given_data():
+    x = (
+        bk.Ball(3).sample(100, dtype=torch.float64)
+        @ torch.tensor([[1e6, 0, 0], [1e6, 1e-6, 0], [0, 0, 0.0]]).double()
+        + 1
+    )
+    sample = bk.Gaussian.like(x).sample(200_000, dtype=torch.float64)
+    torch.testing.assert_close(sample.T.cov(), x.T.cov(correction=0), rtol=0.02, atol=0)
+    assert (sample[:, 2] == 1).all()
+
+
+def test_labels_name_the_affine_components():
+    mixture = bk.BallMixture([[[1, 0]], [[1, 0]]], centres=[[0, 0], [0, 1]], weights=[3, 1])
+    x, labels = mixture.sample_with_labels(4000, seed=2)
+    assert torch.equal(x, mixture.sample(4000, seed=2))
+    assert torch.equal(x[:, 1].long(), labels)
+    assert labels.sum().item() == pytest.approx(1000, abs=100)
+
+
+@pytest.mark.parametrize("kind", [bk.LinearTeacher, bk.QuadraticTeacher, bk.ReLUTeacher])
+def test_random_teachers_give_labels_of_size_one(device, kind):
+    labels = kind.random(50)(bk.Sphere(50).sample(500).to(device))
+    assert (labels.dtype, labels.device) == (torch.float32, device)
+    assert 0.5 < labels.std() < 2
+
+
+def test_given_teachers():
+    assert bk.LinearTeacher([1, 2])([[3, 4]]).tolist() == [11]
+    assert bk.ReLUTeacher(bk.TwoLayerReLU([[1, 2]], [1], [3]))([[3, 4], [0, 0]]).tolist() == [30, 0]

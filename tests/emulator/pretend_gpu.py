@@ -41,7 +41,12 @@ def install(module, monkeypatch):
     monkeypatch.setattr(backends, "cuda_module", lambda: module)
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
     monkeypatch.setattr(torch.cuda, "device", lambda _: nullcontext())
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda _: torch.zeros(1))
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *_: None)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=8e9)
+    )
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a pretend GPU")
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
     return _Mode()

@@ -24,22 +24,42 @@ def test_one_step_follows_autograd(device, dtype, n, dim, width, seed, bias):
 
 
 @pytest.mark.parametrize("frozen", [[], ["w"], ["b", "beta"], ["v"]])
-@pytest.mark.parametrize("clip", [None, 0.2])
-def test_many_steps_follow_torch_sgd(device, frozen, clip):
+@pytest.mark.parametrize(
+    ("clip", "rule"),
+    [
+        (None, {}),
+        (0.2, {"momentum": 0.9, "weight_decay": 0.1}),
+        (None, {"momentum": 0.5, "nesterov": True}),
+    ],
+)
+def test_many_steps_follow_torch_sgd(device, frozen, clip, rule):
     network, x, y = random_problem(70, 5, 21, device=device)
     for name in frozen:
         getattr(network, name).requires_grad_(False)
-    run = bk.train(network, x, y, lr=0.1, steps=12, loss="mse", clip=clip, warmup=4)
+    run = bk.train(
+        network,
+        x,
+        y,
+        lr=0.1,
+        steps=12,
+        loss="mse",
+        clip=clip,
+        warmup=4,
+        errors_every=5,
+        clean_labels=y,
+        **rule,
+    )
 
-    optimizer = torch.optim.SGD(network.parameters(), lr=0.1)
+    optimizer = torch.optim.SGD(network.parameters(), lr=0.1, **rule)
     for step in range(12):
         optimizer.zero_grad()
         loss = torch.nn.functional.mse_loss(network(x), y)
         loss.backward()
         assert run.history.loss[step] == pytest.approx(loss.item(), rel=1e-12)
         norm = torch.cat([p.grad.flatten() for p in network.parameters() if p.requires_grad]).norm()
-        shortened = min(1, clip / norm.item()) if clip else 1
-        optimizer.param_groups[0]["lr"] = 0.1 * min(1, (step + 1) / 4) * shortened
+        for parameter in (p for p in network.parameters() if p.requires_grad and clip):
+            parameter.grad *= min(1, clip / norm.item())
+        optimizer.param_groups[0]["lr"] = 0.1 * min(1, (step + 1) / 4)
         optimizer.step()
     torch.testing.assert_close(
         reference.flat(run.network), reference.flat(network), rtol=0, atol=1e-13

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import beoskit as bk
@@ -60,4 +60,54 @@ def test_norms_and_rates_match_their_definitions(device):
     assert bk.weighted_path_norm(network, x) == pytest.approx(weighted.item())
     torch.testing.assert_close(
         bk.activation_rates(network, x).cpu(), (x.cpu() @ w.T > b).double().mean(0)
+    )
+
+
+@given(
+    seed=seeds,
+    n=st.integers(1, 30),
+    width=st.integers(1, 9),
+    beta=st.sampled_from([None, 0.3]),
+    bias=st.sampled_from([0, 1]),
+)
+def test_the_cholesky_test_is_sharp(device, seed, n, width, beta, bias):
+    case = random_problem(n, 3, width, seed=seed, beta=beta, bias=bias, device=device)
+    top = torch.linalg.eigvalsh(reference.hessian(*case))[-1].item()
+    assume(top > 1e-3)
+    above, below = (bk.certify(*case, lr=2 / (top * factor)) for factor in (1 + 1e-8, 1 - 1e-8))
+    assert (above.proved, above.below_edge, below.below_edge) == (True, True, False)
+
+
+def test_the_threshold_follows_the_optimizer():
+    case = four_spikes()
+    c = bk.certify(*case, lr=0.4, loss="mse", momentum=0.5, nesterov=True, weight_decay=0.25)
+    assert (c.sharpness, c.threshold, c.below_edge) == (pytest.approx(3.5), 3.5, True)
+    assert not bk.certify(*case, lr=1, weight_decay=0.3).below_edge
+    assert not bk.certify(*case, lr=1, weight_decay=3).below_edge
+    assert bk.certify(*case, lr=1, momentum=0.5).threshold == 3
+
+
+def test_a_proof_that_cannot_fit_is_skipped_or_refused():
+    case = random_problem(200_000, 1, 2)
+    assert not bk.certify(*case, lr=1).proved
+    with pytest.raises(bk.InputError, match=r"needs 960.0 GB .* prove=False"):
+        bk.certify(*case, lr=1, prove=True)
+
+
+def test_proposition_17_term_by_term_and_neuron_by_neuron():
+    network, x, y = random_problem(70, 3, 9)
+    c = bk.certify(network, x, y, lr=1)
+    w, b, v, _ = (p.detach() for p in network.parameters())
+    residuals, active = (network(x) - y).detach(), (x @ w.T > b).double()
+    coupling = (active.T @ (residuals[:, None] * torch.cat([x, -torch.ones(70, 1)], 1)) / 70).norm(
+        dim=1
+    )
+    terms = v.abs() * w.norm(dim=1) * reference.halfspace_weight(x, w, b)
+    assert c.neurons.weighted_size.tolist() == pytest.approx(terms.tolist())
+    assert c.neurons.coupling.tolist() == pytest.approx(coupling.tolist())
+    assert (c.sharpness_term, c.coupling_term) == pytest.approx(
+        ((c.sharpness - 1) / 2, coupling.max().item() / 2)
+    )
+    assert c.residual_term == pytest.approx(
+        (c.radius + 1) * residuals.square().mean().sqrt().item()
     )

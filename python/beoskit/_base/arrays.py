@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.errors import InputError
+from beoskit._base.errors import InputError, NotFiniteError
 
 ArrayLike: TypeAlias = Any
 """A tensor, NumPy array, nested list, DataFrame or Series."""
@@ -73,7 +73,7 @@ def convert(
     place += f", column {index[1]}" if len(index) > 1 else ""
     if np.isfinite(value):
         raise InputError(f"{name} has {value:g}{place}, too large for float32. Use float64.")
-    raise InputError(f"{name} has {value}{place}. Remove or replace every NaN and Inf.")
+    raise NotFiniteError(f"{name} has {value}{place}. Remove or replace every NaN and Inf.")
 
 
 def as_matrix(name: str, value: ArrayLike, columns: int | None = None) -> Tensor:
@@ -105,3 +105,22 @@ def as_vector(name: str, value: ArrayLike, length: int, each: str) -> Tensor:
             f"Give one number for each {each}."
         )
     return vector.reshape(length)
+
+
+def host_array(name: str, tensor: Tensor) -> np.ndarray:
+    """Return a copy in NumPy, as finite float64 numbers."""
+    return convert(name, tensor, torch.float64, torch.device("cpu")).numpy().copy()
+
+
+def as_data(name: str, value: ArrayLike, columns: int | None = None) -> Tensor:
+    """Return checked (n, d) data in its own working dtype, on its own device."""
+    matrix = as_matrix(name, value, columns)
+    return convert(name, matrix, working_dtype(matrix), matrix.device)
+
+
+def as_labels(name: str, value: ArrayLike, x: Tensor) -> Tensor:
+    """Return a whole number for each row of `x`, as int64 on its device."""
+    labels = convert(name, as_vector(name, value, len(x), "row of x"), torch.float64, x.device)
+    if not torch.equal(labels, labels.round()):
+        raise InputError(f"{name} must be whole numbers, one for each row's group.")
+    return labels.long()

@@ -6,6 +6,8 @@ import os
 from collections.abc import Collection
 from typing import Any
 
+import torch
+
 from beoskit._base.errors import InputError
 
 
@@ -40,11 +42,19 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def require_memory(needed: int, what: str, remedy: str) -> None:
-    """Refuse work that needs more bytes than the machine has."""
-    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+def memory_bytes(device: torch.device | None = None) -> int:
+    """Return the memory of a GPU, or else that of the machine."""
+    if device is not None and device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def require_memory(needed: int, what: str, remedy: str, device: torch.device | None = None) -> None:
+    """Refuse work that needs more bytes than there are."""
+    present = memory_bytes(device)
     if needed > present:
+        owner = "this machine" if device is None or device.type == "cpu" else device
         raise InputError(
-            f"{what} needs {needed / 1e9:,.1f} GB of memory and this machine has "
+            f"{what} needs {needed / 1e9:,.1f} GB of memory and {owner} has "
             f"{present / 1e9:,.1f} GB. {remedy}"
         )

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and the versions of stored formats."""
 
+import glob
 import os
 import uuid
 from pathlib import Path
@@ -23,6 +24,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_draft(path: Path) -> bool:
+    """Say whether this is what `write_atomically` leaves when its process is killed."""
+    return path.name.startswith(".") and path.suffix == ".partial"
+
+
+def remove_drafts(path: Path) -> None:
+    """Remove the leftovers of earlier attempts to write `path`."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        draft.unlink()
 
 
 def check_format_version(path: Path, version: object) -> None:

@@ -5,20 +5,32 @@ import math
 import torch
 from torch import Tensor
 
+from beoskit._base.checks import require_memory
 from beoskit._kernels.backends import kernels_for
 from beoskit._kernels.interface import Curvature, Halfspaces, Objective, Points
 
 WORD_BITS = 64
 
 
+def _require_masks(like: Tensor, rows: int, inner: int) -> None:
+    """Refuse a problem whose activation mask does not fit, with its transpose."""
+    what = f"A mask of {rows:,} neurons by {inner:,} points"
+    require_memory(rows * inner // 4, what, "Use fewer of either.", like.device)
+
+
 def _empty_mask(like: Tensor, rows: int, inner: int) -> Tensor:
+    _require_masks(like, rows, inner)
     return like.new_empty((math.ceil(inner / WORD_BITS), rows), dtype=torch.int64)
 
 
 def pack(x: Tensor) -> Points:
     """Prepare (n, d) data for the other kernels. The result refers to `x`."""
     with kernels_for(x.device) as kernels:
-        points = Points(x, x.new_empty(kernels.packed_size(x), dtype=torch.uint8))
+        size = kernels.packed_size(x)
+        require_memory(
+            size + x.nbytes, f"Data of shape {tuple(x.shape)}", "Use fewer rows.", x.device
+        )
+        points = Points(x, x.new_empty(size, dtype=torch.uint8))
         kernels.pack(points)
     return points
 
@@ -54,6 +66,13 @@ def transpose(mask: Tensor, inner: int) -> Tensor:
     return transposed
 
 
+def unpack(mask: Tensor, inner: int) -> Tensor:
+    """Return a mask as (rows, inner) booleans."""
+    octets = mask.T.flatten().contiguous().view(torch.uint8).view(mask.shape[1], -1)
+    bits = octets[:, :, None] >> torch.arange(8, dtype=torch.uint8, device=mask.device) & 1
+    return bits.flatten(1)[:, :inner].bool()
+
+
 def hessian_product(curvature: Curvature, vectors: Tensor) -> Tensor:
     """Multiply each row of `vectors` by the Hessian."""
     products = torch.empty_like(vectors)
@@ -64,6 +83,8 @@ def hessian_product(curvature: Curvature, vectors: Tensor) -> Tensor:
 
 def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor) -> Tensor:
     """Take a step in place for each rate; return the loss and gradient norm before each."""
+    n, dim = objective.points.x.shape
+    _require_masks(theta, len(theta) // (dim + 2), n)
     records = rates.new_full((len(rates), 2), math.nan)
     with kernels_for(theta.device) as kernels:
         kernels.descend(objective, theta, velocity, rates, records)

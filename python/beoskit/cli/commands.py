@@ -1,15 +1,19 @@
 """The commands' arguments. Each imports its workflow when it runs, so that --help is quick."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from beoskit._base.errors import InputError
 from beoskit.cli import options as shared
 
 if TYPE_CHECKING:
+    from beoskit.data.reading.dataset import Dataset
     from beoskit.workflows.report import Outcome
+
+Settings = TypeVar("Settings")
 
 app = typer.Typer(
     help="Two-layer ReLU networks at the edge of stability.",
@@ -20,6 +24,7 @@ app = typer.Typer(
 
 @app.command()
 def run(
+    context: typer.Context,
     file: shared.File,
     target: Annotated[
         str | None, Option(help="The column to predict: a name, or a position from 0.")
@@ -30,11 +35,17 @@ def run(
     ] = None,
     steps: shared.Steps = 5000,
     loss: Annotated[str, Option(help="half_mse or mse.")] = "half_mse",
+    momentum: Annotated[float, Option(help="As in torch.optim.SGD.")] = 0.0,
+    nesterov: Annotated[bool, Option("--nesterov", help="Use Nesterov's momentum.")] = False,
+    weight_decay: Annotated[float, Option(help="As in torch.optim.SGD.")] = 0.0,
     clip: Annotated[float, Option(help="The longest gradient allowed; inf for any.")] = 50.0,
     warmup: shared.Warmup = 0,
     heldout: Annotated[float, Option(help="The share of rows to hold out.")] = 0.2,
     standardize: shared.Standardize = True,
     sharpness_every: Annotated[int, Option(help="Steps between measurements of sharpness.")] = 25,
+    checkpoint_every: Annotated[
+        int | None, Option(help="Steps between checkpoints. The same command then resumes.")
+    ] = None,
     seed: shared.Seed = 0,
     device: shared.Device = "cpu",
     out: shared.Out = None,
@@ -49,35 +60,52 @@ def run(
     sheet: shared.Sheet = None,
 ) -> None:
     """Train on your table, and report whether the run is at the edge and whether it memorises."""
-    from beoskit.data.reading.dataset import read_dataset
     from beoskit.experiments.table_study import TableSettings
     from beoskit.workflows.run import run
 
-    data = read_dataset(
+    data, settings = _read(file, target, context), _settings(TableSettings, context)
+    outcome = run(
         file,
-        target,
-        drop=drop or (),
-        drop_incomplete=drop_incomplete,
-        positive=positive,
-        delimiter=delimiter,
-        decimal=decimal,
-        header_row=header_row,
-        sheet=sheet,
+        data,
+        settings,
+        checkpoint_every=checkpoint_every,
+        out=out,
+        overwrite=overwrite,
+        progress=progress,
     )
-    settings = TableSettings(
-        width=width,
-        lr=lr,
-        steps=steps,
-        loss=loss,
-        clip=clip,
-        warmup=warmup,
-        heldout=heldout,
-        standardize=standardize,
-        sharpness_every=sharpness_every,
-        seed=seed,
-        device=device,
+    _tell(outcome, data.notes)
+
+
+@app.command()
+def geometry(
+    context: typer.Context,
+    file: shared.File,
+    target: Annotated[str | None, Option(help="A column of labels, to leave out.")] = None,
+    directions: Annotated[int, Option(help="Directions in each profile of g.")] = 20_000,
+    max_rows: Annotated[int, Option(help="A longer table is sampled down to this.")] = 5000,
+    standardize: shared.Standardize = True,
+    seed: shared.Seed = 0,
+    device: shared.Device = "cpu",
+    out: shared.Out = None,
+    overwrite: shared.Overwrite = False,
+    progress: shared.Progress = True,
+    drop: shared.Drop = None,
+    drop_incomplete: shared.DropIncomplete = False,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    header_row: shared.HeaderRow = None,
+    sheet: shared.Sheet = None,
+) -> None:
+    """Report how easily your table can be shattered, without training."""
+    from beoskit.experiments.geometry_study import GeometrySettings
+    from beoskit.workflows.geometry import geometry
+
+    # Dropped, the labels may be text of any kind.
+    data = _read(file, None, context, *([] if target is None else [target]))
+    settings = _settings(GeometrySettings, context)
+    _tell(
+        geometry(file, data, settings, out=out, overwrite=overwrite, progress=progress), data.notes
     )
-    _tell(run(file, data, settings, out=out, overwrite=overwrite, progress=progress), data.notes)
 
 
 @app.command()
@@ -100,6 +128,47 @@ def reproduce(
 
 
 @app.command()
+def sweep(
+    spec: Annotated[Path, Argument(help="A TOML file with the grid.")],
+    out: shared.Out = None,
+    jobs: Annotated[
+        int | None, Option(help="Cells to run at once.", show_default="one for each core")
+    ] = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    device: shared.Device = "cpu",
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cells, and run none.")] = False,
+    overwrite: shared.Overwrite = False,
+    progress: shared.Progress = True,
+) -> None:
+    """Train over a grid, and fit how the generalization gap falls with n. It resumes if stopped."""
+    from beoskit.workflows.sweep import describe_cells, sweep
+
+    if dry_run:
+        typer.echo(describe_cells(spec))
+        return
+    result = sweep(
+        spec,
+        out=out,
+        jobs=jobs,
+        scheduler=scheduler,
+        device=device,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    _tell(result._outcome)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(help="The folder that another command wrote.")],
+) -> None:
+    """Draw a stored result's report and figures again."""
+    from beoskit.workflows.report import report
+
+    _tell(report(folder))
+
+
+@app.command()
 def info(
     check: Annotated[
         bool, Option("--check", help="Compare every usable backend with float64 autograd.")
@@ -112,6 +181,18 @@ def info(
         typer.echo(f"{name + ':':18}{value}")
     for line in check_installation() if check else ():
         typer.echo(line)
+
+
+def _read(file: Path, target: str | None, context: typer.Context, *left_out: str) -> "Dataset":
+    from beoskit.data.reading.dataset import read_dataset
+
+    options: dict[str, Any] = {name: context.params.get(name) for name in shared.READING_OPTIONS}
+    return read_dataset(file, target, drop=[*(context.params["drop"] or ()), *left_out], **options)
+
+
+def _settings(kind: type[Settings], context: typer.Context) -> Settings:
+    """Fill a dataclass from the options that have the names of its fields."""
+    return kind(**{name: context.params[name] for name in kind.__annotations__})
 
 
 def _tell(outcome: "Outcome", notes: list[str] | None = None) -> None:

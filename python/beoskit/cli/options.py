@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 _READING = "Reading the file"
+READING_OPTIONS = ("drop_incomplete", "positive", "delimiter", "decimal", "header_row", "sheet")
+"""Those that go to `read_dataset` as they are."""
 
 File = Annotated[Path, Argument(help="CSV or other delimited text, NPY, NPZ, Parquet or xlsx.")]
 Drop = Annotated[

@@ -11,7 +11,8 @@ from beoskit._base.arrays import ArrayLike, as_tensor
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit.curvature.hessian import Hessian
-from beoskit.curvature.operator import SymmetricOperator
+from beoskit.curvature.objectives import Loss
+from beoskit.curvature.operator import SymmetricOperator, require_operator
 from beoskit.curvature.search import TopSearch
 
 
@@ -65,8 +66,7 @@ def top_eigenpairs(
     >>> bk.top_eigenpairs(bk.Hessian(net, x, [1.0] * 4), 3).values
     tensor([1.7500, 0.7500, 0.7500], dtype=torch.float64)
     """
-    if not isinstance(operator, SymmetricOperator):
-        raise TypeError(f"operator must be a beoskit.Hessian, not {type(operator).__name__}.")
+    require_operator(operator)
     k, tol = whole_number("k", k), positive_number("tol", tol)
     if k > operator.shape[0]:
         raise InputError(f"k is {k}, but there are only {operator.shape[0]} eigenvalues. Lower k.")
@@ -99,9 +99,9 @@ def top_eigenpairs(
 def sharpness(
     model: nn.Module,
     x: ArrayLike,
-    y: ArrayLike,
+    y: ArrayLike = None,
     *,
-    loss: str = "half_mse",
+    loss: Loss = "half_mse",
     batch_size: int | None = None,
     backend: str = "auto",
     tol: float = 1e-4,

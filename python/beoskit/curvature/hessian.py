@@ -1,24 +1,31 @@
-"""The Hessian of the training loss."""
+"""The Hessian of the training loss, and its Gauss-Newton part."""
 
-from typing import Self
-
+import torch
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import one_of, whole_number
+from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
+from beoskit.curvature.autograd import AutogradSnapshot
+from beoskit.curvature.batches import read_batches
+from beoskit.curvature.objectives import Loss, squared_error_name
 from beoskit.curvature.operator import SymmetricOperator
 from beoskit.curvature.snapshot import Sample, Snapshot
-from beoskit.network import Weights
+from beoskit.network import Weights, two_layer_parts
 
 
 class Hessian(SymmetricOperator):
     """The Hessian of the loss on (x, y), with respect to the model's trainable parameters.
 
-    `x` is (n, d) and `y` is (n,). `loss` is "half_mse", (1/2n) Σ (f(x_i) − y_i)², or "mse", twice
-    that. Vectors are ordered as `model.parameters()`. It is a snapshot: later changes to the model
-    or the data do not reach it. The kernels hold no n×K array of floats, so they have no use for
-    `batch_size`.
+    `loss` is "mse" as in `nn.MSELoss`, "half_mse", "cross_entropy", or a function of a batch's
+    outputs and labels that returns their mean loss. Without `y`, `x` is a DataLoader of (x, y)
+    batches, which is read once and kept. Vectors are ordered as `model.parameters()`. It is a
+    snapshot: later changes to the model or the data do not reach it.
+
+    A `TwoLayerReLU` or a one-output `Sequential(Linear, ReLU, Linear)` with a squared error runs on
+    the kernels, which have no use for `batch_size`. Anything else runs on autograd, where
+    `batch_size` bounds the memory. `backend` may insist on "autograd", "cpu" or "cuda".
 
     >>> import beoskit as bk
     >>> net = bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0)
@@ -29,51 +36,69 @@ class Hessian(SymmetricOperator):
     [4.0, -4.0, 2.0, 2.0]
     """
 
+    _is_gauss_newton = False
+
     def __init__(
         self,
         model: nn.Module,
         x: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike = None,
         *,
-        loss: str = "half_mse",
+        loss: Loss = "half_mse",
         batch_size: int | None = None,
         backend: str = "auto",
     ) -> None:
-        scale = loss_scale(loss)
+        one_of("backend", backend, ["auto", "autograd", "cpu", "cuda"])
         if batch_size is not None:
             whole_number("batch_size", batch_size)
-        weights = Weights.of(model)
-        one_of("backend", backend, ["auto", weights.theta.device.type])
-        x = weights.inputs(x)
-        # Products read only the packed copy of x, but `diagonal` reads x itself.
-        self._adopt(Snapshot(weights, Sample(x.clone(), weights.labels(y, x)), scale))
-
-    @classmethod
-    def _of(cls, snapshot: Snapshot) -> Self:
-        hessian = cls.__new__(cls)
-        hessian._adopt(snapshot)
-        return hessian
-
-    def _adopt(self, snapshot: Snapshot) -> None:
-        theta = snapshot.weights.theta
-        super().__init__(snapshot.size, theta.dtype, theta.device)
-        self._snapshot = snapshot
-
-    @property
-    def backend(self) -> str:
-        """The kernels that do the work, named after their device."""
-        return self.device.type
+        name, parts = squared_error_name(loss), two_layer_parts(model)
+        place = None if name is None or parts is None else parts[0].device.type
+        if backend not in ("auto", "autograd", place):
+            raise InputError(
+                f"backend={backend!r} needs a two-layer ReLU model on that device, and a squared "
+                "error. Use backend='auto'."
+            )
+        self._snapshot: Snapshot | AutogradSnapshot
+        if name is not None and place in ("cpu", "cuda") and backend != "autograd":
+            self._snapshot = self._on_kernels(model, x, y, name)
+            self.backend = self._snapshot.device.type
+            """What does the work: "cpu" or "cuda" for the kernels, or else "autograd"."""
+        else:
+            self._snapshot = AutogradSnapshot(
+                model, read_batches(x, y, batch_size), loss, self._is_gauss_newton
+            )
+            self.backend = "autograd"
+        super().__init__(self._snapshot.shape[0], self._snapshot.dtype, self._snapshot.device)
 
     def diagonal(self) -> Tensor:
-        """Return the exact diagonal, (P,)."""
+        """Return the exact diagonal, (P,). Only the kernels have it."""
         return self._snapshot.diagonal().to(self.dtype)
 
     def trace(self) -> float:
-        """Return the exact trace."""
+        """Return the exact trace. Only the kernels have it: see `estimate_trace` otherwise."""
         return self._snapshot.diagonal().sum().item()
 
+    def _on_kernels(self, model: nn.Module, x: ArrayLike, y: ArrayLike, loss: str) -> Snapshot:
+        if y is None:
+            x, y = map(torch.cat, zip(*read_batches(x, y, None), strict=True))
+        weights = Weights.of(model)
+        x = weights.inputs(x)
+        # Products read only the packed copy of x, but `diagonal` reads x itself.
+        sample = Sample(x.clone(), weights.labels(y, x))
+        return Snapshot(weights, sample, loss_scale(loss), gauss_newton=self._is_gauss_newton)
+
     def _multiply_rows(self, rows: Tensor) -> Tensor:
-        return self._snapshot.multiply(rows)
+        return self._snapshot._multiply_rows(rows)
 
     def __repr__(self) -> str:
-        return f"Hessian(shape={self.shape}, dtype={self.dtype}, backend={self.backend!r})"
+        name = type(self).__name__
+        return f"{name}(shape={self.shape}, dtype={self.dtype}, backend={self.backend!r})"
+
+
+class GaussNewton(Hessian):
+    """The part Jᵀ(∇²loss)J of the `Hessian`, for the Jacobian J of the outputs.
+
+    It takes the same arguments. For the half mean squared error of one output it is JᵀJ/n.
+    """
+
+    _is_gauss_newton = True

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.errors import InputError
+from beoskit._base.errors import NotFiniteError
 from beoskit._kernels import ops
 from beoskit.curvature.operator import SymmetricOperator
 
@@ -53,7 +53,7 @@ class KrylovSpace:
         self._rows[size] = vector
         found = ops.orthogonalize(self._rows[: size + 1]).cpu().numpy()
         if not np.isfinite(found).all():
-            raise InputError(
+            raise NotFiniteError(
                 "A Hessian-vector product overflowed. Rescale the data, or use float64."
             )
         limits = torch.finfo(self._rows.dtype)

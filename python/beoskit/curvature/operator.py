@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.arrays import ArrayLike, as_tensor, convert
+from beoskit._base.arrays import ArrayLike, as_tensor, as_vector, convert
 from beoskit._base.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +42,18 @@ class SymmetricOperator(ABC):
         products = self._multiply_rows(self._as_rows("V", vectors))
         return products[0] if vectors.ndim == 1 else products.T
 
+    def preconditioned(self, diagonal: ArrayLike) -> "SymmetricOperator":
+        """Return D^(−1/2) H D^(−1/2) for a positive (P,) diagonal D. It has D⁻¹H's eigenvalues.
+
+        They govern the stability of θ ← θ − η D⁻¹∇L. See `adaptive_preconditioner` for Adam's D.
+        """
+        given = as_vector("diagonal", diagonal, self.shape[0], "trainable parameter")
+        entries = convert("diagonal", given, self.dtype, self.device)
+        if entries.min() <= 0:
+            row = int(entries.argmin())
+            raise InputError(f"diagonal has {entries[row]:g} in row {row}. It must be positive.")
+        return _Scaled(self, entries.rsqrt())
+
     def to_scipy(self) -> "LinearOperator[Any]":
         """Return the same matrix for SciPy's solvers, on NumPy arrays."""
         from scipy.sparse.linalg import LinearOperator  # noqa: PLC0415 - slow to import
@@ -53,3 +65,19 @@ class SymmetricOperator(ABC):
         return LinearOperator(
             self.shape, multiply, rmatvec=multiply, matmat=multiply, rmatmat=multiply, dtype=dtype
         )
+
+
+class _Scaled(SymmetricOperator):
+    def __init__(self, inner: SymmetricOperator, factors: Tensor) -> None:
+        super().__init__(len(factors), inner.dtype, inner.device)
+        self._inner = inner
+        self._factors = factors
+
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        return self._inner._multiply_rows(rows * self._factors) * self._factors
+
+
+def require_operator(operator: object) -> None:
+    """Refuse anything but one of beoskit's operators."""
+    if not isinstance(operator, SymmetricOperator):
+        raise TypeError(f"operator must be a beoskit.Hessian, not {type(operator).__name__}.")

@@ -47,7 +47,7 @@ class TopSearch:
         self._most_done = max(2 * k, start_count) + _SPARE_ROWS
         capacity = min(self._most_done + start_count + k + 3, self._size)
         needed = capacity * (self._size * operator.dtype.itemsize + 32 * capacity)
-        require_memory(needed, f"Finding {k:,} eigenpairs", "Lower k.")
+        require_memory(needed, f"Finding {k:,} eigenpairs", "Lower k.", operator.device)
         self.space = KrylovSpace(operator, capacity)
         for start in () if starts is None else starts:
             self.space.add(start)

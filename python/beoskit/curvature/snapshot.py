@@ -12,6 +12,7 @@ from torch import Tensor
 from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature, Points
+from beoskit.curvature.operator import SymmetricOperator
 from beoskit.network import Weights
 
 # Float32 products err by up to about 1e-7 ‖H‖ times the cancellation that `_cancels` estimates,
@@ -41,10 +42,12 @@ class Sample:
         return (x - mean).square_().mean(0), mean
 
 
-class Snapshot:
+class Snapshot(SymmetricOperator):
     """The principal submatrix of the Hessian for the trainable parameters."""
 
-    def __init__(self, weights: Weights, sample: Sample, scale: float) -> None:
+    def __init__(
+        self, weights: Weights, sample: Sample, scale: float, *, gauss_newton: bool = False
+    ) -> None:
         if not any(weights.trainable):
             raise InputError("The model has no trainable parameters. Unfreeze at least one.")
         self.weights = weights
@@ -60,9 +63,8 @@ class Snapshot:
         if theta.dtype == torch.float32 and self._cancels(sample, by_neuron):
             points, theta = sample.wide_points, wide_theta
         by_point = ops.transpose(by_neuron, n)
-        self.curvature = Curvature(
-            points, theta, by_neuron, by_point, self.coupling.to(theta.dtype), scale
-        )
+        coupling = (0 * self.coupling if gauss_newton else self.coupling).to(theta.dtype)
+        self.curvature = Curvature(points, theta, by_neuron, by_point, coupling, scale)
 
         self._kept: Tensor | None = None
         if not all(weights.trainable):
@@ -70,15 +72,23 @@ class Snapshot:
             for part, trainable in zip(weights.split(kept), weights.trainable, strict=True):
                 part.fill_(trainable)
             self._kept = kept.nonzero().flatten()
-        self.size = len(theta) if self._kept is None else len(self._kept)
+        size = len(theta) if self._kept is None else len(self._kept)
+        super().__init__(size, weights.theta.dtype, theta.device)
 
-    def multiply(self, rows: Tensor) -> Tensor:
-        """Multiply each row of a contiguous (B, size) tensor."""
-        theta = self.curvature.theta
-        if self._kept is None:
-            return ops.hessian_product(self.curvature, rows.to(theta.dtype)).to(rows.dtype)
-        full = theta.new_zeros((len(rows), len(theta))).index_copy_(1, self._kept, rows.to(theta))
-        return ops.hessian_product(self.curvature, full).index_select(1, self._kept).to(rows.dtype)
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        theta, weights = self.curvature.theta, self.weights
+        biases = slice(weights.width * weights.dim, weights.width * (weights.dim + 1))
+        full = rows.to(theta.dtype, copy=weights.adds_bias)
+        if self._kept is not None:
+            full = theta.new_zeros((len(rows), len(theta))).index_copy_(1, self._kept, full)
+        if weights.adds_bias:
+            full[:, biases].neg_()
+        products = ops.hessian_product(self.curvature, full)
+        if weights.adds_bias:
+            products[:, biases].neg_()
+        return (products if self._kept is None else products.index_select(1, self._kept)).to(
+            rows.dtype
+        )
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""

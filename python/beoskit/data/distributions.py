@@ -1,47 +1,21 @@
-"""Seeded distributions of inputs."""
+"""The distributions of inputs that the paper studies."""
 
-from abc import ABC, abstractmethod
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from beoskit._base.arrays import ArrayLike, as_tensor, convert, float_dtype
-from beoskit._base.checks import require_memory, whole_number
+from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, host_array
+from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator
-
-
-def unit_vectors(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:
-    """Draw n points uniformly from the unit sphere in `dim` dimensions."""
-    points = rng.standard_normal((n, dim))
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return points
+from beoskit._base.randomness import generator, unit_vectors
+from beoskit.data import tails
+from beoskit.data.distribution import Component, Distribution
 
 
 def _ball_points(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:
     points: np.ndarray = unit_vectors(rng, n, dim) * rng.random((n, 1)) ** (1 / dim)
     return points
-
-
-class Distribution(ABC):
-    """A law on R^dim."""
-
-    def __init__(self, dim: int) -> None:
-        self.dim = whole_number("dim", dim)
-
-    def sample(self, n: int, *, seed: int = 0, dtype: torch.dtype | None = None) -> Tensor:
-        """Draw (n, dim) points, in torch's default dtype unless another is given."""
-        n = whole_number("n", n)
-        require_memory(24 * n * self.dim, f"A sample of {n:,} points", "Lower n.")
-        return torch.from_numpy(self._draw(generator(seed, "sample"), n)).to(float_dtype(dtype))
-
-    @abstractmethod
-    def _draw(self, rng: np.random.Generator, n: int) -> np.ndarray: ...
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(dim={self.dim})"
 
 
 class Sphere(Distribution):
@@ -51,51 +25,152 @@ class Sphere(Distribution):
     tensor([1.0000, 1.0000])
     """
 
-    def _draw(self, rng: np.random.Generator, n: int) -> np.ndarray:
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+
+    def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:
         return unit_vectors(rng, n, self.dim)
+
+    def _tail(self, t: np.ndarray) -> tails.Tail:
+        return tails.sphere_tail(self.dim, t)
 
 
 class Ball(Distribution):
     """The uniform law in the unit ball of R^dim."""
 
-    def _draw(self, rng: np.random.Generator, n: int) -> np.ndarray:
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+
+    def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:
         return _ball_points(rng, n, self.dim)
+
+    def _tail(self, t: np.ndarray) -> tails.Tail:
+        return tails.sphere_tail(self.dim + 2, t)
+
+
+class BetaRadial(Distribution):
+    """A uniform direction, and a radius with P(‖X‖ > 1 − ε) = ε^α. It nears the sphere as α → 0."""
+
+    def __init__(self, dim: int, *, alpha: float) -> None:
+        super().__init__(dim)
+        self.alpha = positive_number("alpha", alpha)
+
+    def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        points: np.ndarray = unit_vectors(rng, n, self.dim)
+        points *= 1 - rng.random((n, 1)) ** (1 / self.alpha)
+        return points
+
+    def _tail(self, t: np.ndarray) -> tails.Tail:
+        return tails.beta_radial_tail(self.dim, self.alpha, t)
+
+
+class Gaussian(Distribution):
+    """The normal law with a (dim,) mean, and a (dim, dim) covariance or one variance for all axes.
+
+    The covariance may be singular.
+    """
+
+    def __init__(self, dim: int, *, mean: ArrayLike = None, covariance: ArrayLike = 1.0) -> None:
+        dim = whole_number("dim", dim)
+        mean = as_vector("mean", np.zeros(dim) if mean is None else mean, dim, "feature")
+        matrix = host_array("covariance", as_tensor("covariance", covariance))
+        if matrix.shape not in ((), (dim, dim)):
+            raise InputError(f"covariance must be a number or ({dim}, {dim}), not {matrix.shape}.")
+        if matrix.ndim == 0:
+            factor = np.sqrt(positive_number("covariance", matrix.item())) * np.eye(dim)
+        else:
+            factor = _square_root(matrix)
+        super().__init__(dim, [Component(1, host_array("mean", mean), factor)])
+
+    @classmethod
+    def like(cls, x: ArrayLike) -> Self:
+        """Match the mean and covariance of (n, dim) data."""
+        rows = host_array("x", as_matrix("x", x))
+        mean = rows.mean(axis=0)
+        rows -= mean
+        return cls(len(mean), mean=mean, covariance=np.einsum("ij,ik->jk", rows, rows) / len(rows))
+
+    def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        return rng.standard_normal((n, self.dim))
+
+    def _tail(self, t: np.ndarray) -> tails.Tail:
+        return tails.normal_tail(t)
+
+
+def _square_root(covariance: np.ndarray) -> np.ndarray:
+    """Return F with FᵀF = covariance, accurately whatever the units of the columns."""
+    spread = np.sqrt(np.abs(covariance.diagonal()))
+    scale = spread + (spread == 0)
+    correlation = covariance / np.outer(scale, scale)
+    variances, axes = np.linalg.eigh(correlation)
+    if variances[0] < -1e-5 * variances[-1] or not np.allclose(
+        correlation, correlation.T, atol=1e-5
+    ):
+        raise InputError("covariance must be symmetric and positive semi-definite.")
+    variances[variances < 1e-12 * variances[-1]] = 0
+    root: np.ndarray = axes * np.sqrt(variances) @ axes.T * spread
+    return root
 
 
 class BallMixture(Distribution):
-    """An equal mixture of uniform unit m-balls, each in its own subspace.
+    """A mixture of J uniform m-balls, each in its own linear or affine subspace.
 
-    `bases` is (J, m, dim), with orthonormal rows for each of the J subspaces.
+    `bases` is (J, m, dim), with orthonormal rows for each subspace. `centres` is (J, dim), and zero
+    if not given. `radii` and `weights` are (J,), and 1 if not given; the weights need not sum to 1.
 
     >>> BallMixture.random(50, m=1, components=20).sample(2000).shape
     torch.Size([2000, 50])
     """
 
-    def __init__(self, bases: ArrayLike) -> None:
+    def __init__(
+        self,
+        bases: ArrayLike,
+        *,
+        centres: ArrayLike = None,
+        radii: ArrayLike = None,
+        weights: ArrayLike = None,
+    ) -> None:
         given = as_tensor("bases", bases)
         if given.ndim != 3 or given.numel() == 0:
             raise InputError(f"bases must have shape (J, m, dim), not {tuple(given.shape)}.")
-        self.bases = convert("bases", given, torch.float64, torch.device("cpu")).clone()
+        axes = host_array("bases", given)
+        self.bases = torch.from_numpy(axes)
         self.components, self.m, dim = given.shape
-        super().__init__(dim)
-        if (self.bases @ self.bases.mT - torch.eye(self.m)).abs().max() > 1e-5:
+        if np.abs(axes @ axes.swapaxes(1, 2) - np.eye(self.m)).max() > 1e-5:
             raise InputError("bases must have orthonormal rows. Use torch.linalg.qr to get them.")
+        centres = as_matrix("centres", axes[:, 0] * 0 if centres is None else centres, dim)
+        if len(centres) != self.components:
+            raise InputError(f"centres has {len(centres)} rows. Give one for each subspace.")
+        shares, sizes = self._each("weights", weights), self._each("radii", radii)
+        parts = zip(
+            shares / shares.sum(),
+            host_array("centres", centres),
+            sizes[:, None, None] * axes,
+            strict=True,
+        )
+        super().__init__(dim, [Component(*part) for part in parts])
 
     @classmethod
-    def random(cls, dim: int, *, m: int, components: int, seed: int = 0) -> Self:
-        """Choose the subspaces uniformly at random."""
+    def random(
+        cls, dim: int, *, m: int, components: int, weights: ArrayLike = None, seed: int = 0
+    ) -> Self:
+        """Choose linear subspaces uniformly at random."""
         dim, m = whole_number("dim", dim), whole_number("m", m)
         if m > dim:
             raise InputError(f"m is {m}, more than dim = {dim}. Lower m.")
         shape = (whole_number("components", components), dim, m)
-        return cls(
-            np.linalg.qr(generator(seed, "subspaces").standard_normal(shape))[0].swapaxes(1, 2)
-        )
+        axes = np.linalg.qr(generator(seed, "subspaces").standard_normal(shape))[0]
+        return cls(axes.swapaxes(1, 2), weights=weights)
 
-    def _draw(self, rng: np.random.Generator, n: int) -> np.ndarray:
-        labels = rng.integers(self.components, size=n)
-        local = _ball_points(rng, n, self.m)
-        points = np.empty((n, self.dim))
-        for label, basis in enumerate(self.bases.numpy()):
-            points[labels == label] = np.einsum("im,md->id", local[labels == label], basis)
-        return points
+    def _each(self, name: str, values: ArrayLike) -> np.ndarray:
+        given = np.ones(self.components) if values is None else values
+        numbers = host_array(name, as_vector(name, given, self.components, "subspace"))
+        if numbers.min() < 0 or numbers.max() == 0:
+            raise InputError(f"{name} must be zero or positive, and not all zero.")
+        return numbers
+
+    def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        return _ball_points(rng, n, self.m)
+
+    def _tail(self, t: np.ndarray) -> tails.Tail:
+        return tails.sphere_tail(self.m + 2, t)

@@ -35,14 +35,15 @@ class SavedNetwork:
 
 
 def save_network(
-    path: str | PathLike[str], network: nn.Module | SavedNetwork, *, overwrite: bool = False
+    path: str | PathLike[str], model: nn.Module | SavedNetwork, *, overwrite: bool = False
 ) -> None:
     """Write a network as a safetensors file."""
     path = Path(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another path, or pass overwrite=True.")
-    if isinstance(network, nn.Module):
-        network = SavedNetwork(Weights.of(network).to_network())
+    network = (
+        model if isinstance(model, SavedNetwork) else SavedNetwork(Weights.of(model).to_network())
+    )
     parameters = dict(network.network.named_parameters())
     facts = {
         "feature_names": network.feature_names,

@@ -1,17 +1,35 @@
-"""Functions that label inputs."""
+"""Functions that label inputs. Any callable from (n, d) to (n,) can stand in for one."""
 
+import math
+from abc import ABC, abstractmethod
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_dtype
+from beoskit._base.arrays import ArrayLike, as_data, as_matrix, as_tensor, host_array, working_dtype
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import generator, unit_vectors
+from beoskit.network import TwoLayerReLU, Weights
 
 
-class QuadraticTeacher:
+class _Teacher(ABC):
+    """Labels on the CPU, and without BLAS, whose bits depend on the number of threads."""
+
+    dim: int
+
+    def __call__(self, x: ArrayLike) -> Tensor:
+        """Label (n, d) inputs, without noise."""
+        points = as_data("x", x, self.dim)
+        return points.new_tensor(self._label(host_array("x", points)))
+
+    @abstractmethod
+    def _label(self, x: np.ndarray) -> np.ndarray: ...
+
+
+class QuadraticTeacher(_Teacher):
     """The function x ↦ xᵀAx, for a (d, d) matrix A.
 
     >>> QuadraticTeacher([[1.0, 2.0], [0.0, 3.0]])([[1.0, 1.0]]).tolist()
@@ -19,10 +37,10 @@ class QuadraticTeacher:
     """
 
     def __init__(self, matrix: ArrayLike) -> None:
-        given = as_matrix("matrix", matrix)
-        if given.shape[0] != given.shape[1]:
-            raise InputError(f"matrix must be square, not {tuple(given.shape)}.")
-        self.matrix = convert("matrix", given, torch.float64, torch.device("cpu")).clone()
+        self.matrix = torch.from_numpy(host_array("matrix", as_matrix("matrix", matrix)))
+        self.dim = len(self.matrix)
+        if self.matrix.shape[1] != self.dim:
+            raise InputError(f"matrix must be square, not {tuple(self.matrix.shape)}.")
 
     @classmethod
     def random(cls, dim: int, *, seed: int = 0) -> Self:
@@ -30,17 +48,53 @@ class QuadraticTeacher:
         dim = whole_number("dim", dim)
         return cls(generator(seed, "teacher").standard_normal((dim, dim)))
 
-    def __call__(self, x: ArrayLike) -> Tensor:
-        """Label (n, d) inputs, without noise."""
-        x = as_matrix("x", x, len(self.matrix))
-        wide = convert("x", x, torch.float64, x.device)
-        labels: Tensor = (wide @ self.matrix.to(x.device) * wide).sum(1).to(working_dtype(x))
+    def _label(self, x: np.ndarray) -> np.ndarray:
+        labels: np.ndarray = np.einsum(
+            "ik,ik->i", np.einsum("ij,jk->ik", x, self.matrix.numpy()), x
+        )
         return labels
 
 
-def add_noise(labels: Tensor, std: float = 1.0, *, seed: int = 0) -> Tensor:
+class LinearTeacher(_Teacher):
+    """The function x ↦ a·x, for a (d,) slope a."""
+
+    def __init__(self, slope: ArrayLike) -> None:
+        self.slope = torch.from_numpy(host_array("slope", as_tensor("slope", slope)))
+        if self.slope.ndim != 1:
+            raise InputError(f"slope must have shape (d,), not {tuple(self.slope.shape)}.")
+        self.dim = len(self.slope)
+
+    @classmethod
+    def random(cls, dim: int, *, seed: int = 0) -> Self:
+        """Draw each entry of a from N(0, 1), so that labels on the sphere have variance near 1."""
+        return cls(generator(seed, "teacher").standard_normal(whole_number("dim", dim)))
+
+    def _label(self, x: np.ndarray) -> np.ndarray:
+        labels: np.ndarray = np.einsum("ij,j->i", x, self.slope.numpy())
+        return labels
+
+
+class ReLUTeacher(_Teacher):
+    """A fixed copy of a `TwoLayerReLU`."""
+
+    def __init__(self, network: TwoLayerReLU) -> None:
+        self.network = Weights.of(network).to_network().to("cpu", torch.float64)
+        self.dim = self.network.dim
+
+    @classmethod
+    def random(cls, dim: int, *, width: int = 16, seed: int = 0) -> Self:
+        """Draw neurons with ‖w‖ = √dim and |b| < 1, so that labels on the sphere are of size 1."""
+        dim, width = whole_number("dim", dim), whole_number("width", width)
+        rng = generator(seed, "teacher")
+        w, b = math.sqrt(dim) * unit_vectors(rng, width, dim), rng.uniform(-1, 1, width)
+        return cls(TwoLayerReLU(w, b, rng.choice([-1, 1], width) * math.sqrt(3 / width)))
+
+    def _label(self, x: np.ndarray) -> np.ndarray:
+        return self.network.predict(x).numpy()
+
+
+def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: int = 0) -> Tensor:
     """Return `labels` plus independent N(0, std²) noise."""
-    noise = generator(seed, "noise").normal(
-        0, positive_number("std", std, or_zero=True), labels.shape
-    )
-    return labels + torch.from_numpy(noise).to(labels.device, working_dtype(labels))
+    clean, std = as_tensor("labels", labels), positive_number("std", std, or_zero=True)
+    noise = generator(seed, "noise").normal(0, std, clean.shape)
+    return clean + torch.from_numpy(noise).to(clean.device, working_dtype(clean))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, convert
+from beoskit.geometry.whitening import mean_and_spread
 
 _CPU = torch.device("cpu")
 
@@ -33,8 +34,8 @@ class Standardizer:
         """
         x = convert("x", as_matrix("x", x), torch.float64, _CPU)
         y = x.new_zeros(len(x)) if y is None else as_vector("y", y, len(x), "row of x")
-        x_shift, x_spread = _mean_and_spread(x)
-        y_shift, y_spread = _mean_and_spread(convert("y", y, torch.float64, _CPU)[:, None])
+        x_shift, x_spread = mean_and_spread(x)
+        y_shift, y_spread = mean_and_spread(convert("y", y, torch.float64, _CPU)[:, None])
         x_scale = x_spread * x_spread.count_nonzero().double().sqrt()
         y_scale = y_spread.where(y_spread > 0, 1)
         return cls(x_shift, x_scale.where(x_spread > 0, 1), y_shift[0], y_scale[0])
@@ -52,13 +53,3 @@ class Standardizer:
     def predictions(self, outputs: ArrayLike) -> Tensor:
         """Map the network's outputs back to the units of the labels."""
         return as_tensor("outputs", outputs).double() * self.y_scale + self.y_shift
-
-
-def _mean_and_spread(columns: Tensor) -> tuple[Tensor, Tensor]:
-    # Relative to the first row, a constant column is exactly zero; relative to its range, no
-    # square overflows. NumPy's sums, unlike torch's, do not depend on the number of threads.
-    offsets = (columns - columns[0]).numpy()
-    ranges = abs(offsets).max(axis=0)
-    offsets /= ranges + (ranges == 0)
-    mean, spread = offsets.mean(axis=0) * ranges, offsets.std(axis=0) * ranges
-    return columns[0] + torch.from_numpy(mean), torch.from_numpy(spread)

@@ -1,15 +1,12 @@
 """What every study says of a trained network."""
 
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import Tensor, nn
 
-from beoskit.network import Weights
 from beoskit.theory.certificate import certify
-from beoskit.theory.norms import neuron_sizes, neuron_stats
+from beoskit.theory.trajectory import below_edge_from
 from beoskit.training.train import TrainingRun
 
 RARE_RATE = 0.1
@@ -17,20 +14,8 @@ RARE_RATE = 0.1
 COMMON_RATE = 0.4
 AT_EDGE = (0.9, 1.1)
 """Mean sharpness within these multiples of the threshold counts as being at the edge."""
-
-
-def neuron_table(network: nn.Module, x: Tensor) -> pd.DataFrame:
-    """Return each neuron's size |v|‖w‖, activation rate, threshold b/‖w‖ and weight g."""
-    weights = Weights.of(network)
-    stats = neuron_stats(weights, weights.inputs(x))
-    w, b, _, _ = weights.split()
-    columns = {
-        "size": neuron_sizes(weights),
-        "activation_rate": stats.upper.count.double() / len(x),
-        "threshold": b / torch.linalg.vector_norm(w, dim=1, dtype=torch.float64),
-        "g": stats.g.double(),
-    }
-    return pd.DataFrame({name: column.cpu().numpy() for name, column in columns.items()})
+EDGE_SLACK = 0.05
+"""The share by which sharpness may exceed the threshold, in Definition 1."""
 
 
 def activation_summary(neurons: pd.DataFrame) -> dict[str, float]:
@@ -45,10 +30,15 @@ def activation_summary(neurons: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def summarise(
-    run: TrainingRun, neurons: pd.DataFrame, x: Tensor, y: Tensor, *, lr: float, loss: str
-) -> dict[str, Any]:
-    """Return the run's losses and, unless it diverged, its certificate and activations."""
+def describe_network(network: nn.Module, x: Tensor, y: Tensor, **rule: Any) -> dict[str, Any]:
+    """Return the numbers of `certify`, to which `rule` is passed, and of the activations."""
+    facts = vars(certify(network, x, y, **rule)).copy()
+    neurons = facts.pop("neurons")
+    return facts | activation_summary(neurons)
+
+
+def summarise(run: TrainingRun, x: Tensor, y: Tensor, **rule: Any) -> dict[str, Any]:
+    """Return the run's losses and, unless it diverged, what `describe_network` does."""
     summary = {
         "status": run.status,
         "initial_loss": float(run.history.loss.iloc[0]),
@@ -57,6 +47,7 @@ def summarise(
     }
     if run.status == "diverged":
         return summary | dict.fromkeys(["sharpness", "weighted_path_norm", "bound"])
-    return (
-        summary | asdict(certify(run.network, x, y, lr=lr, loss=loss)) | activation_summary(neurons)
+    start = (
+        below_edge_from(run.history, run.threshold, slack=EDGE_SLACK) if run.threshold > 0 else None
     )
+    return summary | describe_network(run.network, x, y, **rule) | {"below_edge_from": start}

@@ -1,22 +1,29 @@
 """The paper's experiment: one network, trained on a sphere and on a mixture of lines."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import torch
+from torch import Tensor
 
+from beoskit._base.losses import loss_scale
 from beoskit._kernels.backends import resolve_device
 from beoskit.data.distributions import BallMixture, Sphere
 from beoskit.data.storage import SavedNetwork
 from beoskit.data.teachers import QuadraticTeacher, add_noise
 from beoskit.experiments.claims import check_claims
-from beoskit.experiments.outcome import neuron_table, summarise
+from beoskit.experiments.outcome import describe_network, summarise
 from beoskit.experiments.results import Results
 from beoskit.network import TwoLayerReLU
+from beoskit.theory.flat import flat_interpolant, flat_sharpness
+from beoskit.theory.gap import generalization_gap
+from beoskit.theory.norms import describe_neurons
 from beoskit.training.train import train
 
 # Odd, so that they meet both phases of the oscillation at the edge.
 _SHARPNESS_EVERY = 75
 _ERRORS_EVERY = 25
+_FRESH_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -66,10 +73,28 @@ def study_paper(recipe: Recipe, device: str, *, progress: bool) -> Results:
             progress=progress and name,
             seed=seed,
         )
-        neurons = neuron_table(run.network, x)
-        results.summary[name] = summarise(run, neurons, x, y, lr=recipe.lr, loss=recipe.loss)
+        results.summary[name] = summarise(run, x, y, lr=recipe.lr, loss=recipe.loss)
         results.summary[name]["clean_mse"] = float(run.history.clean_mse.iloc[-1])
-        results.tables |= {f"{name}/history": run.history, f"{name}/neurons": neurons}
-        results.networks[f"{name}/network"] = SavedNetwork(run.network)
+        results.tables[f"{name}/history"] = run.history
+        results.tables[f"{name}/neurons"] = describe_neurons(run.network, x)
+        networks = {name: run.network}
+        if name == "sphere":
+            networks["flat"] = flat_interpolant(x.to(start.w.device), y)
+            results.summary["flat"] = _describe_flat(networks["flat"], x, y, recipe)
+        for label, network in networks.items():
+            gap = generalization_gap(
+                network, x, y, law, teacher, noise=recipe.noise, samples=_FRESH_ROWS, seed=seed
+            )
+            results.summary[label] |= {"fresh_mse": gap.risk, "gap": gap.value}
+            results.networks[f"{label}/network"] = SavedNetwork(network)
     results.summary["claims"] = [asdict(claim) for claim in check_claims(results)]
     return results
+
+
+def _describe_flat(network: TwoLayerReLU, x: Tensor, y: Tensor, recipe: Recipe) -> dict[str, Any]:
+    scale = loss_scale(recipe.loss)
+    return {
+        "final_loss": scale / 2 * (network.predict(x).cpu() - y).square().mean().item(),
+        "exact_sharpness": scale * flat_sharpness(y),
+        **describe_network(network, x, y, lr=recipe.lr, loss=recipe.loss),
+    }

@@ -2,6 +2,8 @@
 
 import warnings
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from beoskit._base.checks import positive_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
+from beoskit._base.stability import stability_threshold
 from beoskit._kernels.backends import resolve_device
 from beoskit.curvature.eigen import sharpness
 from beoskit.data.reading.dataset import Dataset
@@ -18,15 +21,21 @@ from beoskit.data.reading.table import listed
 from beoskit.data.storage import SavedNetwork
 from beoskit.data.transform import Standardizer
 from beoskit.experiments import verdicts
-from beoskit.experiments.outcome import neuron_table, summarise
+from beoskit.experiments.geometry_study import GeometrySettings, measure_geometry
+from beoskit.experiments.outcome import summarise
 from beoskit.experiments.results import Results
 from beoskit.network import TwoLayerReLU
+from beoskit.theory.norms import describe_neurons
+from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.train import train
 
 # Without a step size, the run starts at this share of the threshold: stable, but close enough for
 # the sharpness to reach the edge.
 _START_SHARE = 0.8
 _LARGEST_DEFAULT_LR = 0.5
+_RULE = ("loss", "momentum", "nesterov", "weight_decay")
+# The report's section on geometry is a brief form of `beoskit geometry`.
+_DIRECTIONS, _MOST_GEOMETRY_ROWS = 2000, 2000
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,9 @@ class TableSettings:
     lr: float | None
     steps: int
     loss: str
+    momentum: float
+    nesterov: bool
+    weight_decay: float
     clip: float
     warmup: int
     heldout: float
@@ -46,8 +58,10 @@ class TableSettings:
     device: str
 
 
-def study_table(data: Dataset, settings: TableSettings, *, progress: bool) -> Results:
-    """Split, scale, train, certify and judge."""
+def study_table(
+    data: Dataset, settings: TableSettings, checkpoint: Path, every: int | None, *, progress: bool
+) -> Results:
+    """Split, scale, train, certify and judge. With `every`, the training uses the checkpoint."""
     if data.y is None:
         raise InputError(
             f"Choose the column to predict with --target: {listed(data.feature_names)}."
@@ -61,16 +75,19 @@ def study_table(data: Dataset, settings: TableSettings, *, progress: bool) -> Re
 
     start = TwoLayerReLU.random(x.shape[1], settings.width, seed=settings.seed, dtype=x.dtype)
     start.to(device)
-    lr = _default_lr(start, x, y, settings.loss) if settings.lr is None else settings.lr
+    rule: dict[str, Any] = {name: getattr(settings, name) for name in _RULE}
+    lr = rule["lr"] = _default_lr(start, x, y, settings) if settings.lr is None else settings.lr
+    identity = {name: getattr(settings, name) for name in ("width", "heldout", "standardize")}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Training diverged", BeoskitWarning)
         run = train(
             start,
             x,
             y,
-            lr=lr,
+            **rule,
             steps=settings.steps,
-            loss=settings.loss,
+            checkpoint=None if every is None else Checkpoint(checkpoint, identity),
+            checkpoint_every=1 if every is None else every,
             clip=settings.clip,
             warmup=settings.warmup,
             sharpness_every=settings.sharpness_every,
@@ -79,14 +96,14 @@ def study_table(data: Dataset, settings: TableSettings, *, progress: bool) -> Re
             seed=settings.seed,
         )
 
-    neurons = neuron_table(run.network, x)
     summary = {
         "rows": len(data.x),
         "features": len(data.feature_names),
+        "feature_names": data.feature_names,
         "target": data.target_name,
         "heldout_rows": len(held),
         "settings": {**asdict(settings), "lr": lr},
-        **summarise(run, neurons, x, y, lr=lr, loss=settings.loss),
+        **summarise(run, x, y, **rule),
         "train_mse": 2 * float(run.history.loss.iloc[-1]) / loss_scale(settings.loss),
         "heldout_mse": float(run.history.heldout_mse.iloc[-1]),
         "baseline_mse": y.double().var(correction=0).item(),
@@ -97,8 +114,14 @@ def study_table(data: Dataset, settings: TableSettings, *, progress: bool) -> Re
         "memorisation": asdict(verdicts.on_memorisation(summary)),
     }
     summary["warnings"] = verdicts.cautions(run, summary)
+    tables = {"history": run.history, "neurons": describe_neurons(run.network, x)}
+    brief = GeometrySettings(
+        _DIRECTIONS, _MOST_GEOMETRY_ROWS, settings.standardize, settings.seed, settings.device
+    )
+    found = measure_geometry(x, data.x[trained], data.rows[trained], brief, progress=progress)
+    summary["geometry"], more_tables = found or (None, {})
     saved = SavedNetwork(run.network, transform, data.feature_names, data.target_name)
-    return Results("run", summary, {"history": run.history, "neurons": neurons}, {"network": saved})
+    return Results("run", summary, tables | more_tables, {"network": saved})
 
 
 def _split(n: int, share: float, seed: int) -> tuple[Tensor, Tensor]:
@@ -109,6 +132,8 @@ def _split(n: int, share: float, seed: int) -> tuple[Tensor, Tensor]:
     return order[count:].sort().values, order[:count].sort().values
 
 
-def _default_lr(network: TwoLayerReLU, x: Tensor, y: Tensor, loss: str) -> float:
-    initial = sharpness(network, x, y, loss=loss).value
-    return float(f"{min(_START_SHARE * 2 / initial, _LARGEST_DEFAULT_LR):.2g}")
+def _default_lr(network: TwoLayerReLU, x: Tensor, y: Tensor, settings: TableSettings) -> float:
+    decay = positive_number("weight_decay", settings.weight_decay, or_zero=True)
+    initial = sharpness(network, x, y, loss=settings.loss).value + decay
+    at_unit_lr = stability_threshold(1, momentum=settings.momentum, nesterov=settings.nesterov)
+    return float(f"{min(_START_SHARE * at_unit_lr / initial, _LARGEST_DEFAULT_LR):.2g}")

@@ -1,4 +1,4 @@
-"""Says in plain words what a run on a user's table did."""
+"""Says in plain words what a user's table is like, and what a run on it did."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -61,6 +61,34 @@ def on_memorisation(summary: dict[str, Any]) -> Verdict:
             "underfits", f"The network has learnt little, and does not memorise: {facts}"
         )
     return Verdict("generalises", f"The network does not memorise: {facts}")
+
+
+def on_depth(geometry: dict[str, Any]) -> Verdict:
+    """Say how many rows a single neuron can cut off from all the others."""
+    n, depths, isolated = (
+        geometry["rows"],
+        geometry["mean_depth"],
+        geometry["isolated_share"]["data"],
+    )
+    if isolated >= 0.99:
+        rows = "every row has" if isolated == 1 else f"{isolated:.1%} of the rows have"
+        return Verdict(
+            "shatterable",
+            f"The data is as easy to shatter as data can be: {rows} depth 1/n = 1/{n:,}, so one "
+            "neuron can cut such a row off from all the others. That is usual when there are many "
+            "features. Depth then cannot tell this data from a sphere, and stability alone does "
+            "not rule out memorising; the profile of g shows what such neurons cost.",
+        )
+    facts = (
+        f"a single neuron can cut off {isolated:.1%} of the rows. The mean depth is "
+        f"{'' if geometry['exact'] else 'at most '}{depths['data']:.3g}, against "
+        f"{depths['gaussian']:.3g} for a Gaussian and {depths['sphere']:.3g} for a sphere."
+    )
+    if isolated >= 0.5:
+        return Verdict("mostly", f"The data is easy to shatter: {facts}")
+    if isolated >= 0.1:
+        return Verdict("partly", f"The data can be shattered in part: {facts}")
+    return Verdict("deep", f"The data is hard to shatter: {facts}")
 
 
 def cautions(run: TrainingRun, summary: dict[str, Any]) -> list[str]:

@@ -92,7 +92,10 @@ def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bo
     numbers = 1 + 8 * sides + 2 * x.shape[1] * means
     count = math.prod(planes.shape)
     require_memory(
-        count * numbers * dtype.itemsize, f"Keeping {count:,} results", "Give u in several parts."
+        count * numbers * dtype.itemsize,
+        f"Keeping {count:,} results",
+        "Give u in several parts.",
+        device,
     )
     points = ops.pack(convert("x", x, dtype, device))
     found = ops.empty_halfspaces(points.x, planes.grid_shape, sides=sides, means=means)

@@ -47,11 +47,11 @@ class Hyperplanes:
         return working_dtype(*others, *self.arrays), working_device(*others, *self.arrays)
 
     def tiles(
-        self, dtype: torch.dtype, device: torch.device
+        self, dtype: torch.dtype, device: torch.device, size: int | None = None
     ) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Yield runs of rows, with their directions in `dtype` and their float64 grid."""
         numbers_in_row = self._u.shape[1] + 8 * self.grid_shape[1]
-        size = max(_TILE_NUMBERS // numbers_in_row, 1)
+        size = size or max(_TILE_NUMBERS // numbers_in_row, 1)
         for first in range(0, len(self._u), size):
             rows = slice(first, first + size)
             t = convert("t", self._t[rows], torch.float64, device, first_row=first)

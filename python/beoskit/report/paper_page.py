@@ -1,5 +1,7 @@
 """The report of `beoskit reproduce`."""
 
+from typing import Any
+
 from beoskit.experiments.results import Results
 from beoskit.report import training_figures as figures
 from beoskit.report.page import Page, Picture, Section
@@ -71,7 +73,18 @@ def paper_page(results: Results) -> Page:
                 [["Claim", "Test", "Measured", "Holds"], *rows],
             ),
             Section("Figures", pictures=pictures),
-            certificate_section({label: summary[name] for label, name in _RUNS.items()}),
+            _certificates(summary),
             Section("Method", _METHOD, settings_table(summary["settings"])),
         ],
     )
+
+
+def _certificates(summary: dict[str, Any]) -> Section:
+    flat = summary["flat"]
+    note = (
+        "The flat interpolant (Theorem 4) fits the sphere's noisy labels with one neuron for each "
+        f"point, and no training. By the theorem its sharpness is {flat['exact_sharpness']:.4f}. "
+        "It has learnt nothing, so stability alone cannot make a network generalize on a sphere."
+    )
+    columns = {"Sphere": summary["sphere"], "Flat interpolant": flat, "Mixture": summary["mixture"]}
+    return certificate_section(columns, note)

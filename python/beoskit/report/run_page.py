@@ -4,6 +4,7 @@ from typing import Any
 
 from beoskit.experiments.results import Results
 from beoskit.report import training_figures as figures
+from beoskit.report.geometry_page import geometry_sections
 from beoskit.report.page import Page, Picture, Section
 from beoskit.report.sections import certificate_section, settings_table
 
@@ -14,6 +15,8 @@ def run_page(results: Results) -> Page:
     sections = [Section("Data", _data_paragraphs(summary)), _training_section(results)]
     if summary["status"] != "diverged":
         sections += [_neuron_section(results), certificate_section({"Trained network": summary})]
+    if summary["geometry"]:
+        sections += geometry_sections(results, [summary["geometry"]["verdict"]["text"]])
     return Page(
         f"Predicting {summary['target']} in {summary['file']}",
         [verdict["text"] for verdict in summary["verdicts"].values()],

@@ -3,33 +3,51 @@
 from collections.abc import Mapping
 from typing import Any
 
+from beoskit.experiments.outcome import EDGE_SLACK
 from beoskit.report.page import Section, number
 
 _CERTIFICATE_ROWS = {
     "final_loss": "Final loss",
+    "fresh_mse": "MSE on fresh noisy samples",
     "sharpness": "Sharpness",
     "threshold": "Stability threshold",
+    "below_edge": "Below the edge",
+    "below_edge_from": f"Stays below it, within {EDGE_SLACK:.0%}, from step",
+    "mean_activation_rate": "Mean activation rate",
     "path_norm": "Path norm",
     "weighted_path_norm": "Weighted path norm",
     "bound": "… and its bound (Proposition 17)",
+    "sharpness_term": "… of which from the sharpness",
+    "residual_term": "… and from the residuals",
     "one_sided_path_norm": "One-sided path norm",
     "tight_bound": "… and its tight bound",
     "kinks": "Pairs of a point and a neuron exactly on the kink",
 }
 
 
-def certificate_section(summaries: Mapping[str, Mapping[str, Any]]) -> Section:
+def _cell(summary: Mapping[str, Any], key: str) -> str:
+    if key == "below_edge" and key in summary:
+        return (
+            f"{'yes' if summary[key] else 'no'}, {'proved' if summary['proved'] else 'estimated'}"
+        )
+    if key == "below_edge_from" and summary.get(key, 0) is None:
+        return "never"
+    return number(summary.get(key))
+
+
+def certificate_section(summaries: Mapping[str, Mapping[str, Any]], *notes: str) -> Section:
     """Tabulate the certificates of some named networks."""
     rows = [
-        [label, *(number(summary.get(key)) for summary in summaries.values())]
+        [label, *(_cell(summary, key) for summary in summaries.values())]
         for key, label in _CERTIFICATE_ROWS.items()
+        if any(key in summary for summary in summaries.values())
     ]
     explanation = (
         "A network's sharpness bounds its path norm, weighted by how much data lies on both sides "
         "of each neuron. Where the weighted norm is far below the plain one, large neurons sit at "
         "the rim of the data, and stability does little to restrain them."
     )
-    return Section("Certificate", [explanation], [["", *summaries], *rows])
+    return Section("Certificate", [explanation, *notes], [["", *summaries], *rows])
 
 
 def settings_table(settings: Mapping[str, Any]) -> list[list[str]]:

@@ -45,7 +45,7 @@ def panels(
     return figure, list(figure.subplots(1, count, sharex=share, sharey=share, squeeze=False)[0])
 
 
-def literal(text: str) -> str:
+def literal(text: str, longest: int = 40) -> str:
     """Keep Matplotlib from reading a user's text as mathematics, and keep it short."""
     text = " ".join(text.split())
-    return (text if len(text) <= 40 else text[:39] + "…").replace("$", r"\$")
+    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")

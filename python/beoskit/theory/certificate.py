@@ -1,22 +1,31 @@
 """The bounds that stability puts on a network's weighted path norm."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.checks import positive_number
+from beoskit._base.checks import memory_bytes, require_memory
+from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
+from beoskit._base.stability import stability_threshold
 from beoskit.curvature.eigen import top_eigenpairs
-from beoskit.curvature.hessian import Hessian
+from beoskit.curvature.proof import bytes_to_prove, is_sharpness_below
 from beoskit.curvature.snapshot import Sample, Snapshot
 from beoskit.network import Weights
-from beoskit.theory.norms import neuron_stats, weigh_neurons
+from beoskit.theory.norms import neuron_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The tight bound can hold with equality, so λ must be far more accurate than usual.
 _TOLERANCE = 1e-8
+# A sharpness that equals the threshold is below the edge, and rounding should not say otherwise.
+_ROUNDING = 1e-13
+_MOST_ROWS_PROVED_UNASKED = 5000
 
 
 @dataclass(frozen=True)
@@ -26,61 +35,106 @@ class Certificate:
     sharpness: float
     """The largest eigenvalue of the chosen loss's Hessian, over all parameters."""
     threshold: float
-    """2/η."""
+    """As `stability_threshold` gives it: 2/η for plain gradient descent."""
     below_edge: bool
     """Whether the sharpness is at most the threshold."""
     proved: bool
-    """Whether `below_edge` was proved, rather than read off the Lanczos estimate."""
+    """Whether the Cholesky test decided `below_edge`, rather than the Lanczos estimate."""
     kinks: int
     """The (point, neuron) pairs with w_k·x_i = b_k, where the loss has no true Hessian."""
     weighted_path_norm: float
     """Σ |v_k| ‖w_k‖ g(u_k, t_k), which is at most `bound`."""
     bound: float
-    """(λ − c)/2 + (R + 1) sqrt(2L), with R = max ‖x_i‖, and c = 1 if there is an output bias."""
+    """Proposition 17: `sharpness_term` + `residual_term`."""
     one_sided_path_norm: float
     """Σ |v_k| ‖w_k‖ g̃(u_k, t_k), between `weighted_path_norm` and `tight_bound`."""
     tight_bound: float
-    """(λ − c + max ‖G_k‖)/2, with G_k the mean of r_i [x_i, −1] [neuron k is active at x_i]."""
+    """`sharpness_term` + `coupling_term`."""
+    sharpness_term: float
+    """(λ − c)/2, where c is 1 with an output bias and 0 without."""
+    residual_term: float
+    """(R + 1) sqrt(2L)."""
+    coupling_term: float
+    """max ‖G_k‖/2, with G_k the mean of r_i [x_i, −1] [neuron k is active at x_i]."""
+    radius: float
+    """R = max ‖x_i‖."""
+    neurons: "pd.DataFrame" = field(repr=False, compare=False)
+    """The table of `describe_neurons`, with each ‖G_k‖ in a further column, coupling."""
 
 
 def certify(
-    network: nn.Module, x: ArrayLike, y: ArrayLike, *, lr: float, loss: str = "half_mse"
+    model: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    lr: float,
+    loss: str = "half_mse",
+    momentum: float = 0.0,
+    nesterov: bool = False,
+    weight_decay: float = 0.0,
+    prove: bool | Literal["auto"] = "auto",
 ) -> Certificate:
-    """Compare a network's sharpness with 2/lr, and its path norms with what that sharpness allows.
+    """Compare a network's sharpness with the threshold, and its path norms with their bounds.
 
     The work is in float64 and covers every parameter, frozen or not: the bounds are false for a
-    part of the Hessian.
+    part of the Hessian. `prove` runs the Cholesky test, which needs 24 n² bytes; "auto" runs it for
+    up to 5,000 rows.
 
     >>> import beoskit as bk
     >>> c = bk.certify(bk.TwoLayerReLU([[1.0, 0.5]], [0.0], [1.0], 6.0), [[2, 2]], [9], lr=0.1)
-    >>> round(c.sharpness, 6), c.below_edge
-    (19.0, True)
+    >>> round(c.sharpness, 6), c.below_edge, c.proved
+    (19.0, True, True)
     >>> round(c.one_sided_path_norm, 6), round(c.tight_bound, 6)
     (9.0, 9.0)
     """
-    threshold, scale = 2 / positive_number("lr", lr), loss_scale(loss)
-    weights = Weights.of(network)
+    threshold = stability_threshold(
+        lr, momentum=momentum, nesterov=nesterov, weight_decay=weight_decay
+    )
+    scale, weights = loss_scale(loss), Weights.of(model)
+    if not weights.has_hidden_bias:
+        raise InputError(
+            "certify needs hidden biases: its bounds are false without them. "
+            "Give the first Linear bias=True."
+        )
     x = weights.inputs(x)
     x, y = x.double(), weights.labels(y, x).double()
+    proved = _will_prove(prove, x)
     trainable = (True, True, True, weights.has_output_bias)
-    weights = replace(weights, theta=weights.theta.double(), trainable=trainable)
+    weights = replace(weights, theta=weights.theta.double(), trainable=trainable, adds_bias=False)
 
     snapshot = Snapshot(weights, Sample(x, y), 1.0)
-    top = top_eigenpairs(Hessian._of(snapshot), tol=_TOLERANCE).values.item()
-    sharpness_term = (top - weights.has_output_bias) / 2
+    top = top_eigenpairs(snapshot, tol=_TOLERANCE).values.item()
+    limit = threshold / scale * (1 + _ROUNDING)
+    neurons = neuron_table(weights, x)
+    neurons["coupling"] = torch.linalg.vector_norm(snapshot.coupling, dim=1).cpu().numpy()
     radius = torch.linalg.vector_norm(x, dim=1).max().item()
-    rms_residual = math.sqrt(snapshot.residuals.square().mean().item())
-    coupling = torch.linalg.vector_norm(snapshot.coupling, dim=1).max().item()
-
-    stats = neuron_stats(weights, x)
+    sharpness_term = (top - weights.has_output_bias) / 2
+    residual_term = (radius + 1) * math.sqrt(snapshot.residuals.square().mean().item())
+    coupling_term = float(neurons.coupling.max()) / 2
     return Certificate(
         sharpness=scale * top,
         threshold=threshold,
-        below_edge=scale * top <= threshold,
-        proved=False,
-        kinks=int((len(x) - stats.upper.count - stats.lower.count).sum()),
-        weighted_path_norm=weigh_neurons(weights, stats.g).sum().item(),
-        bound=sharpness_term + (radius + 1) * rms_residual,
-        one_sided_path_norm=weigh_neurons(weights, stats.upper.g).sum().item(),
-        tight_bound=sharpness_term + coupling / 2,
+        below_edge=is_sharpness_below(snapshot, limit) if proved else top <= limit,
+        proved=proved,
+        kinks=int(neurons.kinks.sum()),
+        weighted_path_norm=float(neurons.weighted_size.sum()),
+        bound=sharpness_term + residual_term,
+        one_sided_path_norm=float(neurons.one_sided_size.sum()),
+        tight_bound=sharpness_term + coupling_term,
+        sharpness_term=sharpness_term,
+        residual_term=residual_term,
+        coupling_term=coupling_term,
+        radius=radius,
+        neurons=neurons,
     )
+
+
+def _will_prove(prove: bool | str, x: Tensor) -> bool:
+    needed = bytes_to_prove(len(x))
+    if prove == "auto":
+        return len(x) <= _MOST_ROWS_PROVED_UNASKED and needed <= memory_bytes(x.device) / 4
+    if prove not in (True, False):
+        raise InputError(f"prove must be True, False or 'auto', not {prove!r}.")
+    if prove:
+        require_memory(needed, f"A proof for {len(x):,} rows", "Pass prove=False.", x.device)
+    return bool(prove)

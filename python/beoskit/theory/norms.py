@@ -1,25 +1,31 @@
-"""Path norms and activation rates."""
+"""Path norms, and what each neuron adds to them."""
+
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._kernels import ops
-from beoskit.geometry.halfspaces import HalfspaceStats, measure_planes
+from beoskit.geometry.halfspaces import measure_planes
 from beoskit.network import Weights
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def path_norm(network: nn.Module) -> float:
+
+def path_norm(model: nn.Module) -> float:
     """Return Σ_k |v_k| ‖w_k‖.
 
     >>> import beoskit as bk
     >>> bk.path_norm(bk.TwoLayerReLU([[3.0, 4.0]], [0.0], [-2.0]))
     10.0
     """
-    return neuron_sizes(Weights.of(network)).sum().item()
+    w, _, v, _ = Weights.of(model).split()
+    return float((v.abs() * torch.linalg.vector_norm(w, dim=1, dtype=torch.float64)).sum())
 
 
-def weighted_path_norm(network: nn.Module, x: ArrayLike) -> float:
+def weighted_path_norm(model: nn.Module, x: ArrayLike) -> float:
     """Return Σ_k |v_k| ‖w_k‖ g(w_k/‖w_k‖, b_k/‖w_k‖), with the weight g of the data `x`.
 
     >>> import beoskit as bk
@@ -27,36 +33,52 @@ def weighted_path_norm(network: nn.Module, x: ArrayLike) -> float:
     >>> round(bk.weighted_path_norm(net, [[1.0], [-1.0]]), 6)
     0.088388
     """
-    weights = Weights.of(network)
-    return weigh_neurons(weights, neuron_stats(weights, weights.inputs(x)).g).sum().item()
+    weights = Weights.of(model)
+    return _columns(weights, weights.inputs(x))["weighted_size"].sum().item()
 
 
-def activation_rates(network: nn.Module, x: ArrayLike) -> Tensor:
+def activation_rates(model: nn.Module, x: ArrayLike) -> Tensor:
     """Return, for each neuron, the share of the rows of `x` with w_k·x > b_k.
 
     >>> import beoskit as bk
     >>> bk.activation_rates(bk.TwoLayerReLU([[1.0]], [0.0], [1.0]), [[-1.0], [0.0], [1.0], [2.0]])
     tensor([0.5000], dtype=torch.float64)
     """
-    weights = Weights.of(network)
-    x = weights.inputs(x)
-    return (neuron_stats(weights, x).upper.count.double() / len(x)).to(x.dtype)
+    weights = Weights.of(model)
+    return _columns(weights, weights.inputs(x))["activation_rate"].to(weights.theta.dtype)
 
 
-def neuron_sizes(weights: Weights) -> Tensor:
-    """Return each |v_k| ‖w_k‖ in float64."""
-    w, _, v, _ = weights.split()
-    sizes: Tensor = v.abs() * torch.linalg.vector_norm(w, dim=1, dtype=torch.float64)
-    return sizes
+def describe_neurons(model: nn.Module, x: ArrayLike) -> "pd.DataFrame":
+    """Return a row for each neuron.
+
+    The columns are size (|v|‖w‖), threshold (b/‖w‖), activation_rate, kinks (the points exactly on
+    its hyperplane), g, and weighted_size and one_sided_size: its terms of the two weighted norms.
+    """
+    weights = Weights.of(model)
+    return neuron_table(weights, weights.inputs(x))
 
 
-def neuron_stats(weights: Weights, x: Tensor) -> HalfspaceStats:
-    """Measure the neurons' hyperplanes. Where w_k = 0 the margin is left unnormalised."""
-    w, b, _, _ = weights.split()
-    return measure_planes(ops.pack(x), w, b)
+def neuron_table(weights: Weights, x: Tensor) -> "pd.DataFrame":
+    """Return the table of `describe_neurons`, for inputs that are checked already."""
+    import pandas as pd  # noqa: PLC0415 - slow to import
+
+    return pd.DataFrame(
+        {name: values.cpu().numpy() for name, values in _columns(weights, x).items()}
+    )
 
 
-def weigh_neurons(weights: Weights, g: Tensor) -> Tensor:
-    """Return each neuron's term of a weighted path norm, for a weight from `neuron_stats`."""
-    w, _, v, _ = weights.split()
-    return torch.where(w.any(dim=1), neuron_sizes(weights), v.abs()) * g
+def _columns(weights: Weights, x: Tensor) -> dict[str, Tensor]:
+    w, b, v, _ = weights.split()
+    stats = measure_planes(ops.pack(x), w, b)
+    norms = torch.linalg.vector_norm(w, dim=1, dtype=torch.float64)
+    # Where w = 0 the margin is not divided by ‖w‖, so it is not multiplied by it either.
+    factors = v.abs() * norms.where(norms > 0, 1)
+    return {
+        "size": v.abs() * norms,
+        "threshold": b / norms,
+        "activation_rate": stats.upper.count.double() / len(x),
+        "kinks": len(x) - stats.upper.count - stats.lower.count,
+        "g": stats.g.double(),
+        "weighted_size": factors * stats.g,
+        "one_sided_size": factors * stats.upper.g,
+    }

@@ -1,4 +1,4 @@
-"""What is measured along a run besides the loss, and at which steps."""
+"""What is measured along a run besides the loss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,55 +8,37 @@ from torch import Tensor
 
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
-from beoskit.curvature.eigen import top_eigenpairs
-from beoskit.curvature.hessian import Hessian
 from beoskit.curvature.snapshot import Sample, Snapshot
 from beoskit.network import Weights
+from beoskit.training.tracker import EigenTracker
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """One column of the history."""
+    """Some columns of the history. `take` is given the network and the step."""
 
-    column: str
+    columns: list[str]
     every: int
-    take: Callable[[Weights], float]
-
-    def is_due(self, steps: np.ndarray) -> np.ndarray:
-        """Say which steps are measured.
-
-        At the edge of stability a run oscillates with period 2. An odd stride meets both phases;
-        an even one would see only one, so it takes the following step too.
-        """
-        due: np.ndarray = steps % self.every <= (1 if self.every % 2 == 0 else 0)
-        return due
+    take: Callable[[Weights, int], list[float]]
 
 
-def mean_squared_error(points: Points, labels: Tensor) -> Callable[[Weights], float]:
-    """Return the function that measures a network's mean squared error on these points."""
+def error_measurement(column: str, every: int, points: Points, labels: Tensor) -> Measurement:
+    """Measure the mean squared error on these points."""
 
-    def take(weights: Weights) -> float:
+    def take(weights: Weights, _: int) -> list[float]:
         errors = (ops.predict(points, weights.theta) - labels).cpu().numpy()
         # NumPy's sum, unlike torch's, does not depend on the number of threads.
-        return float(np.square(errors).mean())
+        return [float(np.square(errors).mean())]
 
-    return take
+    return Measurement([column], every, take)
 
 
-class SharpnessTracker:
-    """Measures full-batch sharpness, each time starting from the last eigenvector."""
+def sharpness_measurement(
+    every: int, tracker: EigenTracker, sample: Sample, scale: float
+) -> Measurement:
+    """Measure the top eigenvalues over the trainable parameters."""
 
-    def __init__(self, sample: Sample, scale: float, tol: float, seed: int) -> None:
-        self._sample = sample
-        self._scale = scale
-        self._tol = tol
-        self._seed = seed
-        self._vector: Tensor | None = None
+    def take(weights: Weights, step: int) -> list[float]:
+        return tracker.measure(Snapshot(weights, sample, scale), step)
 
-    def __call__(self, weights: Weights) -> float:
-        """Return the sharpness over the trainable parameters."""
-        hessian = Hessian._of(Snapshot(weights, self._sample, self._scale))
-        top = top_eigenpairs(hessian, tol=self._tol, start=self._vector, seed=self._seed)
-        self._vector = top.vectors
-        self._seed += 1  # an old probe is part of the warm start, and no longer independent of it
-        return top.values.item()
+    return Measurement(tracker.columns, every, take)

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from beoskit._base.errors import InputError
 from beoskit.experiments.results import SUMMARY, Results
+from beoskit.report.geometry_page import geometry_page
 from beoskit.report.page import REPORT
 from beoskit.report.paper_page import paper_page
 from beoskit.report.run_page import run_page
 from beoskit.report.style import house_style
+from beoskit.report.sweep_page import sweep_page
 
-_PAGES = {"reproduce": paper_page, "run": run_page}
+_PAGES = {"geometry": geometry_page, "reproduce": paper_page, "run": run_page, "sweep": sweep_page}
 
 
 @dataclass(frozen=True)

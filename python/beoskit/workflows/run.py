@@ -1,12 +1,16 @@
 """`beoskit run`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from beoskit._base.errors import CheckpointError
 from beoskit.data.reading.dataset import Dataset
 from beoskit.experiments.table_study import TableSettings, study_table
 from beoskit.workflows.folders import output_folder
 from beoskit.workflows.report import Outcome, report
+
+CHECKPOINT = "checkpoint.safetensors"
 
 
 def run(
@@ -14,13 +18,24 @@ def run(
     data: Dataset,
     settings: TableSettings,
     *,
+    checkpoint_every: int | None,
     out: Path | None,
     overwrite: bool,
     progress: bool,
 ) -> Outcome:
     """Train on the data read from `file`, and write the folder."""
-    with output_folder(out, file.stem, overwrite=overwrite) as folder:
-        results = study_table(data, settings, progress=progress)
+    resume_from = None if checkpoint_every is None else CHECKPOINT
+    with output_folder(out, file.stem, overwrite=overwrite, resume_from=resume_from) as folder:
+        study = partial(
+            study_table, data, settings, folder / CHECKPOINT, checkpoint_every, progress=progress
+        )
+        try:
+            results = study()
+        except CheckpointError as error:
+            if not overwrite:
+                raise CheckpointError(f"{error} --overwrite starts afresh.") from None
+            (folder / CHECKPOINT).unlink()
+            results = study()
         results.summary["file"] = file.name
         results.write(folder)
         outcome = report(folder)

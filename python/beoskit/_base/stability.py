@@ -1,0 +1,25 @@
+"""The sharpness above which gradient descent is unstable."""
+
+from beoskit._base.checks import positive_number
+from beoskit._base.errors import InputError
+
+
+def stability_threshold(
+    lr: float, *, momentum: float = 0.0, nesterov: bool = False, weight_decay: float = 0.0
+) -> float:
+    """Return the largest stable sharpness of the loss, for `torch.optim.SGD` with these settings.
+
+    It is 2/η, or (2 + 2μ)/η with heavy-ball momentum μ, or (2 + 2μ)/((1 + 2μ)η) with Nesterov's.
+    Weight decay adds to every eigenvalue, so it is subtracted here: sharpness in beoskit is always
+    that of the loss alone.
+
+    >>> stability_threshold(0.1), stability_threshold(0.1, momentum=0.5, nesterov=True)
+    (20.0, 15.0)
+    """
+    lr, momentum = positive_number("lr", lr), positive_number("momentum", momentum, or_zero=True)
+    if momentum >= 1:
+        raise InputError(f"momentum must be below 1, not {momentum:g}.")
+    if nesterov and momentum == 0:
+        raise InputError("nesterov needs a momentum above 0.")
+    threshold = (2 + 2 * momentum) / (1 + 2 * momentum if nesterov else 1) / lr
+    return threshold - positive_number("weight_decay", weight_decay, or_zero=True)

@@ -1,0 +1,117 @@
+"""Stochastic estimates of the whole spectrum."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import ArrayLike, as_tensor, convert
+from beoskit._base.checks import positive_number, require_memory, whole_number
+from beoskit._base.plotting import axes_to_draw_on
+from beoskit._base.randomness import generator
+from beoskit.curvature.krylov import KrylovSpace
+from beoskit.curvature.operator import SymmetricOperator, require_operator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NUMBERS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class TraceEstimate:
+    """The result of `estimate_trace`."""
+
+    value: float
+    standard_error: float
+    products: int
+
+
+@dataclass(frozen=True)
+class SpectralDensity:
+    """The result of `spectral_density`: point masses whose sum approximates the spectrum."""
+
+    nodes: Tensor
+    """Ascending, in float64."""
+    weights: Tensor
+    """The share of the eigenvalues that each node stands for. They sum to 1."""
+    products: int
+
+    def __call__(self, values: ArrayLike, *, width: float | None = None) -> Tensor:
+        """Return the density at `values`, each node spread into a Gaussian.
+
+        `width` is its standard deviation, by default 1% of the spectrum's range.
+        """
+        at = convert("values", as_tensor("values", values), self.nodes.dtype, self.nodes.device)
+        width = self._default_width() if width is None else positive_number("width", width)
+        bumps = torch.exp(-(((at[..., None] - self.nodes) / width) ** 2) / 2)
+        return bumps @ self.weights / (width * math.sqrt(2 * math.pi))
+
+    def plot(self, ax: "Axes | None" = None, *, width: float | None = None) -> "Axes":
+        """Draw the density on a logarithmic scale, on `ax` or in a new figure."""
+        width = self._default_width() if width is None else positive_number("width", width)
+        values = np.linspace(
+            self.nodes[0].item() - 5 * width, self.nodes[-1].item() + 5 * width, 2000
+        )
+        density = self(values, width=width).cpu().numpy()
+        ax = axes_to_draw_on(ax)
+        ax.semilogy(values, density)
+        floor = min(1e-8 * density.max(), self(self.nodes[[0, -1]], width=width).min().item() / 10)
+        ax.set(xlabel="Eigenvalue", ylabel="Density", ylim=(floor or None, 2 * density.max()))
+        return ax
+
+    def _default_width(self) -> float:
+        return (self.nodes[-1] - self.nodes[0]).item() / 100 or 0.01
+
+
+def estimate_trace(
+    operator: SymmetricOperator, *, probes: int = 100, seed: int = 0
+) -> TraceEstimate:
+    """Estimate the trace as the mean of zᵀHz over random sign vectors z (Hutchinson's method)."""
+    require_operator(operator)
+    probes, rng = whole_number("probes", probes, least=2), generator(seed, "trace")
+    size = max(_NUMBERS_AT_ONCE // operator.shape[0], 1)
+    found = []
+    for first in range(0, probes, size):
+        signs = _signs(rng, min(size, probes - first), operator)
+        found.append((operator._multiply_rows(signs) * signs).sum(1, dtype=torch.float64))
+    values = torch.cat(found)
+    return TraceEstimate(values.mean().item(), values.std().item() / math.sqrt(probes), probes)
+
+
+def spectral_density(
+    operator: SymmetricOperator, *, steps: int = 60, probes: int = 8, seed: int = 0
+) -> SpectralDensity:
+    """Estimate the density of eigenvalues by Lanczos quadrature, from random sign vectors.
+
+    Each probe takes `steps` products, keeps as many vectors, and gives that many nodes.
+
+    >>> import beoskit as bk
+    >>> H = bk.Hessian(bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0), [[1.0]], [2.0])
+    >>> round(bk.spectral_density(H).nodes.max().item(), 6)
+    10.0
+    """
+    require_operator(operator)
+    size, rng = operator.shape[0], generator(seed, "density")
+    steps, probes = min(whole_number("steps", steps), size), whole_number("probes", probes)
+    needed = steps * (size * operator.dtype.itemsize + 32 * steps)
+    require_memory(needed, f"A basis of {steps:,} vectors", "Lower steps.", operator.device)
+    found = []
+    for _ in range(probes):
+        space = KrylovSpace(operator, steps + 1)
+        space.add(_signs(rng, 1, operator)[0])
+        while space.pending > 0 and space.done < steps:
+            space.expand()
+        ritz = space.ritz()
+        found.append([ritz.values, ritz.vectors[0] ** 2 / probes])
+    masses = np.concatenate(found, axis=1)
+    nodes, weights = torch.from_numpy(masses[:, masses[0].argsort()]).to(operator.device)
+    return SpectralDensity(nodes, weights, len(nodes))
+
+
+def _signs(rng: np.random.Generator, count: int, operator: SymmetricOperator) -> Tensor:
+    signs = 2 * rng.integers(2, size=(count, operator.shape[0]), dtype=np.int8) - 1
+    return torch.from_numpy(signs).to(operator.device, operator.dtype)

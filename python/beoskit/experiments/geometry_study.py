@@ -1,0 +1,130 @@
+"""How easily data can be shattered, measured without training."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import convert
+from beoskit._base.checks import whole_number
+from beoskit._base.errors import InputError
+from beoskit._base.randomness import generator
+from beoskit._kernels.backends import resolve_device
+from beoskit.data.distributions import Gaussian, Sphere
+from beoskit.data.reading.dataset import Dataset
+from beoskit.data.transform import Standardizer
+from beoskit.experiments.plane import plane_tables
+from beoskit.experiments.results import Results
+from beoskit.experiments.verdicts import on_depth
+from beoskit.geometry.depth import halfspace_depth
+from beoskit.geometry.directions import DirectionStream
+from beoskit.geometry.scan import scan_halfspaces
+from beoskit.geometry.whitening import Whitening
+
+PROFILE_KINDS = ("uniform", "data")
+_LEVELS = 48
+
+
+@dataclass(frozen=True)
+class GeometrySettings:
+    """The options of `beoskit geometry` that shape its result."""
+
+    directions: int
+    max_rows: int
+    standardize: bool
+    seed: int
+    device: str
+
+
+def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool) -> Results:
+    """Scale a table as `beoskit run` would, and measure it."""
+    x = Standardizer.fit(data.x).inputs(data.x) if settings.standardize else data.x
+    x = convert("x", x, torch.float32, resolve_device(settings.device))
+    found = measure_geometry(x, data.x, data.rows, settings, progress=progress)
+    if found is None:
+        raise InputError("Every row is the same, so there is no geometry to measure.")
+    geometry, tables = found
+    summary = {
+        "rows": len(data.x),
+        "features": len(data.feature_names),
+        "feature_names": data.feature_names,
+        "settings": asdict(settings),
+        "notes": data.notes,
+        "geometry": geometry,
+    }
+    return Results("geometry", summary, tables)
+
+
+def measure_geometry(
+    x: Tensor, raw: Tensor, rows: Tensor, settings: GeometrySettings, *, progress: bool
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame]] | None:
+    """Return a summary and tables, or None if all the rows are alike.
+
+    g is that of the scaled `x`. Depth is that of the `raw` numbers, whose ties no scaling has
+    rounded away. `rows` is where each is in its file.
+    """
+    most = whole_number("--max-rows", settings.max_rows, least=2)
+    chosen = np.sort(generator(settings.seed, "geometry").permutation(len(x))[:most])
+    x, raw = x[chosen], raw[chosen].to(x.device)
+    if (x == x[0]).all():
+        return None
+    references, rank = _references(x, settings.seed)
+    depths = pd.DataFrame({"row": rows[chosen].numpy()})
+    for name, points in {"data": raw, **references}.items():
+        title = progress and f"depth: {name}"
+        depths[name] = (
+            halfspace_depth(points, points, progress=title, seed=settings.seed).value.cpu().numpy()
+        )
+    whitened = Whitening(raw).points(raw)
+    depths["distance"] = torch.linalg.vector_norm(whitened, dim=1).cpu().numpy()
+
+    samples = {"data": x, **{name: points.to(x.dtype) for name, points in references.items()}}
+    profile = pd.concat([_profile(samples, kind, settings, progress) for kind in PROFILE_KINDS])
+    summary: dict[str, Any] = {
+        "rows": len(x),
+        "rank": rank,
+        "exact": x.shape[1] <= 2,
+        "mean_depth": {name: float(depths[name].mean()) for name in samples},
+        "isolated_share": {name: float((depths[name] < 1.5 / len(x)).mean()) for name in samples},
+    }
+    summary["verdict"] = asdict(on_depth(summary))
+    plane = plane_tables(x, raw) if x.shape[1] == rank == 2 else {}
+    return summary, {"profile": profile, "depths": depths, **plane}
+
+
+def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:
+    """Return a sphere and a Gaussian with the size, mean and covariance of x, and its rank."""
+    wide = x.double()
+    whitening = Whitening(wide)
+    rank = whitening.axes.shape[1]
+    # Regressing x on its whitened coordinates gives the map back from them.
+    colouring = (whitening.points(wide) @ whitening.axes).T @ (wide - whitening.mean) / len(x)
+    samples = {
+        "sphere": rank**0.5 * Sphere(rank).sample(len(x), seed=seed, dtype=wide.dtype),
+        "gaussian": Gaussian(rank).sample(len(x), seed=seed + 1, dtype=wide.dtype),
+    }
+    return {name: z.to(x.device) @ colouring + whitening.mean for name, z in samples.items()}, rank
+
+
+def _profile(
+    samples: dict[str, Tensor], kind: str, settings: GeometrySettings, progress: bool
+) -> pd.DataFrame:
+    trial = DirectionStream(samples["data"], kind, settings.seed).draw(256)
+    reach = (trial @ samples["data"].T).abs().amax(1).quantile(0.9).item()
+    scans = {
+        name: scan_halfspaces(
+            x,
+            np.linspace(0, reach, _LEVELS),
+            directions=settings.directions,
+            kind=kind,
+            progress=progress and name == "data" and f"g: {kind} directions",
+            seed=settings.seed,
+        )
+        for name, x in samples.items()
+        if (x != x[0]).any()  # a few points on a sphere of one dimension may all fall together
+    }
+    frames = {(kind, name): scan.to_frame() for name, scan in scans.items()}
+    return pd.concat(frames, names=["directions", "sample"]).reset_index([0, 1])

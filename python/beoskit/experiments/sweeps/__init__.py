@@ -1,0 +1,1 @@
+"""Grids of training runs, and the rates that they show."""

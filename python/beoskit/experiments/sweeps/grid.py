@@ -1,0 +1,89 @@
+"""The keys of a sweep's spec, and what values they take."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from beoskit._base.errors import InputError
+
+T = TypeVar("T")
+Values = Annotated[
+    list[T],
+    Field(min_length=1),
+    BeforeValidator(
+        lambda given: list(given) if isinstance(given, list | tuple | range) else [given]
+    ),
+]
+Count = Annotated[int, Field(gt=0)]
+Whole = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Kind = Literal["sphere", "ball", "beta", "gaussian", "mixture", "file", "file_gaussian"]
+
+_MOST_SEEDS = 100_000
+_OTHER_NAMES = {
+    "α": "alpha", "η": "lr", "eta": "lr", "step_size": "lr", "learning_rate": "lr", "dim": "d",
+    "data": "file", "k": "width", "samples": "n",
+}  # fmt: skip
+
+
+class Grid(BaseModel):
+    """Every combination of these values is a cell. docs/sweeps.md says what each key means."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    distribution: Values[Kind] | None = None
+    file: Values[str] | None = None
+    n: Values[Count]
+    d: Values[Count] | None = None
+    m: Values[Count] = [1]
+    components: Values[Count] = [20]
+    alpha: Values[Positive] | None = None
+    teacher: Values[Literal["quadratic", "linear", "relu", "target"]] = ["quadratic"]
+    signal: Values[Positive] | None = None
+    noise: Values[Size] = [1.0]
+    width: Values[Count] = [256]
+    lr: Values[Positive]
+    steps: Values[Whole] | None = None
+    time: Values[Positive] | None = None
+    warmup: Values[Whole] = [0]
+    weight_decay: Values[Size] = [0.0]
+    loss: Values[Literal["half_mse", "mse"]] = ["half_mse"]
+    clip: Values[Annotated[float, Field(gt=0)]] = [50.0]
+    seeds: Annotated[list[Whole], Field(min_length=1)] = [0]
+    fresh: Annotated[int, Field(ge=2)] = 20_000
+    depth: bool = False
+    target: str | int | None = None
+    drop: Values[str | int] = []
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_seeds(cls, given: object) -> object:
+        if type(given) is int and not 0 < given <= _MOST_SEEDS:
+            raise ValueError(f"it must be a list, or a count from 1 to {_MOST_SEEDS:,}")
+        return (
+            list(range(given))
+            if type(given) is int
+            else list(given)
+            if isinstance(given, tuple | range)
+            else given
+        )
+
+
+def checked_grid(table: Mapping[str, Any]) -> Grid:
+    """Return the grid, or raise an error that names the first wrong key."""
+    known = [*Grid.model_fields, "title", "case"]
+    for key in (key for key in table if key not in Grid.model_fields):
+        names = {name: name for name in known} | _OTHER_NAMES
+        nearest = difflib.get_close_matches(str(key).lower(), names, 1, cutoff=0)[0]
+        raise InputError(f"There is no key {key!r} here. Did you mean {names[nearest]!r}?")
+    try:
+        return Grid.model_validate(dict(table))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = str(fault["loc"][0])
+        if fault["type"] == "missing":
+            raise InputError(f"The key {key!r} is missing. Give a value or a list.") from None
+        raise InputError(f"{key} cannot be {fault['input']!r}: {fault['msg']}.") from None

@@ -1,0 +1,85 @@
+"""Fits power laws in n to a sweep's rows."""
+
+import math
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beoskit._base.randomness import generator
+from beoskit.experiments.sweeps.cell import Cell
+from beoskit.theory.rates import gap_exponent
+
+SETTINGS = [each.name for each in fields(Cell)]
+FITTED = ("gap", "clean_mse")
+_RESAMPLES = 2000
+
+
+def series_names(cells: pd.DataFrame) -> "pd.Series[str]":
+    """Name each row by the settings, n and the seed aside, in which the sweep's rows differ."""
+    settings = cells[SETTINGS].drop(columns=["n", "seed", "distribution"])
+    varying = [
+        name
+        for name in settings.columns
+        if settings[name].nunique() > 1
+        or (name == "signal" and settings[name].nunique(dropna=False) > 1)
+    ]
+    for name, implied_by in [("file_digest", "file"), ("steps", "lr")]:
+        if name in varying and (settings.groupby(implied_by)[name].nunique() <= 1).all():
+            varying.remove(name)
+
+    def describe(row: "pd.Series[Any]") -> str:
+        shown = (f"{name} = {_short(row[name])}" for name in varying if pd.notna(row[name]))
+        return ", ".join([row.distribution, *shown])
+
+    return cells.apply(describe, axis=1)
+
+
+def fit_slopes(cells: pd.DataFrame) -> pd.DataFrame:
+    """Return for each series the slope of log(mean over seeds) against log n.
+
+    The 95% intervals are from a bootstrap over whole seeds, since a seed's cells share their
+    teacher and their initial network.
+    """
+    rows = []
+    for name, series in cells.groupby("series", sort=False):
+        done = series[series.status == "completed"]
+        row = {"series": name, "cells": len(series), "left_out": len(series) - len(done)}
+        for measure in FITTED:
+            names = [f"{measure}_{part}" for part in ("slope", "low", "high")]
+            row |= zip(names, _fit(done.pivot_table(measure, "seed", "n")), strict=True)
+        largest = done[done.n == done.n.max()]
+        rows.append(
+            row
+            | {"bound_slope": _bound_slope(series.iloc[0]), "mean_depth": largest.mean_depth.mean()}
+        )
+    return pd.DataFrame(rows)
+
+
+def _fit(by_seed: pd.DataFrame) -> list[float]:
+    if by_seed.shape[1] < 2:
+        return [math.nan] * 3
+    seeds, values = len(by_seed), by_seed.to_numpy(float)
+    drawn = generator(0, "bootstrap").multinomial(seeds, [1 / seeds] * seeds, _RESAMPLES)
+    counts = np.vstack([np.ones(seeds), drawn])
+    log_n = np.log(by_seed.columns.to_numpy(float))
+    log_n -= log_n.mean()
+    with np.errstate(divide="ignore", invalid="ignore"):  # a resample may miss an n altogether
+        means = counts @ np.nan_to_num(values) / (counts @ np.isfinite(values))
+        slopes = np.log(means) @ log_n / (log_n @ log_n)
+    usable = slopes[1:][np.isfinite(slopes[1:])]
+    has_interval = seeds > 1 and len(usable) > 0
+    return [slopes[0], *(np.quantile(usable, [0.025, 0.975]) if has_interval else [math.nan] * 2)]
+
+
+def _bound_slope(cell: "pd.Series[Any]") -> float:
+    if cell.distribution not in ("ball", "mixture", "sphere"):
+        return math.nan
+    return 0 - gap_exponent(
+        cell.distribution, int(cell.m if cell.distribution == "mixture" else cell.d)
+    )
+
+
+def _short(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

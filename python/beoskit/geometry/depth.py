@@ -1,0 +1,108 @@
+"""Tukey's halfspace depth."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
+from beoskit._base.checks import whole_number
+from beoskit._base.progress import progress_bar
+from beoskit._kernels import ops
+from beoskit._kernels.interface import Points
+from beoskit.geometry.depth_search import DepthSearch
+from beoskit.geometry.exact_depth import depth_in_plane, depth_on_line
+from beoskit.geometry.halfspaces import measure_planes
+from beoskit.geometry.whitening import Whitening
+
+_NUMBERS_AT_ONCE = 1 << 18
+_FURTHEST_WHITENED = 1e15
+
+
+@dataclass(frozen=True)
+class Depth:
+    """The result of `halfspace_depth`."""
+
+    value: Tensor
+    """(m,), the share of the data with direction·x ≥ direction·z."""
+    direction: Tensor
+    """(m, d), unit witnesses. They are float64 always, since rounding one could spoil it."""
+    exact: bool
+    """If not, each value is an upper bound."""
+
+
+def halfspace_depth(
+    points: ArrayLike,
+    x: ArrayLike,
+    *,
+    directions: int = 1000,
+    progress: bool | str = False,
+    seed: int = 0,
+) -> Depth:
+    """Find for each of (m, d) points the least share of `x` in a closed halfspace that holds it.
+
+    It is exact in one and two dimensions. Above that it is an upper bound: the best of `directions`
+    shared random directions, and each point's own whitened direction, are refined by a local
+    search. The units of the columns do not matter.
+
+    >>> x = [[0, 0], [0, 0], [0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]
+    >>> (7 * halfspace_depth([[0, 0], [1, 0], [2, 2]], x).value).tolist()
+    [5.0, 1.0, 0.0]
+    """
+    x = as_matrix("x", x)
+    points = as_matrix("points", points, x.shape[1])
+    directions, seed = whole_number("directions", directions), whole_number("seed", seed, least=0)
+    dtype, device = working_dtype(x, points), working_device(x, points)
+    x, points = (
+        convert("x", x, torch.float64, device),
+        convert("points", points, torch.float64, device),
+    )
+
+    exact = {1: depth_on_line, 2: depth_in_plane}.get(x.shape[1])
+    measure = _Bound(x, directions, seed) if exact is None else lambda part: exact(part, x)
+    found = []
+    with progress_bar(progress, len(points), "point") as bar:
+        for part in points.split(max(_NUMBERS_AT_ONCE // (x.shape[1] + 32), 1)):
+            found.append(measure(part))
+            bar.update(len(part))
+    counts, witnesses = map(torch.cat, zip(*found, strict=True))
+    return Depth((counts.double() / len(x)).to(dtype), _unit(witnesses), exact is not None)
+
+
+class _Bound:
+    """Searches in whitened coordinates, then counts on the raw numbers."""
+
+    def __init__(self, x: Tensor, directions: int, seed: int) -> None:
+        self._points = ops.pack(x)
+        self._whitening = Whitening(x)
+        self._search = DepthSearch(self._whitening.points(x), directions, seed)
+
+    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        whitened = self._whitening.points(points).clamp(-_FURTHEST_WHITENED, _FURTHEST_WHITENED)
+        found = self._search.run(whitened, _copies(points, self._points.x))
+        within = _unit(self._whitening.raw_directions(found))
+        outside = _unit(self._whitening.directions_off_the_span(points))
+        counts = [_closed_count(self._points, u, points) for u in (within, outside)]
+        return torch.minimum(*counts), torch.where(
+            (counts[1] < counts[0])[:, None], outside, within
+        )
+
+
+def _copies(points: Tensor, x: Tensor) -> Tensor:
+    """Count the rows of x that equal each point. No halfspace can leave those out."""
+    groups = torch.cat([points, x]).unique(dim=0, return_inverse=True)[1]
+    counts: Tensor = groups[len(points) :].bincount(minlength=len(groups))[groups[: len(points)]]
+    return counts
+
+
+def _closed_count(data: Points, u: Tensor, z: Tensor) -> Tensor:
+    """Count u·x ≥ u·z, and whatever rounding leaves in doubt, so as never to fall short."""
+    sizes = (u.abs() * torch.maximum(z.abs(), data.x.abs().amax(0))).sum(1)
+    doubt = (u.shape[1] + 2) * torch.finfo(u.dtype).eps * sizes
+    return len(data.x) - measure_planes(data, u, (u * z).sum(1) - doubt).lower.count
+
+
+def _unit(u: Tensor) -> Tensor:
+    """Normalise rows of any size. A zero row becomes the diagonal."""
+    largest = u.abs().amax(1, keepdim=True)
+    return torch.nn.functional.normalize((u / largest).where(largest > 0, 1))

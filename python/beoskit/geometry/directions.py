@@ -1,0 +1,43 @@
+"""Seeded streams of unit directions, which do not depend on how many are drawn at a time."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beoskit._base.checks import one_of
+from beoskit._base.errors import InputError
+from beoskit._base.randomness import generator
+from beoskit._kernels import ops
+from beoskit.geometry.whitening import Whitening, mean_and_spread
+
+KINDS = ("uniform", "whitened", "data")
+
+
+class DirectionStream:
+    """Directions of one of the KINDS for the data `x`, drawn on the CPU for any device."""
+
+    def __init__(self, x: Tensor, kind: str, seed: int) -> None:
+        self._x = x
+        self._kind = one_of("kind", kind, KINDS)
+        self._rng = generator(seed, "directions")
+        if kind == "uniform":
+            return
+        wide = x.double().cpu()
+        if kind == "whitened":
+            rows = Whitening(wide).raw_directions(torch.eye(x.shape[1], dtype=wide.dtype))
+        else:
+            rows = wide - mean_and_spread(wide)[0]
+        if not rows.any():
+            raise InputError(f"Every row of x is the same, so it has no {kind} directions.")
+        self._rows = (rows if kind == "whitened" else rows[rows.any(dim=1)]) / rows.abs().max()
+
+    def draw(self, count: int) -> Tensor:
+        """Return the next (count, d) directions, in the data's dtype and on its device."""
+        if self._kind == "data":
+            u = self._rows.numpy()[(self._rng.random(count) * len(self._rows)).astype(np.int64)]
+        else:
+            u = self._rng.standard_normal((count, self._x.shape[1]))
+        if self._kind == "whitened":
+            u = ops.combine(torch.from_numpy(u), self._rows).numpy()
+        u /= np.sqrt(np.einsum("qj,qj->q", u, u))[:, None]
+        return torch.from_numpy(u).to(self._x.device, self._x.dtype)

@@ -1,0 +1,123 @@
+"""g over any number of random directions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beoskit._base.arrays import ArrayLike, as_data, as_tensor, host_array
+from beoskit._base.checks import require_memory, whole_number
+from beoskit._base.errors import InputError
+from beoskit._base.progress import progress_bar
+from beoskit._kernels import ops
+from beoskit.geometry.directions import DirectionStream
+from beoskit.geometry.halfspaces import HalfspaceStats, measure_into, to_stats
+from beoskit.geometry.spread import BYTES_FOR_COLUMN, Spread, SpreadTally
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A tile holds about this many numbers, and takes at most about this many multiply-adds.
+_TILE_NUMBERS = 1 << 22
+_TILE_WORK = 1 << 35
+
+
+@dataclass(frozen=True)
+class HalfspaceScan:
+    """The result of `scan_halfspaces`."""
+
+    thresholds: Tensor
+    """(T,), in float64."""
+    levels: tuple[float, ...]
+    """Of the quantiles."""
+    g: Spread
+    mass: Spread
+    """P(u·X > t)."""
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each threshold, with columns such as g_mean, g_q0.5 and mass_max."""
+        import pandas as pd  # noqa: PLC0415 - slow to import
+
+        columns = {"threshold": self.thresholds}
+        for name, spread in [("g", self.g), ("mass", self.mass)]:
+            quantiles = zip([f"q{level:g}" for level in self.levels], spread.quantiles, strict=True)
+            parts = [("mean", spread.mean), ("min", spread.min), *quantiles, ("max", spread.max)]
+            columns |= {f"{name}_{part}": values for part, values in parts}
+        return pd.DataFrame({name: values.cpu().numpy() for name, values in columns.items()})
+
+
+def scan_halfspaces(
+    x: ArrayLike,
+    t: ArrayLike,
+    *,
+    directions: int = 10_000,
+    kind: str = "uniform",
+    quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+    tile_size: int | None = None,
+    progress: bool | str = False,
+    seed: int = 0,
+) -> HalfspaceScan:
+    """Summarise g(u, t) and the mass above t over random unit directions u, at thresholds (T,).
+
+    `kind` is "uniform" on the sphere, "whitened" (uniform once the data is whitened), or "data"
+    (from the data's mean towards a random row). Memory does not grow with `directions`, and
+    `tile_size`, the number measured at a time, changes no bit of the result.
+
+    >>> import beoskit as bk
+    >>> scan = bk.scan_halfspaces(bk.Sphere(3).sample(2000), [0.0, 0.5])
+    >>> scan.mass.mean.round(decimals=2)
+    tensor([0.5000, 0.2500])
+    """
+    x, t = as_data("x", x), as_thresholds(t)
+    levels = host_array("quantiles", as_tensor("quantiles", quantiles)).reshape(-1)
+    if ((levels < 0) | (levels > 1)).any():
+        raise InputError(f"quantiles must lie between 0 and 1, not {levels.tolist()}.")
+    require_memory(len(t) * BYTES_FOR_COLUMN, f"A scan of {len(t):,} thresholds", "Give fewer.")
+
+    g, mass = (SpreadTally(len(t), x.shape[1]) for _ in range(2))
+    stream = DirectionStream(x, kind, seed)
+    for u, stats in scan_tiles(x, t, stream, directions, tile_size=tile_size, progress=progress):
+        rows = u.cpu().numpy()
+        g.add(stats.g.cpu().numpy(), rows)
+        mass.add(stats.upper.count.cpu().numpy(), rows)
+    return HalfspaceScan(
+        t.to(x.device), tuple(levels.tolist()), g.result(levels, x), mass.result(levels, x, len(x))
+    )
+
+
+def as_thresholds(t: ArrayLike) -> Tensor:
+    """Return a number or a list of them as (T,) in float64, on the CPU."""
+    given = as_tensor("t", t)
+    if given.ndim > 1 or given.numel() == 0:
+        raise InputError(
+            f"t must be a number or a list of them, not of shape {tuple(given.shape)}."
+        )
+    return torch.from_numpy(np.atleast_1d(host_array("t", given)))
+
+
+def scan_tiles(
+    x: Tensor,
+    t: Tensor,
+    stream: DirectionStream,
+    directions: int,
+    *,
+    tile_size: int | None = None,
+    progress: bool | str = False,
+) -> Iterator[tuple[Tensor, HalfspaceStats]]:
+    """Yield tiles of directions, with their statistics at every threshold."""
+    directions = whole_number("directions", directions)
+    numbers = x.shape[1] + 8 * len(t)
+    fitting = max(min(_TILE_NUMBERS // numbers, _TILE_WORK // x.numel()), 256)
+    size = min(fitting if tile_size is None else whole_number("tile_size", tile_size), directions)
+    require_memory(16 * size * numbers, f"A tile of {size:,} directions", "Lower tile_size.")
+    points, grid = ops.pack(x), t.to(x.device).repeat(size, 1)
+    with progress_bar(progress, directions, "direction") as bar:
+        for first in range(0, directions, size):
+            u = stream.draw(min(size, directions - first))
+            found = ops.empty_halfspaces(x, (len(u), len(t)), sides=True, means=False)
+            measure_into(found, points, u, grid[: len(u)])
+            yield u, to_stats(found)
+            bar.update(len(u))

@@ -1,0 +1,55 @@
+"""Coordinates in which data has no units and no preferred direction."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Variances below this share of the largest are rounding, even that of float32 data.
+_LEAST_VARIANCE = 1e-12
+
+
+def mean_and_spread(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean and standard deviation of each float64 column."""
+    # Relative to the first row, a constant column is exactly zero; relative to its range, no
+    # square overflows. NumPy's sums, unlike torch's, do not depend on the number of threads.
+    offsets = (columns - columns[0]).cpu().numpy()
+    ranges = np.abs(offsets).max(axis=0)
+    offsets /= ranges + (ranges == 0)
+    mean, spread = offsets.mean(axis=0) * ranges, offsets.std(axis=0) * ranges
+    return columns[0] + columns.new_tensor(mean), columns.new_tensor(spread)
+
+
+class Whitening:
+    """Standardises the columns of float64 data, then multiplies by a symmetric matrix.
+
+    Unlike principal axes, which may flip or turn, that matrix changes little when the data does.
+    """
+
+    def __init__(self, x: Tensor) -> None:
+        self.mean, spread = mean_and_spread(x)
+        self.scale = spread.where(spread > 0, 1)
+        standard = self._standardised(x)
+        variances, axes = torch.linalg.eigh(standard.T @ standard / len(x))
+        kept = variances > _LEAST_VARIANCE * variances[-1]
+        self.axes = axes[:, kept]
+        """Orthonormal columns that span the standardised data."""
+        self._matrix = self.axes * variances[kept].rsqrt() @ self.axes.T
+
+    def points(self, x: Tensor) -> Tensor:
+        """Map points to whitened coordinates."""
+        whitened: Tensor = self._standardised(x) @ self._matrix
+        return whitened
+
+    def raw_directions(self, u: Tensor) -> Tensor:
+        """Map directions in whitened coordinates to those that order the raw points alike."""
+        raw: Tensor = u @ self._matrix / self.scale
+        return raw
+
+    def directions_off_the_span(self, x: Tensor) -> Tensor:
+        """Return for each point the raw direction in which it leaves the data's affine span."""
+        standard = self._standardised(x)
+        raw: Tensor = (standard - standard @ self.axes @ self.axes.T) / self.scale
+        return raw
+
+    def _standardised(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.scale

@@ -1,0 +1,112 @@
+"""The report of `beoskit sweep`."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from beoskit.experiments.results import Results
+from beoskit.report import sweep_figures as figures
+from beoskit.report.page import Page, Picture, Section, number
+from beoskit.report.sections import settings_table
+from beoskit.report.style import COLOURS
+
+_MEANS = {
+    "train_mse": "Train MSE",
+    "clean_mse": "Clean MSE",
+    "gap": "Gap",
+    "sharpness": "Sharpness",
+    "threshold": "Threshold",
+    "weighted_path_norm": "Weighted path norm",
+    "mean_activation_rate": "Activation rate",
+}
+_MOST_DRAWN_SERIES = 8 * len(COLOURS)
+_METHOD = (
+    "Each slope is a least-squares fit of the logarithm of the mean over seeds against log n. Its "
+    "95% interval comes from resampling seeds, and is too narrow when they are few. The paper's "
+    "exponent is an upper bound with an unknown constant: a steeper slope agrees with it, and a "
+    "flatter one over a finite range of n does not refute it."
+)
+
+
+def sweep_page(results: Results) -> Page:
+    """Show a sweep's rates, its means, and the cells that did not complete."""
+    cells, slopes = results.tables["results"], results.tables["slopes"]
+    done, lost = cells[cells.status == "completed"], cells[cells.status != "completed"]
+    fitted = slopes[slopes.gap_slope.notna()]
+    findings = [f"{len(done):,} of {len(cells):,} cells completed."]
+    findings += [
+        f"{fit['series']}: the gap's slope in n is {_interval(fit, 'gap')}."
+        for fit in fitted.to_dict("records")[:10]
+    ]
+    counts = ", ".join(
+        f"{count:,} {status}" for status, count in lost.status.value_counts().items()
+    )
+    warnings = (
+        [f"Cells that are in no mean or fit: {counts}. results.csv says why."] if counts else []
+    )
+
+    sections = [_rate_section(done, fitted)] if len(fitted) > 0 else []
+    if len(done) > 0:
+        sections.append(_mean_section(done, draw=len(fitted) == 0))
+    if counts:
+        rows = lost[["series", "n", "seed", "status", "error"]].astype(str).to_numpy().tolist()
+        sections.append(
+            Section("Cells left out", table=[["Series", "n", "Seed", "Status", "Why"], *rows])
+        )
+    settings = Section(
+        "Settings that all cells share", table=settings_table(results.summary["settings"])
+    )
+    return Page(results.summary["title"], findings, warnings, [*sections, settings])
+
+
+def _interval(fit: Mapping[Any, Any], measure: str) -> str:
+    slope, low, high = (fit[f"{measure}_{part}"] for part in ("slope", "low", "high"))
+    return f"{slope:.2f}" + ("" if math.isnan(low) else f" ({low:.2f} to {high:.2f})")
+
+
+def _rate_section(cells: pd.DataFrame, slopes: pd.DataFrame) -> Section:
+    has_depth = slopes.mean_depth.notna().any()
+    header = [
+        "Series",
+        "Gap",
+        "Bound",
+        "Clean MSE",
+        "Cells left out",
+        *["Mean depth"] * int(has_depth),
+    ]
+    rows = [
+        [
+            fit["series"],
+            _interval(fit, "gap"),
+            number(round(fit["bound_slope"], 3)),
+            _interval(fit, "clean_mse"),
+            f"{fit['left_out']} of {fit['cells']}",
+            *[number(fit["mean_depth"])] * int(has_depth),
+        ]
+        for fit in slopes.to_dict("records")
+    ]
+    pictures = [
+        Picture(
+            "rates" if first == 0 else f"rates{first // len(COLOURS) + 1}",
+            figures.rate_figure(cells, slopes[first : first + len(COLOURS)]),
+            "Lines join the means and faint dots are single seeds. A dashed line has the slope of "
+            "the paper's upper bound; its height, set at the first mean, has no meaning.",
+        )
+        for first in range(0, min(len(slopes), _MOST_DRAWN_SERIES), len(COLOURS))
+    ]
+    return Section("Slopes against n", [_METHOD], [header, *rows], pictures)
+
+
+def _mean_section(cells: pd.DataFrame, *, draw: bool) -> Section:
+    means = cells.groupby(["series", "n"], sort=False)[list(_MEANS)].mean().reset_index()
+    rows = [[name, *map(number, values)] for name, *values in means.itertuples(index=False)]
+    pictures = []
+    if draw and len(means) <= _MOST_DRAWN_SERIES:
+        pictures.append(
+            Picture("comparison", figures.comparison_figure(cells), "Each dot is one seed.")
+        )
+    return Section(
+        "Means over seeds", table=[["Series", "n", *_MEANS.values()], *rows], pictures=pictures
+    )

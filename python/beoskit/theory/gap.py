@@ -1,0 +1,86 @@
+"""The generalization gap, measured on fresh samples."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor, nn
+
+from beoskit._base.arrays import ArrayLike, as_labels
+from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.randomness import generator
+from beoskit._kernels import ops
+from beoskit.data.distribution import Distribution
+from beoskit.network import Weights
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NUMBERS_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The result of `generalization_gap`. Both risks are mean squared errors."""
+
+    value: float
+    """|risk − empirical_risk|."""
+    standard_error: float
+    """Of `value` and of `risk`, from the fresh sample."""
+    risk: float
+    empirical_risk: float
+    components: "pd.DataFrame" = field(repr=False, compare=False)
+    """The same for each component, as gap, standard_error, risk and empirical_risk."""
+
+
+def generalization_gap(
+    model: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike,
+    distribution: Distribution,
+    teacher: Callable[[Tensor], ArrayLike],
+    *,
+    noise: float,
+    labels: ArrayLike = None,
+    samples: int = 100_000,
+    seed: int = 0,
+) -> Gap:
+    """Compare the error on (x, y) with that on fresh points, labelled by `teacher` plus noise.
+
+    `noise` is the labels' standard deviation; its variance is added exactly, not sampled. The
+    points are independent of those that `distribution.sample` gives for any seed. A mixture's
+    components have gaps of their own if `labels` gives the component of each row of `x`.
+    """
+    import pandas as pd  # noqa: PLC0415 - slow to import
+
+    weights, variance = Weights.of(model), positive_number("noise", noise, or_zero=True) ** 2
+    samples, rng = whole_number("samples", samples, least=2), generator(seed, "fresh")
+    x = weights.inputs(x)
+    seen = pd.Series(squared_errors(weights, x, weights.labels(y, x)))
+
+    errors, groups = [], []
+    size = max(_NUMBERS_AT_ONCE // distribution.dim, 1)
+    for first in range(0, samples, size):
+        drawn, components = distribution._draw(rng, min(size, samples - first), x.dtype)
+        points = weights.inputs(drawn, "The distribution's sample")
+        clean = weights.labels(teacher(points), points, "The teacher's output")
+        errors.append(squared_errors(weights, points, clean) + variance)
+        groups.append(components.numpy())
+    fresh = pd.Series(np.concatenate(errors))
+
+    by_group = fresh.groupby(np.concatenate(groups))
+    table = pd.DataFrame({"standard_error": by_group.sem(), "risk": by_group.mean()})
+    known = None if labels is None else as_labels("labels", labels, x).cpu().numpy()
+    alone = seen.mean() if len(table) == 1 else math.nan
+    table["empirical_risk"] = alone if known is None else seen.groupby(known).mean()
+    table.insert(0, "gap", (table.risk - table.empirical_risk).abs())
+    risk, empirical = float(fresh.mean()), float(seen.mean())
+    error = float(fresh.std()) / math.sqrt(samples)
+    return Gap(abs(risk - empirical), error, risk, empirical, table.rename_axis("component"))
+
+
+def squared_errors(weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
+    """Return each (f(x_i) − y_i)² in NumPy, whose sums do not depend on the number of threads."""
+    return (ops.predict(ops.pack(x), weights.theta) - y).square().cpu().numpy()

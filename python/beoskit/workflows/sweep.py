@@ -1,0 +1,142 @@
+"""`beoskit sweep`, and the same from Python."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from beoskit._base.checks import whole_number
+from beoskit._base.errors import InputError
+from beoskit._base.progress import progress_bar
+from beoskit.experiments.results import Results, read_json, write_json, write_table
+from beoskit.experiments.sweeps.cell import MEASURES, Cell
+from beoskit.experiments.sweeps.runners import run_locally, run_on_cluster
+from beoskit.experiments.sweeps.slopes import SETTINGS, fit_slopes, series_names
+from beoskit.experiments.sweeps.spec import Spec, read_spec
+from beoskit.workflows.folders import output_folder
+from beoskit.workflows.report import Outcome, report
+
+_CELLS = "cells"
+# results.csv is rewritten after every cell at first, and less often as it grows long.
+_ROWS_FOR_REWRITE = 200
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """The result of `sweep`."""
+
+    cells: pd.DataFrame
+    """A row for each cell, as in results.csv."""
+    slopes: pd.DataFrame
+    """A row for each series, as in slopes.csv."""
+    folder: Path
+    _outcome: Outcome = field(repr=False)
+
+
+def sweep(
+    spec: str | PathLike[str] | Mapping[str, Any],
+    *,
+    out: str | PathLike[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "cpu",
+    overwrite: bool = False,
+    progress: bool = False,
+) -> SweepResult:
+    """Run every cell of a TOML file, or of a mapping with the same keys, and write the folder.
+
+    Cells that `out` already holds are not run again, unless they failed or `overwrite` is set. They
+    run in `jobs` processes, or on the Dask cluster at the address `scheduler`.
+    """
+    if jobs is not None and scheduler is not None:
+        raise InputError("Give jobs or a scheduler, not both.")
+    jobs = None if jobs is None else whole_number("jobs", jobs)
+    plan = read_spec(spec)
+    name = "sweep" if isinstance(spec, Mapping) else Path(spec).stem
+    out = None if out is None else Path(out)
+    with output_folder(out, name, overwrite=overwrite, resume_from=_CELLS) as folder:
+        rows = {} if overwrite else _stored_rows(folder, plan.cells)
+        # The longest go first, so that no worker is left with one at the end.
+        waiting = [cell for cell in plan.cells if cell not in rows]
+        waiting.sort(key=lambda cell: -cell.work)
+        finished = (
+            run_locally(waiting, plan.files, device, jobs)
+            if scheduler is None
+            else run_on_cluster(waiting, plan.files, device, scheduler)
+        )
+        with (
+            progress_bar(progress, len(plan.cells), "cell", done=len(rows)) as bar,
+            closing(finished),
+        ):
+            for cell, row in finished if waiting else ():
+                (folder / _CELLS).mkdir(exist_ok=True)
+                write_json(_row_path(folder, cell), row)
+                rows[cell] = row
+                bar.update()
+                if len(rows) % (1 + len(rows) // _ROWS_FOR_REWRITE) == 0:
+                    write_table(folder / "results.csv", _table(plan, rows))
+        results = _results(plan, rows)
+        results.write(folder)
+        outcome = report(folder)
+    if (results.tables["results"].status == "failed").all():
+        outcome = replace(
+            outcome, failure=f"Every cell failed: {results.tables['results'].error[0]}"
+        )
+    return SweepResult(results.tables["results"], results.tables["slopes"], folder, outcome)
+
+
+def describe_cells(spec: Path) -> str:
+    """List the cells: the settings that they share, and a table of the rest."""
+    cells = pd.DataFrame(list(map(asdict, read_spec(spec).cells)), dtype=object)
+    cells = cells.drop(columns="file_digest").dropna(axis=1, how="all")
+    shared = _shared_settings(cells)
+    table = cells.drop(columns=list(shared)).where(cells.notna(), "–")
+    common = ", ".join(f"{name} = {value}" for name, value in shared.items())
+    return f"{len(cells):,} cells, all with {common}" + (
+        "" if table.empty else f"\n{table.to_string(index=False)}"
+    )
+
+
+def _row_path(folder: Path, cell: Cell) -> Path:
+    return folder / _CELLS / f"{cell.key}.json"
+
+
+def _stored_rows(folder: Path, cells: list[Cell]) -> dict[Cell, dict[str, Any]]:
+    paths = {cell: _row_path(folder, cell) for cell in cells}
+    rows = {cell: read_json(path) for cell, path in paths.items() if path.exists()}
+    return {cell: row for cell, row in rows.items() if row.get("status", "failed") != "failed"}
+
+
+def _shared_settings(cells: pd.DataFrame) -> dict[str, Any]:
+    first = cells.to_dict("records")[0]
+    return {
+        name: first[name]
+        for name in SETTINGS
+        if name in cells and cells[name].nunique(dropna=False) == 1 and pd.notna(first[name])
+    }
+
+
+def _table(plan: Spec, rows: dict[Cell, dict[str, Any]]) -> pd.DataFrame:
+    columns = [*SETTINGS, "status", *MEASURES, "seconds", "device", "error"]
+    finished = [rows[cell] | asdict(cell) for cell in plan.cells if cell in rows]
+    cells = pd.DataFrame(finished, columns=columns).astype(dict.fromkeys(MEASURES, float))
+    cells.insert(0, "series", series_names(cells))
+    return cells
+
+
+def _results(plan: Spec, rows: dict[Cell, dict[str, Any]]) -> Results:
+    cells = _table(plan, rows)
+    summary = {
+        "title": plan.title,
+        "cells": len(cells),
+        **{
+            status: int((cells.status == status).sum())
+            for status in ("completed", "diverged", "failed")
+        },
+        "settings": _shared_settings(cells),
+    }
+    return Results("sweep", summary, {"results": cells, "slopes": fit_slopes(cells)})

@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import beoskit as bk
+from problems import paper_mixture
+
+QUICK = "--directions 200 --no-progress --out a"
+
+
+def geometry():
+    return json.loads(Path("a/summary.json").read_text())["geometry"]
+
+
+def test_digits_are_all_on_the_rim(beoskit, digits):
+    assert "depth 1/n = 1/1,797" in beoskit(f"geometry digits.csv --target target {QUICK}").out
+    assert geometry()["rank"] == 61
+
+
+def test_the_paper_s_mixture_is_deep(beoskit):
+    np.save("x.npy", paper_mixture())
+    assert "hard to shatter" in beoskit(f"geometry x.npy --max-rows 1000 {QUICK}").out
+    depths = geometry()["mean_depth"]
+    assert depths["sphere"] == pytest.approx(1 / 1000)
+    assert 0.008 < depths["data"] < 0.02
+
+
+def test_a_gpu_finds_the_same(beoskit, gpu):
+    np.save("x.npy", bk.Gaussian(2).sample(40))
+    assert beoskit(f"geometry x.npy --device {gpu} {QUICK} --directions 5").status == 0
+    found = geometry()
+    beoskit(f"geometry x.npy {QUICK} --overwrite")
+    assert found == geometry()
+
+
+def test_the_plane(beoskit):
+    table = pd.DataFrame(bk.Gaussian(2).sample(40).numpy() * [1, 1e4], columns=["$a", "<b>"])
+    table.iloc[17] = [9, 0]
+    table.assign(kind=list("xyzw") * 10).to_csv("t.csv", index=False)
+    assert beoskit(f"geometry t.csv --target kind {QUICK}").status == 0
+    assert geometry()["exact"]
+    assert Path("a/figures/plane.pdf").exists()
+    assert (
+        "<tr><td>19</td><td>1 / 40</td>"
+        in Path("a/report.html").read_text().split("Mahalanobis")[1][:90]
+    )
+
+
+@pytest.mark.parametrize("rows", ["a\n1\n2\n", "a,b\n1,5\n2,5\n3,5\n", "a,b,c\n1,2,3\n2,4,6\n"])
+def test_degenerate_tables(beoskit, rows):
+    Path("t.csv").write_text(rows)
+    assert beoskit(f"geometry t.csv {QUICK}").status == 0
+    assert geometry()["rank"] == 1
+
+
+def test_one_row_has_no_geometry(beoskit):
+    Path("t.csv").write_text("a,b\n1,2\n")
+    assert "Every row is the same" in beoskit("geometry t.csv").err

@@ -1,0 +1,150 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.utils import parameters_to_vector
+from torch.utils.data import DataLoader, TensorDataset
+
+import beoskit as bk
+import reference
+from problems import normal, random_problem
+
+X = normal(7, 3, seed=0)
+CLASSES = torch.tensor([0, 1, 1, 0, 1, 1, 1])
+
+
+def deep(*middle):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(3, 4), *middle, nn.Tanh(), nn.Linear(4, 2)).double()
+
+
+def dense(operator):
+    return (operator @ torch.eye(operator.shape[0])).cpu()
+
+
+def as_function(model, x):
+    trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
+
+    def outputs(theta):
+        parts = theta.split([p.numel() for p in trainable.values()])
+        given = {
+            name: part.view_as(p) for (name, p), part in zip(trainable.items(), parts, strict=True)
+        }
+        return torch.func.functional_call(model, given, x)
+
+    return outputs, parameters_to_vector(trainable.values()).detach()
+
+
+def expected_hessian(model, x, y, loss):
+    outputs, theta = as_function(model, x)
+    return torch.autograd.functional.hessian(lambda theta: loss(outputs(theta), y), theta)
+
+
+WEIGHTED = nn.CrossEntropyLoss(torch.tensor([1.0, 5.0]).double())
+LOSSES = [
+    ("mse", mse_loss, X[:, :2]),
+    ("half_mse", lambda f, y: mse_loss(f, y) / 2, X[:, :2]),
+    ("cross_entropy", cross_entropy, CLASSES),
+    ("cross_entropy", cross_entropy, torch.tensor([0, 1, 1, -100, -100, -100, 1])),
+    ("cross_entropy", cross_entropy, X[:, :2].softmax(1)),
+    (WEIGHTED, WEIGHTED, CLASSES),
+    (nn.HuberLoss(reduction="sum"), nn.HuberLoss(reduction="sum"), X[:, :2]),
+    (lambda f, y: (f - y).cosh().mean(), lambda f, y: (f - y).cosh().mean(), X[:, :2]),
+]
+
+
+@pytest.mark.parametrize(("given", "loss", "y"), LOSSES)
+@pytest.mark.parametrize("batching", ["none", "size", "loader"])
+def test_both_matrices_of_a_deep_model(given, loss, y, batching):
+    model = deep()
+    model[0].bias.requires_grad_(False)
+    data = (
+        [DataLoader(TensorDataset(X, y), batch_size=3, shuffle=True)]
+        if batching == "loader"
+        else [X, y]
+    )
+    options = {"loss": given, "batch_size": 3 if batching == "size" else None}
+    torch.testing.assert_close(
+        dense(bk.Hessian(model, *data, **options)), expected_hessian(model, X, y, loss)
+    )
+
+    outputs, theta = as_function(model, X)
+    jacobian = torch.autograd.functional.jacobian(outputs, theta).flatten(0, 1)
+    outer = torch.autograd.functional.hessian(lambda f: loss(f, y), outputs(theta)).view(14, 14)
+    torch.testing.assert_close(
+        dense(bk.GaussNewton(model, *data, **options)), jacobian.T @ outer @ jacobian
+    )
+
+
+def test_the_model_s_device_governs(gpu):
+    hessian = bk.Hessian(
+        deep().to(gpu), X.numpy(), CLASSES.numpy(), loss="cross_entropy", batch_size=4
+    )
+    assert (hessian.backend, (hessian @ torch.ones(26)).device) == ("autograd", gpu)
+    torch.testing.assert_close(dense(hessian), expected_hessian(deep(), X, CLASSES, cross_entropy))
+
+
+@pytest.mark.parametrize("batch_size", [None, 3])
+def test_it_is_a_snapshot_and_changes_nothing(batch_size):
+    model, x = deep(nn.BatchNorm1d(4), nn.Dropout()).eval(), X.clone()
+    expected = expected_hessian(model, x, CLASSES, cross_entropy)
+    with torch.inference_mode():
+        hessian = bk.Hessian(model, x, CLASSES, loss="cross_entropy", batch_size=batch_size)
+    for tensor in (*model.state_dict().values(), x):
+        tensor.add_(1)
+    model.train()
+    with torch.no_grad():
+        torch.testing.assert_close(dense(hessian), expected)
+    assert all(part.training for part in model.modules())
+    assert all(part.grad is None for part in model.parameters())
+
+
+def test_batch_statistics_of_the_full_batch_are_not_random():
+    model = deep(nn.BatchNorm1d(4))
+    found = dense(bk.Hessian(model, X, CLASSES, loss="cross_entropy"))
+    assert not model[1].running_mean.any()
+    torch.testing.assert_close(found, expected_hessian(model, X, CLASSES, cross_entropy))
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "options", "message"),
+    [
+        (deep(nn.Dropout()), X[:, :2], {}, r"dropout .* model.eval\(\)"),
+        (deep(nn.BatchNorm1d(4)), X[:, :2], {"batch_size": 4}, "'1' uses batch statistics"),
+        (deep(), CLASSES, {}, "one label for each output"),
+        (deep(), CLASSES + 1, {"loss": "cross_entropy"}, "a class from 0 to 1"),
+        (deep(), X[:, :2], {"loss": nn.L1Loss(reduction="none")}, "must return one number"),
+    ],
+)
+def test_what_has_no_hessian_gets_a_message(model, y, options, message):
+    state = torch.get_rng_state()
+    with pytest.raises(bk.InputError, match=message):
+        bk.Hessian(model, X, y, **options)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_tokens_attention_and_unused_parameters():
+    torch.manual_seed(0)
+    attention = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)
+    model = (
+        nn.Sequential(nn.Embedding(5, 4), attention, nn.Flatten(), nn.Linear(8, 2)).double().eval()
+    )
+    model.unused = nn.Parameter(torch.ones(2).double())
+    matrix = dense(bk.Hessian(model, [[0, 1], [4, 2]], [0, 1], loss="cross_entropy"))
+    torch.testing.assert_close(matrix, matrix.T)
+    assert not matrix[:2].any()
+    assert matrix[2:10].any()
+
+
+def test_labels_and_output_bias_far_from_zero():
+    network, x, y = random_problem(30, 3, 5, beta=1e4, dtype=torch.float32)
+    expected = reference.hessian(network, x, y + 1e4)
+    found = dense(bk.Hessian(network, x, y + 1e4, backend="autograd"))
+    assert torch.linalg.matrix_norm(found - expected, 2) < 1e-5 * torch.linalg.matrix_norm(
+        expected, 2
+    )
+
+
+def test_the_exact_trace_points_to_the_estimator():
+    with pytest.raises(NotImplementedError, match="estimate_trace"):
+        bk.Hessian(deep(), X, X[:, :2]).trace()

@@ -1,0 +1,44 @@
+import runpy
+from pathlib import Path
+
+import pytest
+from sklearn.datasets import load_diabetes
+
+from beoskit.experiments.sweeps.spec import read_spec
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *arguments])
+        return runpy.run_path(str(EXAMPLES / name))
+
+    return run
+
+
+def test_monitor_your_loop(example):
+    history = example("monitor_your_loop.py")["monitor"].history
+    assert history.sharpness[-10:].mean() == pytest.approx(history.threshold[0], rel=0.1)
+    assert Path("sharpness.png").exists()
+
+
+def test_classifier_spectrum(example):
+    trace = example("classifier_spectrum.py")["trace"]
+    assert trace.value > 10 * trace.standard_error
+    assert Path("spectrum.png").exists()
+
+
+def test_your_table(example):
+    load_diabetes(as_frame=True, scaled=False).frame.to_csv("t.csv", sep=";", decimal=",")
+    certificate = example("your_table.py", "t.csv", "target")["certificate"]
+    assert 0 < certificate.weighted_path_norm < certificate.tight_bound
+
+
+@pytest.mark.parametrize("spec", sorted(EXAMPLES.glob("sweeps/*.toml")), ids=lambda path: path.name)
+def test_the_specs_are_valid(spec):
+    assert len(read_spec(spec).cells) >= 8

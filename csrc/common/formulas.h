@@ -89,7 +89,7 @@ BEOSKIT_SHARED void store_halfspace(const HalfspaceJob<T>& job, Index q, const S
     job.margins[2 * q + s] = static_cast<T>(margin);
     job.side_g[2 * q + s] = static_cast<T>(g[s]);
   }
-  job.g[q] = static_cast<T>(fmin(g[0], g[1]));
+  job.g[q] = static_cast<T>(g[0] < g[1] ? g[0] : g[1]);
 }
 
 }  // namespace beoskit

@@ -16,6 +16,15 @@ BEOSKIT_SHARED Index count_below(const T* values, Index size, T value) {
   return below + (values[below] < value ? 1 : 0);
 }
 
+// The bin of the filter's value z, or -1 if z is within the band of a rung.
+template <class T>
+BEOSKIT_SHARED Index clear_bin(const T* rungs, Index levels, T z, T band) {
+  const Index below = count_below(rungs, levels, z);
+  const bool is_clear =
+      (below == 0 || z - rungs[below - 1] > band) && (below == levels || rungs[below] - z > band);
+  return is_clear ? 2 * below : -1;
+}
+
 // The definition of a point's bin.
 template <class T>
 BEOSKIT_SHARED Index exact_bin(const T* u, const T* x, Index d, const double* thresholds,

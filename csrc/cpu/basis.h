@@ -10,7 +10,7 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 
 // target += sum over r of factors[r] rows[r], on `count` entries of rows that are `stride` apart.
 template <class T>
-void add_rows(T* target, const T* rows, Index stride, const double* factors, Index row_count,
+void add_multiples(T* target, const T* rows, Index stride, const double* factors, Index row_count,
               Index count) {
   for (Index r = 0; r < row_count; ++r) {
     const auto factor = static_cast<T>(factors[r]);
@@ -30,7 +30,7 @@ void run(Team& team, const OrthogonalizeJob<T>& job) {
 
   const auto sweep = [&](Index subtracted, Index first_row, Index last_row) {
     team.for_ranges(job.size, kBasisChunk, job.rows * kStreamCost, [&](Index first, Index last) {
-      add_rows<T>(vector + first, job.basis + first, job.size, factors.data(), subtracted,
+      add_multiples<T>(vector + first, job.basis + first, job.size, factors.data(), subtracted,
                   last - first);
       for (Index r = first_row; r < last_row; ++r) {
         partial[first / kBasisChunk * job.rows + r] =
@@ -63,7 +63,7 @@ void run(Team& team, const CombineJob<T>& job) {
     for (Index c = 0; c < job.count; ++c) {
       T* target = job.combined + c * job.size + first;
       for (Index e = 0; e < last - first; ++e) target[e] = 0;
-      add_rows(target, job.basis + first, job.size, job.coefficients + c * job.rows, job.rows,
+      add_multiples(target, job.basis + first, job.size, job.coefficients + c * job.rows, job.rows,
                last - first);
     }
   });

@@ -2,63 +2,14 @@
 // running sums over the bins give both sides of every threshold.
 #pragma once
 
-#include "common/ladder.h"
+#include "cpu/bin_finder.h"
 #include "cpu/buffer.h"
 #include "cpu/project.h"
+#include "cpu/row_sums.h"
 #include "cpu/side_means.h"
 #include "cpu/team.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
-
-// Finds the bins of points along one direction.
-template <class T>
-class BinFinder {
- public:
-  BinFinder(const Ladder<T>& ladder, const double* thresholds, Index levels)
-      : band_(ladder.band), last_cell_(static_cast<T>(kCellsForLevel * levels)) {
-    T* rungs = padded_rungs_ + 1;
-    for (Index j = 0; j < levels; ++j) rungs[j] = ladder.rung(thresholds[j]);
-    rungs[-1] = -INFINITY;
-    rungs[levels] = rungs[levels + 1] = INFINITY;
-    lowest_ = rungs[0];
-    cells_in_unit_ = last_cell_ / (rungs[levels - 1] - lowest_);
-
-    const Index cells = kCellsForLevel * levels + 1;
-    std::memset(rungs_before_, 0, static_cast<std::size_t>(cells + 1) * sizeof(int));
-    for (Index j = 0; j < levels; ++j) ++rungs_before_[cell(rungs[j]) + 1];
-    for (Index c = 1; c < cells; ++c) rungs_before_[c] += rungs_before_[c - 1];
-  }
-
-  // Calls exact(i) for the points whose bin the filter's values z do not settle.
-  template <class Exact>
-  void find(const T* z, Index count, int* bins, const Exact& exact) const {
-    const T* rungs = padded_rungs_ + 1;
-    const T band = band_;
-    for (Index i = 0; i < count; ++i) bins[i] = cell(z[i]);
-    for (Index i = 0; i < count; ++i) {
-      Index below = rungs_before_[bins[i]];
-      below += z[i] > rungs[below] ? 1 : 0;
-      while (z[i] > rungs[below]) ++below;
-      const bool is_clear = z[i] - rungs[below - 1] > band && rungs[below] - z[i] > band;
-      bins[i] = static_cast<int>(is_clear ? 2 * below : exact(i));
-    }
-  }
-
- private:
-  // Never decreases with z, and is 0 for NaN.
-  BEOSKIT_INLINE int cell(T z) const {
-    const T position = (z - lowest_) * cells_in_unit_;
-    const T clamped = position > 0 ? position : 0;
-    return static_cast<int>(clamped < last_cell_ ? clamped : last_cell_);
-  }
-
-  T band_;
-  T last_cell_;
-  T lowest_;
-  T cells_in_unit_;
-  T padded_rungs_[kMostLevels + 3];
-  int rungs_before_[kCellsForLevel * kMostLevels + 2];
-};
 
 // One thread's work space, for as many directions as the projection holds in registers.
 template <class T>
@@ -67,15 +18,19 @@ class GridTile {
   explicit GridTile(const HalfspaceJob<T>& job)
       : job_(job),
         points_{job.points},
+        columns_(round_up(points_.d + 1, kLanes<T>)),
         most_bins_(2 * lesser(job.levels, kMostLevels) + 1),
+        slot_stride_(points_.n > kSlabSize ? most_bins_ : 0),
         units_(kRegisterPlanes * points_.d),
         z_(kRegisterPlanes * kSlabSize),
-        slab_rows_(most_bins_ * points_.stride()),
         tallies_(kRegisterPlanes * most_bins_),
-        sums_(kRegisterPlanes * most_bins_ * points_.d),
-        running_(2 * points_.d) {
+        sums_(((kRegisterPlanes - 1) * slot_stride_ + most_bins_) * columns_),
+        running_(columns_),
+        centre_(columns_) {
     units_.clear();
-    slab_rows_.clear();
+    centre_.clear();
+    for (Index j = 0; j < points_.d; ++j) centre_[j] = points_.centre()[j];
+    centre_[points_.d] = 1;  // which cancels the mean of the points' last entries
   }
 
   // Measures directions [first, last) at up to kMostLevels thresholds, from `level` on.
@@ -89,13 +44,14 @@ class GridTile {
       const Axis axis = find_axis(points_, direction(p), units_.data() + p * d);
       ladders_[p] = Ladder<T>::of(axis, points_.extent(), d, filter_error<T>(d));
     }
-    for (Index start = 0; start < points_.n; start += kSlabSize) {
-      if (team.cancelled()) return;
+    for (Index start = 0; start < points_.n && !team.cancelled(); start += kSlabSize) {
       const Index size = lesser(kSlabSize, points_.n - start);
       project(start, size);
-      for (Index p = 0; p < last - first; ++p) add_slab(p, start, size);
+      for (Index p = 0; p < last - first; ++p) {
+        add_slab(p, start, size);
+        if (start + size == points_.n) finish_direction(p);
+      }
     }
-    for (Index p = 0; p < last - first; ++p) finish_direction(p);
   }
 
  private:
@@ -106,7 +62,7 @@ class GridTile {
 
   const T* direction(Index p) const { return job_.directions + (first_ + p) * points_.d; }
   Index first_result(Index p) const { return (first_ + p) * job_.levels + level_; }
-  double* sum(Index p, Index bin) const { return &sums_[(p * most_bins_ + bin) * points_.d]; }
+  double* sum(Index p, Index bin) const { return &sums_[(p * slot_stride_ + bin) * columns_]; }
 
   void project(Index start, Index size) const {
     const Filter<T> no_offsets[kRegisterPlanes] = {};
@@ -124,7 +80,6 @@ class GridTile {
 
   void add_slab(Index p, Index start, Index size) const {
     const Index d = points_.d;
-    const Index stride = points_.stride();
     const T* z = &z_[p * kSlabSize];
     const double* thresholds = job_.thresholds + first_result(p);
     int bins[kSlabSize];
@@ -132,22 +87,39 @@ class GridTile {
       return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
     });
 
-    Tally* tallies = &tallies_[p * most_bins_];
-    T* const rows = slab_rows_.data();
-    const T* point = points_.centred(start);
-    for (Index i = 0; i < size; ++i, point += stride) {
-      T* row = rows + bins[i] * stride;
-      for (Index j = 0; j <= d; j += kLanes<T>) store(row + j, load(row + j) + load(point + j));
-      tallies[bins[i]].z += z[i];
+    // Sorted by bin, the points can be summed in registers.
+    int ends[2 * kMostLevels + 2] = {};
+    int order[kSlabSize];
+    for (Index i = 0; i < size; ++i) ++ends[bins[i] + 1];
+    for (Index bin = 1; bin <= 2 * levels_; ++bin) ends[bin] += ends[bin - 1];
+    for (int i = 0; i < size; ++i) order[ends[bins[i]]++] = i;
+
+    for (Index bin = 0, first = 0; bin <= 2 * levels_; first = ends[bin++]) {
+      const RowList members{order + first, ends[bin] - first};
+      if (members.count == 0) continue;
+      Tally& tally = tallies_[p * most_bins_ + bin];
+      if (tally.count == 0) std::memset(sum(p, bin), 0, columns_ * sizeof(double));
+      tally.count += members.count;
+      for (Index column = 0; column <= d; column += kWidestPanel * kLanes<T>) {
+        with_panel_width<T>(d + 1 - column, [&]<int Width> {
+          add_members<Width>(members, points_.centred(start) + column, sum(p, bin) + column);
+        });
+      }
+      tally.z += sum_of(members.count, [&](Index m) { return z[members.rows[m]]; });
     }
-    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
-      T* row = rows + bin * stride;
-      if (row[d] == 0) continue;  // the points' last entries are -1, so this counts them
-      double* total = sum(p, bin);
-      const bool is_first = tallies[bin].count == 0;
-      for (Index j = 0; j < d; ++j) total[j] = is_first ? row[j] : total[j] + row[j];
-      tallies[bin].count -= static_cast<Index>(row[d]);
-      for (Index j = 0; j <= d; j += kLanes<T>) store(row + j, Vector<T>{});
+  }
+
+  template <int Width>
+  BEOSKIT_INLINE void add_members(RowList members, const T* rows, double* total) const {
+    const Index stride = points_.stride();
+    for (Index first = 0; first < members.count; first += kBinRun) {
+      Panel<T, Width> run{};
+      for (Index m = first; m < lesser(first + kBinRun, members.count); ++m) {
+        run.add(Panel<T, Width>::at(in_register(rows + members.rows[m] * stride)));
+      }
+      T sums[Width * kLanes<T>] = {};
+      run.add_to(sums);
+      for (Index j = 0; j < Width * kLanes<T>; ++j) total[j] += sums[j];
     }
   }
 
@@ -159,7 +131,7 @@ class GridTile {
 
   // Gathers side s of every threshold from its own end, so that no side is a difference.
   void sweep(Index p, int s, Side (*sides)[2]) const {
-    const Index d = points_.d;
+    const Index columns = columns_;
     double* running = running_.data();
     running_.clear();
     Tally passed{};
@@ -168,31 +140,32 @@ class GridTile {
       if (bin % 2 == 1) {
         const Index q = first_result(p) + bin / 2;
         Side& side = sides[bin / 2][s];
-        side =
-            side_beyond(s, passed.count, passed.z, ladders_[p].axis.position(job_.thresholds[q]));
-        find_mean(job_, 2 * q + s, running, running + d, side);
+        side = side_beyond(s, passed.count, passed.z, ladders_[p].axis.position(job_.thresholds[q]));
+        side.mean_square = find_mean(job_, 2 * q + s, side.count, running, centre_.data(), columns);
       }
       const Tally& tally = tallies_[p * most_bins_ + bin];
       if (tally.count == 0) continue;
       passed = {passed.count + tally.count, passed.z + tally.z};
       const double* total = sum(p, bin);
-      for (Index j = 0; j < d; ++j) running[j] += total[j];
+      for (Index j = 0; j < columns; j += kLanes<double>) store(running + j, load(running + j) + load(total + j));
     }
   }
 
   HalfspaceJob<T> job_;
   Packed<T> points_;
+  Index columns_;
   Index most_bins_;
+  Index slot_stride_;  // zero where one slab finishes a direction, so that all share one slot
   Index first_ = 0;
   Index level_ = 0;
   Index levels_ = 0;
   Ladder<T> ladders_[kRegisterPlanes] = {};
   Buffer<T> units_;
   Buffer<T> z_;
-  Buffer<T> slab_rows_;  // zero between slabs
   Buffer<Tally> tallies_;
-  Buffer<double> sums_;  // of the centred points; unset where a bin is empty
+  Buffer<double> sums_;  // of [x - centre, -1]; unset where a bin is empty
   Buffer<double> running_;
+  Buffer<double> centre_;
 };
 
 template <class T>

@@ -11,7 +11,7 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 
 // The bias that goes with weights w on centred data.
 template <class T>
-double centred_bias(const Packed<T>& points, const T* w, T b) {
+BEOSKIT_INLINE double centred_bias(const Packed<T>& points, const T* w, T b) {
   return b - dot(w, points.centre(), points.d);
 }
 

@@ -65,10 +65,11 @@ class HalfspaceTile {
         if (team.cancelled()) return;
         project(start, block);
       }
-      for (Index q = 0; q < count; ++q) choose_smaller_side(q, size);
+      choose_smaller_sides(size);
       multiply_slab(side(0, size), Dense<T>{points_.centred(start), nullptr, points_.d + 1},
                     smaller_sums_.data());
-      for (Index q = 0; q < count; ++q) add_side_sums(q, start, size);
+      for (Index q = 0; q < count; ++q) add_side_sums(q, start);
+      remove_ties(start, size);
     }
     for (Index q = 0; q < count; ++q) finish_direction(q);
   }
@@ -97,25 +98,35 @@ class HalfspaceTile {
   }
 
   // Leaves the smaller side's words in side 0, and the words of the ties in side 1.
-  void choose_smaller_side(Index q, Index size) const {
-    Tally<T>& tally = tallies_[q];
-    const Index counts[2] = {side(0, size).ones(q), side(1, size).ones(q)};
-    for (int s = 0; s < 2; ++s) {
-      tally.sides[s].count += counts[s];
-      tally.sides[s].distance += sum_lanes<T>(tally.slab_distances[s]);
-      tally.slab_distances[s] = Vector<T>{};
+  void choose_smaller_sides(Index size) const {
+    int counts[2][kMostTileRows];
+    for (int s = 0; s < 2; ++s) side(s, size).count_ones(counts[s]);
+    for (Index q = 0; q < count_; ++q) {
+      Tally<T>& tally = tallies_[q];
+      for (int s = 0; s < 2; ++s) {
+        tally.sides[s].count += counts[s][q];
+        tally.sides[s].distance += sum_lanes<T>(tally.slab_distances[s]);
+        tally.slab_distances[s] = Vector<T>{};
+      }
+      tally.smaller = counts[1][q] < counts[0][q] ? 1 : 0;
     }
-    tally.smaller = counts[1] < counts[0] ? 1 : 0;
+    const Index count = count_;
     for (Index block = 0; block < ceil_div(size, kWordBits); ++block) {
-      const Word decided = words(0, block)[q] | words(1, block)[q];
-      words(0, block)[q] = words(tally.smaller, block)[q];
-      words(1, block)[q] = low_bits(size - block * kWordBits) & ~decided;
+      const Word present = low_bits(size - block * kWordBits);
+      Word* upper = words(0, block);
+      Word* lower = words(1, block);
+      for (Index q = 0; q < count; ++q) {
+        const Word above = upper[q];
+        const Word below = lower[q];
+        upper[q] = counts[1][q] < counts[0][q] ? below : above;
+        lower[q] = present & ~(above | below);
+      }
     }
   }
 
   // The larger side is what the smaller side and the ties leave of the slab. The other way
   // round, a side of a few points would drown in the rounding of the rest.
-  void add_side_sums(Index q, Index start, Index size) const {
+  void add_side_sums(Index q, Index start) const {
     const Index d = points_.d;
     const T* sum = smaller_sums_.data() + q * points_.stride();
     const double* whole = slab_sums_ + start / kSlabSize * d;
@@ -123,10 +134,17 @@ class HalfspaceTile {
     double* larger = side_sum(q, 1 - tallies_[q].smaller);
     for (Index j = 0; j < d; ++j) smaller[j] += sum[j];
     for (Index j = 0; j < d; ++j) larger[j] += whole[j] - sum[j];
+  }
+
+  void remove_ties(Index start, Index size) const {
     for (Index block = 0; block < ceil_div(size, kWordBits); ++block) {
-      for (Word ties = words(1, block)[q]; ties != 0; ties &= ties - 1) {
-        const T* tie = points_.centred(start + block * kWordBits + lowest_bit(ties));
-        for (Index j = 0; j < d; ++j) larger[j] -= tie[j];
+      const Word* of_block = words(1, block);
+      for (Index q = 0; q < count_; ++q) {
+        for (Word ties = of_block[q]; ties != 0; ties &= ties - 1) {
+          const T* tie = points_.centred(start + block * kWordBits + lowest_bit(ties));
+          double* larger = side_sum(q, 1 - tallies_[q].smaller);
+          for (Index j = 0; j < points_.d; ++j) larger[j] -= tie[j];
+        }
       }
     }
   }
@@ -134,7 +152,7 @@ class HalfspaceTile {
   void finish_direction(Index q) const {
     Side(&sides)[2] = tallies_[q].sides;
     for (int s = 0; s < 2; ++s) {
-      find_mean(job_, 2 * (first_ + q) + s, side_sum(q, s), side_sum(q, s), sides[s]);
+      sides[s].mean_square = find_mean(job_, 2 * (first_ + q) + s, sides[s].count, side_sum(q, s), points_.centre(), points_.d);
     }
     store_halfspace(job_, first_ + q, sides);
   }

@@ -16,14 +16,14 @@ class HessianProduct {
         points_{job.points},
         biases_(job.theta.width),
         tangents_(job.theta.width * points_.stride()),
-        changes_(points_.n) {}
+        changes_(points_.n) {
+    tangents_.clear();
+    for_neurons([&](Index k) { biases_[k] = centred_bias(points_, job.theta.w(k), job.theta.b(k)); });
+  }
 
   void multiply(Parameters<const T> vector, Parameters<T> product) const {
     const Index d = points_.d;
-    team_.for_ranges(job_.theta.width, kNeuronTask, (d + 16) * kStreamCost,
-                     [&](Index first, Index last) {
-                       for (Index k = first; k < last; ++k) find_tangent(k, vector);
-                     });
+    for_neurons([&](Index k) { find_tangent(k, vector); });
     mask_product(team_, job_.by_point, Dense<T>{tangents_.data(), nullptr, d + 1},
                  [&](Index i, const T* sums) {
                    changes_[i] =
@@ -36,6 +36,13 @@ class HessianProduct {
   }
 
  private:
+  template <class Body>
+  void for_neurons(const Body& body) const {
+    team_.for_ranges(job_.theta.width, kNeuronTask, (points_.d + 16) * kStreamCost, [&](Index first, Index last) {
+      for (Index k = first; k < last; ++k) body(k);
+    });
+  }
+
   double per_point() const { return job_.scale / static_cast<double>(points_.n); }
 
   void find_tangent(Index k, Parameters<const T> vector) const {
@@ -44,12 +51,9 @@ class HessianProduct {
     const T* d_w = vector.w(k);
     const T v = job_.theta.v(k);
     const T d_v = vector.v(k);
-    biases_[k] = centred_bias(points_, w, job_.theta.b(k));
-
     T* tangent = tangents_.data() + k * points_.stride();
     for (Index j = 0; j < d; ++j) tangent[j] = v * d_w[j] + d_v * w[j];
     tangent[d] = static_cast<T>(v * centred_bias(points_, d_w, vector.b(k)) + d_v * biases_[k]);
-    for (Index j = d + 1; j < points_.stride(); ++j) tangent[j] = 0;
   }
 
   void finish_neuron(Index k, const T* sums, Parameters<const T> vector,
@@ -81,11 +85,21 @@ class HessianProduct {
 
 template <class T>
 void run(Team& team, const HessianJob<T>& job) {
-  const HessianProduct<T> hessian(team, job);
-  for (Index j = 0; j < job.count; ++j) {
+  const auto multiply = [&](const HessianProduct<T>& hessian, Index j) {
     const Index start = j * job.theta.size();
     hessian.multiply(job.theta.at(job.vectors + start), job.theta.at(job.products + start));
-  }
+  };
+  // As far as they go round, whole vectors are dealt to the threads, which then never wait.
+  const Index dealt = job.count / team.threads() * team.threads();
+  team.run(dealt, dealt * (job.points.n + 16 * kStreamCost) * job.theta.size(), [&](Tasks& tasks) {
+    if (dealt == 0) return;
+    Team alone = team.member();
+    const HessianProduct<T> hessian(alone, job);
+    for (Index j = 0; tasks.next(j);) multiply(hessian, j);
+  });
+  if (dealt == job.count) return;
+  const HessianProduct<T> hessian(team, job);
+  for (Index j = dealt; j < job.count; ++j) multiply(hessian, j);
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -21,9 +21,8 @@ BEOSKIT_INLINE double dot(const T* a, const T* b, Index size) {
     even += load_wide(a + j) * load_wide(b + j);
     j += kStep;
   }
-  double sum = sum_lanes<double>(even + odd);
-  for (Index left = (size - j) % kStep; left > 0; --left, ++j) sum += double{a[j]} * double{b[j]};
-  return sum;
+  odd += load_wide_part(a + j, size - j) * load_wide_part(b + j, size - j);
+  return sum_lanes<double>(even + odd);
 }
 
 template <class T>

@@ -15,18 +15,26 @@ BEOSKIT_INLINE Axis find_axis(const Packed<T>& points, const T* u, T* unit) {
   return axis;
 }
 
-// Finds side.mean_square from the sum of the side's centred points, and stores the mean at
-// `index` of job.means. `mean` is work space, and may be `sum` itself.
-template <class T>
-BEOSKIT_INLINE void find_mean(const HalfspaceJob<T>& job, Index index, const double* sum,
-                              double* mean, Side& side) {
-  const Index d = job.points.d;
-  const T* centre = Packed<T>{job.points}.centre();
-  const double share = side.count > 0 ? 1 / static_cast<double>(side.count) : NAN;
-  for (Index j = 0; j < d; ++j) mean[j] = centre[j] + sum[j] * share;
-  side.mean_square = dot(mean, mean, d);
-  if (job.means == nullptr) return;
-  for (Index j = 0; j < d; ++j) job.means[index * d + j] = static_cast<T>(mean[j]);
+// Returns |mean|^2 of a side from the sum of its centred points, and stores the mean at `index` of
+// job.means. Any entries past the first d must add nothing.
+template <class T, class C>
+BEOSKIT_INLINE double find_mean(const HalfspaceJob<T>& job, Index index, Index count, const double* sum,
+                                const C* centre, Index size) {
+  const double share = count > 0 ? 1 / static_cast<double>(count) : NAN;
+  Vector<double> squares{};
+  Index j = 0;
+  for (; j + kLanes<double> <= size; j += kLanes<double>) {
+    const Vector<double> mean = load_wide(centre + j) + load(sum + j) * share;
+    squares += mean * mean;
+  }
+  if (j < size) {
+    const Vector<double> mean = load_wide_part(centre + j, size - j) + load_wide_part(sum + j, size - j) * share;
+    squares += mean * mean;
+  }
+  for (j = 0; job.means != nullptr && j < job.points.d; ++j) {
+    job.means[index * job.points.d + j] = static_cast<T>(centre[j] + sum[j] * share);
+  }
+  return sum_lanes<double>(squares);
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstring>
+#include <type_traits>
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -73,6 +74,24 @@ BEOSKIT_INLINE Vector<double> load_wide(const T* from) {
   return __builtin_convertvector(load<T, kLanes<double>>(from), Vector<double>);
 }
 
+// The same from fewer numbers than a vector holds, with zeros after them.
+template <class T>
+BEOSKIT_INLINE Vector<double> load_wide_part(const T* from, Index count) {
+#ifdef __AVX512F__
+  const auto present = static_cast<__mmask8>((1U << count) - 1);
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_maskz_cvtps_pd(0xFF, _mm256_maskz_loadu_ps(present, from));
+  } else {
+    return _mm512_maskz_loadu_pd(present, from);
+  }
+#else
+  Vector<double> value{};
+  BEOSKIT_UNROLL
+  for (int l = 0; l < kLanes<double> - 1; ++l) value[l] = l < count ? from[l] : 0;
+  return value;
+#endif
+}
+
 // Bit l is set where a[l] > b[l], so never for a NaN.
 template <class T>
 BEOSKIT_INLINE Word greater_bits(Vector<T> a, Vector<T> b) {
@@ -108,6 +127,47 @@ BEOSKIT_INLINE T sum_lanes(Vector<T, Lanes> value) {
     return sum_lanes<T, Lanes / 2>(halves[0] + halves[1]);
   }
 }
+
+#ifdef __AVX512F__
+
+// Unsigned lanes as wide as T's.
+template <class T>
+using LaneBits = Vector<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+
+// Lane l gets as much of words[l] >> shift as it holds.
+template <class T>
+BEOSKIT_INLINE LaneBits<T> lane_bits(const Word* words, int shift) {
+  if constexpr (sizeof(T) == 4) {
+    const LaneBits<T> even{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return LaneBits<T>(_mm512_permutex2var_epi32(__m512i(load(words) >> shift), __m512i(even),
+                                                 __m512i(load(words + 8) >> shift)));
+  } else {
+    return load(words) >> shift;
+  }
+}
+
+// Lane l gets the entry of [low, high] that the lowest bits of bits[l] number.
+template <class T>
+BEOSKIT_INLINE Vector<T> look_up(Vector<T> low, Vector<T> high, LaneBits<T> bits) {
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_permutex2var_ps(low, __m512i(bits), high);
+  } else {
+    return _mm512_permutex2var_pd(low, __m512i(bits), high);
+  }
+}
+
+// `value` in the lanes whose number has this bit, and zero in the rest.
+template <class T>
+BEOSKIT_INLINE Vector<T> lanes_with_bit(int bit, T value) {
+  constexpr __mmask16 kPatterns[] = {0xAAAA, 0xCCCC, 0xF0F0, 0xFF00};
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_maskz_mov_ps(kPatterns[bit], splat(value));
+  } else {
+    return _mm512_maskz_mov_pd(static_cast<__mmask8>(kPatterns[bit]), splat(value));
+  }
+}
+
+#endif
 
 // Hides where a pointer came from. The compiler then addresses from it with constant offsets,
 // which x86 decodes faster than base plus index.

@@ -32,6 +32,7 @@ bool Team::is_threaded() {
 
 bool Team::cancelled() {
   if (cancelled_) return true;
+  if (whole_ != nullptr) return cancelled_ = whole_->cancelled();
   if (std::this_thread::get_id() != caller_ || std::chrono::steady_clock::now() < next_poll_) {
     return false;
   }

@@ -38,6 +38,9 @@ class Team {
   static bool is_threaded();
   int threads() const { return threads_; }
 
+  // A team of one, for a task that has sections of its own. It is cancelled when this one is.
+  Team member() { return Team(this); }
+
   // For long tasks to call now and then. Any thread may.
   bool cancelled();
 
@@ -60,10 +63,13 @@ class Team {
   }
 
  private:
+  explicit Team(Team* whole) : threads_(1), whole_(whole) {}
+
   void run_erased(Index tasks, Index cost, const void* worker, void (*call)(const void*, Tasks&));
 
   int threads_;
-  bool (*poll_)();
+  Team* whole_ = nullptr;
+  bool (*poll_)() = nullptr;
   std::thread::id caller_;
   std::chrono::steady_clock::time_point next_poll_;
   std::atomic<bool> cancelled_{false};

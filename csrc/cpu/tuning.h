@@ -26,14 +26,20 @@ constexpr Index kNeuronTask = 128;
 // Mask products sum one slab of this many terms at a time, then add up the slabs more carefully.
 constexpr Index kSlabWords = 32;
 constexpr Index kSlabSize = kSlabWords * kWordBits;
-// Mask products sweep this many bytes of each dense row at a time. Both kinds of product then
-// work from 32 KB, the smallest common L1 cache.
+// Mask products sweep this many bytes of each dense row at a time. Their tables or terms then
+// take 32 to 48 KB, about an L1 cache.
 constexpr Index kPanelBytes = 256;
 constexpr int kTableBits = 4;
 constexpr int kTablesAtOnce = 8;
-constexpr Index kSparseWords = 2;
+constexpr Index kSparseWords = 3;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
+constexpr double kSparseDensityForLanes = 0.27;
+// With a mask row in each lane, this many columns by vectors of rows are held in registers, and the
+// tables of this many words in the L1 cache.
+constexpr int kLaneColumns = 6;
+constexpr int kLaneVectors = 4;
+constexpr Index kLaneWords = 2;
 
 // Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.
 constexpr Index kMostTileRows = 512;
@@ -44,6 +50,9 @@ constexpr Index kMostTileNumbers = Index{1} << 19;
 constexpr Index kMostLevels = 128;
 // The table that guesses a point's bin has this many cells for each threshold.
 constexpr Index kCellsForLevel = 4;
+
+// Points of a bin that are summed in the working precision before they join a double.
+constexpr Index kBinRun = 128;
 
 // Entries of a Krylov vector in one task.
 constexpr Index kBasisChunk = 2048;

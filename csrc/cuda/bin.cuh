@@ -82,14 +82,9 @@ BEOSKIT_KERNEL void fill_bins(Directions<T> group, Bins<T> bins) {
     members.clear();
     __syncthreads();
     for (int i = thread(); i < lesser(kBinSlab, points.n - start); i += kThreads) {
-      const T z = bins.z[q * points.stride() + start + i];
-      const Index below = count_below<T>(rungs, levels, z);
-      const bool is_clear = (below == 0 || z - rungs[below - 1] > ladder.band) &&
-                            (below == levels || rungs[below] - z > ladder.band);
-      members.add(is_clear
-                      ? 2 * below
-                      : exact_bin(group.given(q), points.row(start + i), d, thresholds, levels),
-                  i);
+      Index bin = clear_bin<T>(rungs, levels, bins.z[q * points.stride() + start + i], ladder.band);
+      if (bin < 0) bin = exact_bin(group.given(q), points.row(start + i), d, thresholds, levels);
+      members.add(bin, i);
     }
     __syncthreads();
     for (Index e = thread(); e < entries; e += kThreads) {

@@ -185,7 +185,7 @@ class Weights:
         }
         dtype = working_dtype(*parts.values())
         theta = torch.cat([part.detach().to(w.device, dtype).flatten() for part in parts.values()])
-        if not theta.sum().isfinite():
+        if not math.isfinite(theta.sum()):
             for name, part in parts.items():
                 convert(f"The network's {name}", part.detach(), dtype, w.device)
         trainable = tuple(part.requires_grad for part in parts.values())

@@ -32,3 +32,9 @@ def digits(tmp_path):
     frame = load_digits(as_frame=True).frame
     frame.to_csv(tmp_path / "digits.csv", index=False)
     return frame
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Skip the rendering, which is most of a short command's time."""
+    monkeypatch.setattr("beoskit.report.page._saved", lambda *_: b"")

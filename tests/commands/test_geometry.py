@@ -20,6 +20,7 @@ def test_digits_are_all_on_the_rim(beoskit, digits):
     assert geometry()["rank"] == 61
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_paper_s_mixture_is_deep(beoskit):
     np.save("x.npy", paper_mixture())
     assert "hard to shatter" in beoskit(f"geometry x.npy --max-rows 1000 {QUICK}").out
@@ -28,6 +29,7 @@ def test_the_paper_s_mixture_is_deep(beoskit):
     assert 0.008 < depths["data"] < 0.02
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_gpu_finds_the_same(beoskit, gpu):
     np.save("x.npy", bk.Gaussian(2).sample(40))
     assert beoskit(f"geometry x.npy --device {gpu} {QUICK} --directions 5").status == 0

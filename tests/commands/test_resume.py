@@ -19,6 +19,7 @@ def stored(folder):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+@pytest.mark.usefixtures("no_figures")
 def test_a_stopped_process_resumes_to_the_same_bits(beoskit, diabetes, stop):
     command, checkpoint = (
         f"{RUN} --steps 4000 --checkpoint-every 7",
@@ -40,6 +41,7 @@ def test_a_stopped_process_resumes_to_the_same_bits(beoskit, diabetes, stop):
     assert not list(checkpoint.parent.glob(".*"))
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_more_steps_extend_and_other_settings_are_refused(beoskit, diabetes):
     saving = f"{RUN} --checkpoint-every 10 --out a"
     beoskit(f"{saving} --steps 13")

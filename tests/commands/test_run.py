@@ -45,6 +45,7 @@ def test_the_defaults_work_on_a_table_in_raw_units(beoskit, diabetes):
     assert len(list(folder.glob("figures/*.pdf"))) == len(sources) >= 4
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_digits_are_learnt_and_noise_is_memorised(beoskit, digits):
     noise = np.random.default_rng(0).standard_normal(200)
     np.savez("noise.npz", x=digits.iloc[:200, :64], y=noise)
@@ -55,6 +56,7 @@ def test_digits_are_learnt_and_noise_is_memorised(beoskit, digits):
     assert summary_of("zero")["features"] == 64
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_small_step_stays_below_the_edge(beoskit, diabetes):
     done = beoskit(f"{QUICK} --lr 1e-4 --out a")
     assert "below the edge" in done.out
@@ -62,6 +64,7 @@ def test_a_small_step_stays_below_the_edge(beoskit, diabetes):
     assert done.err == ""
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_warnings(beoskit, diabetes):
     done = beoskit("run diabetes.csv --target target --steps 99 --lr 1.5 --clip 3 --out a")
     for warning in ("starts above the threshold", "Clipping shortened", "neurons are dead"):
@@ -85,6 +88,7 @@ def test_tables_with_nothing_to_learn(beoskit, table):
     assert "cannot be told" in done.out
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_results_are_never_overwritten_unasked(beoskit, diabetes):
     beoskit(QUICK)
     beoskit(f"{QUICK} --seed 1")
@@ -134,6 +138,7 @@ def test_bad_input_gets_one_line(beoskit, diabetes, line, message):
     assert not list(Path().glob("results/*"))
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_device_option(beoskit, diabetes, gpu, monkeypatch):
     monkeypatch.setattr(table_study, "_DIRECTIONS", 4)
     diabetes[["bmi", "target"]][:60].to_csv("diabetes.csv", index=False)

@@ -41,6 +41,7 @@ def test_the_numbers_do_not_depend_on_the_workers(beoskit):
     assert Path("one/figures/rates.png").exists()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_cell_is_what_the_library_gives(tmp_path, device):
     row = bk.sweep(
         TINY | {"n": 16, "seeds": [3], "fresh": 5000}, out=tmp_path, device=str(device)
@@ -58,6 +59,7 @@ def test_a_cell_is_what_the_library_gives(tmp_path, device):
     assert [row.gap, row.clean_mse, row.sharpness] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_stopped_or_widened_sweep_runs_only_what_is_new(tmp_path, monkeypatch):
     ran = []
 

@@ -1,5 +1,6 @@
 """Turns users' arrays into checked, contiguous tensors."""
 
+import math
 import warnings
 from typing import Any, TypeAlias
 
@@ -65,7 +66,7 @@ def convert(
     """Return a contiguous tensor of finite numbers in `dtype` on `device`."""
     converted = tensor.to(device, dtype).contiguous()
     # A finite sum clears every entry, in one pass and with no array of flags.
-    if converted.sum().isfinite() or converted.isfinite().all():
+    if math.isfinite(converted.sum()) or converted.isfinite().all():
         return converted
     index = (~converted.isfinite()).nonzero()[0].tolist()
     value = tensor[tuple(index)].item()

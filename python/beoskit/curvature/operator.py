@@ -1,5 +1,6 @@
 """The interface of a symmetric matrix that is never formed."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -33,8 +34,10 @@ class SymmetricOperator(ABC):
                 f"{name} has shape {tuple(vectors.shape)} where ({size},) or ({size}, B) is "
                 "needed. Give one row for each trainable parameter."
             )
-        columns = convert(name, vectors, self.dtype, self.device)
-        return columns[None] if columns.ndim == 1 else columns.T.contiguous()
+        rows = (vectors[None] if vectors.ndim == 1 else vectors.T).to(self.device, self.dtype)
+        if not math.isfinite(rows.sum()):
+            convert(name, vectors, self.dtype, self.device)  # which says where
+        return rows.contiguous()
 
     def __matmul__(self, vectors: ArrayLike) -> Tensor:
         """Multiply a (P,) vector, or each column of a (P, B) matrix. No gradient flows through."""

@@ -33,7 +33,6 @@ class TopSearch:
         self, operator: SymmetricOperator, k: int, tol: float, starts: Tensor | None, seed: int
     ) -> None:
         self._size = operator.shape[0]
-        self._dtype = operator.dtype
         self._k = k
         self._tol = tol
         self._rng = generator(seed, "eigenvectors")
@@ -110,5 +109,7 @@ class TopSearch:
 
     def _random_unit(self) -> Tensor:
         """Return a random vector of length about 1. Uniform entries are the quickest to draw."""
-        vector = self._rng.uniform(-1, 1, self._size) * math.sqrt(3 / self._size)
-        return torch.from_numpy(vector).to(self._dtype)
+        vector = self._rng.random(self._size, np.float32)
+        vector -= 0.5
+        vector *= math.sqrt(12 / self._size)
+        return torch.from_numpy(vector)

@@ -43,10 +43,14 @@ class Sample:
 
 
 class Snapshot(SymmetricOperator):
-    """The principal submatrix of the Hessian for the trainable parameters."""
+    """The principal submatrix of the Hessian for the trainable parameters.
+
+    A `rough` one is made in the network's own precision. It is as accurate as a training step, and
+    makes no promise beyond that.
+    """
 
     def __init__(
-        self, weights: Weights, sample: Sample, scale: float, *, gauss_newton: bool = False
+        self, weights: Weights, sample: Sample, scale: float, *, gauss_newton: bool = False, rough: bool = False
     ) -> None:
         if not any(weights.trainable):
             raise InputError("The model has no trainable parameters. Unfreeze at least one.")
@@ -54,14 +58,14 @@ class Snapshot(SymmetricOperator):
         n = len(sample.labels)
 
         # Residuals and G cancel in float32 as soon as the labels are far from zero.
-        wide_theta = weights.theta.double()
-        outputs, by_neuron = ops.project(sample.wide_points, wide_theta)
-        self.residuals = outputs - sample.labels
-        self.coupling = ops.mask_product(sample.wide_points, by_neuron, self.residuals / n)
-
         points, theta = sample.points, weights.theta
-        if theta.dtype == torch.float32 and self._cancels(sample, by_neuron):
-            points, theta = sample.wide_points, wide_theta
+        wide_points, wide_theta = (points, theta) if rough else (sample.wide_points, theta.double())
+        outputs, by_neuron = ops.project(wide_points, wide_theta)
+        self.residuals = outputs - sample.labels
+        self.coupling = ops.mask_product(wide_points, by_neuron, (self.residuals / n).to(wide_theta))
+
+        if theta.dtype != wide_theta.dtype and self._cancels(sample, by_neuron):
+            points, theta = wide_points, wide_theta
         by_point = ops.transpose(by_neuron, n)
         coupling = (0 * self.coupling if gauss_newton else self.coupling).to(theta.dtype)
         self.curvature = Curvature(points, theta, by_neuron, by_point, coupling, scale)

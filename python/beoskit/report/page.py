@@ -50,6 +50,7 @@ class Page:
         images = {}
         for picture in (picture for section in self.sections for picture in section.pictures):
             png = _saved(picture.figure, "png")
+            picture.figure.set_layout_engine("none")  # the PDF keeps the PNG's layout
             write_atomically(folder / "figures" / f"{picture.name}.png", png)
             write_atomically(
                 folder / "figures" / f"{picture.name}.pdf", _saved(picture.figure, "pdf")

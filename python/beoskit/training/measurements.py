@@ -39,6 +39,6 @@ def sharpness_measurement(
     """Measure the top eigenvalues over the trainable parameters."""
 
     def take(weights: Weights, step: int) -> list[float]:
-        return tracker.measure(Snapshot(weights, sample, scale), step)
+        return tracker.measure(Snapshot(weights, sample, scale, rough=tracker.is_rough), step)
 
     return Measurement(tracker.columns, every, take)

@@ -7,6 +7,9 @@ from beoskit._base.checks import positive_number, whole_number
 from beoskit.curvature.eigen import top_eigenpairs
 from beoskit.curvature.operator import SymmetricOperator
 
+# What a warm start takes at best, since it must also be checked by a random probe.
+_PRODUCTS_WHEN_WARM = 7
+
 
 def is_due(steps: np.ndarray, every: int) -> np.ndarray:
     """Say which steps are measured.
@@ -19,13 +22,18 @@ def is_due(steps: np.ndarray, every: int) -> np.ndarray:
 
 
 class EigenTracker:
-    """Starts each search from the last one's eigenvectors."""
+    """Starts each search from the last one's eigenvectors, once a cold start has proved slower."""
 
     def __init__(self, top_k: int, tol: float, seed: int) -> None:
         self._tol = positive_number("sharpness_tol", tol)
         self._seed = whole_number("seed", seed, least=0)
         self._k = whole_number("top_k", top_k)
         self.vectors: Tensor | None = None
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the tolerance is far above the errors of a Hessian made in float32."""
+        return self._tol >= 1e-3
 
     @property
     def settings(self) -> dict[str, float]:
@@ -48,5 +56,6 @@ class EigenTracker:
             start=self.vectors if fits else None,
             seed=self._seed + step,
         )
-        self.vectors = top.vectors
+        if fits or self._k > 1 or top.products > _PRODUCTS_WHEN_WARM:
+            self.vectors = top.vectors
         return top.values.tolist()

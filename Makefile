@@ -10,6 +10,9 @@ preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-fi
 ASAN := $(call preload,asan) ASAN_OPTIONS=detect_leaks=0
 TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
+AVX2_RACES := (500_steps or products or million) and (beoskit or handwritten)
+GPU_RACES := (500_steps or products or million) and not (compiled or jax or curvlinops)
+
 .PHONY: demo test bench lint sanitize gpu-check install FORCE
 
 demo: install
@@ -19,8 +22,14 @@ test: install build/emulator
 	$(PIP) --no-deps nvidia-cutlass
 	$(BIN)/pytest --emulator=build/emulator
 
+# The other Hessian and depth libraries ask for a torch or torchvision of their own.
 bench: install
-	$(BIN)/pytest benchmarks
+	$(IN_VENV) $(BUILD) -Cbuild-dir=build/release '.[bench]'
+	$(PIP) --no-deps -r benchmarks/requirements.txt
+	$(BIN)/pytest benchmarks --benchmark-quiet
+	if $(BIN)/beoskit info | grep -q avx512; then \
+		BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \
+		$(BIN)/pytest benchmarks/test_paper_shape.py --benchmark-quiet -k '$(AVX2_RACES)'; fi
 
 lint: install build/emulator
 	$(IN_VENV) $(BUILD) -Cbuild-dir=build/release '.[lint]'
@@ -50,7 +59,7 @@ gpu-check:
 		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
 			--kernel-name kns=beoskit $(PYTHON) -m beoskit info --check || exit; \
 	done
-	$(PYTHON) -m pytest benchmarks --device=cuda
+	$(PYTHON) -m pytest benchmarks/test_paper_shape.py --device=cuda --benchmark-quiet -k '$(GPU_RACES)'
 
 install: .venv/.tools
 	$(IN_VENV) $(BUILD) -Cbuild-dir=build/release '.[test]'

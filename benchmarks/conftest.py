@@ -7,20 +7,29 @@ import pytest
 import torch
 
 from beoskit._kernels.backends import describe_backends
+from chart import draw_chart
 from workloads import best_seconds, finished
 
 SECONDS = defaultdict(dict)
-FLOPS = {}
+PEAK_SECONDS = {}
+NOTES = []
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu, cuda or cuda:N")
+    parser.addoption("--chart", help="an image file to draw the ratios in")
 
 
 @pytest.fixture
 def device(request):
     torch.set_float32_matmul_precision("highest")
     return torch.device(request.config.getoption("device"))
+
+
+@pytest.fixture
+def note():
+    """Add a line to the summary."""
+    return NOTES.append
 
 
 @pytest.fixture
@@ -31,7 +40,7 @@ def race(benchmark, device):
         benchmark.group = job
         benchmark(finished(call))
         SECONDS[job][contender] = benchmark.stats["min"] / units
-        FLOPS[job] = flops and flops / matmul_peak(device)
+        PEAK_SECONDS[job] = flops and flops / matmul_peak(device)
 
     return race
 
@@ -43,13 +52,22 @@ def matmul_peak(device):
     return 2 * size**3 / best_seconds(lambda: square @ square, rounds=8)
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     write = terminalreporter.write_line
     terminalreporter.section("peer time over beoskit's")
     write(", ".join(f"{name}: {value}" for name, value in describe_backends().items()))
+    ratios = {}
     for job, seconds in SECONDS.items():
         if ours := seconds.pop("beoskit", None):
-            share = f", {FLOPS[job] / ours:.0%} of the float32 matmul peak" if FLOPS[job] else ""
-            write(f"{job}: {1000 * ours:.3g} ms{share}")
+            peak = PEAK_SECONDS[job]
+            write(
+                f"{job}: {1000 * ours:.4g} ms"
+                + (f", {peak / ours:.0%} of torch's float32 matmul peak" if peak else "")
+            )
+            ratios[job] = {peer: theirs / ours for peer, theirs in seconds.items()}
             for peer, theirs in seconds.items():
                 write(f"    {theirs / ours:6.1f}×  {peer} ({1000 * theirs:.4g} ms)")
+    for line in NOTES:
+        write(line)
+    if config.option.chart:
+        draw_chart(ratios, config.option.chart)

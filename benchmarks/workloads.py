@@ -20,6 +20,13 @@ class Shape(NamedTuple):
 
 
 PAPER = Shape(2000, 50, 1024)
+OTHER_SHAPES = {
+    "small": Shape(128, 5, 512),
+    "d = 1": Shape(2000, 1, 1024),
+    "wide": Shape(10_000, 784, 1024),
+    "tall": Shape(10**6, 10, 256),
+    "float64": PAPER._replace(dtype=torch.float64),
+}
 
 
 def problem(shape, device, density=None):
@@ -28,10 +35,11 @@ def problem(shape, device, density=None):
     y = bk.add_noise(bk.QuadraticTeacher.random(shape.dim)(x))
     network = bk.TwoLayerReLU.random(shape.dim, shape.width, dtype=shape.dtype)
     if density is not None:
-        # Between two points, so that no contender's rounding decides a side.
+        # In the widest gap nearby, so that no contender's rounding decides a side.
         ranked = (x[:2000] @ network.w.detach().T).sort(0, descending=True).values
-        active = round(density * len(ranked))
-        network.b.detach().copy_(ranked[active - 1 : active + 1].mean(0))
+        near = ranked[round(density * len(ranked)) - 4 :][:8]
+        gap = near.diff(dim=0).argmin(0, keepdim=True)
+        network.b.detach().copy_((near.gather(0, gap) + near.gather(0, gap + 1))[0] / 2)
     return network.to(device), x.to(device), y.to(device)
 
 
@@ -60,3 +68,9 @@ def best_seconds(call, rounds=3):
         finished(call)()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def unit_vectors(network, count):
+    """Return (count, P) directions in parameter space."""
+    size = sum(p.numel() for p in network.parameters())
+    return bk.Sphere(size).sample(count, dtype=network.w.dtype).to(network.w.device)

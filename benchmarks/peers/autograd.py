@@ -35,6 +35,10 @@ def descent(network, x, y, lr, steps, loss_of=mse):
     return descend
 
 
+def compiled_descent(network, x, y, lr, steps):
+    return descent(network, x, y, lr, steps, torch.compile(mse))
+
+
 def hessian_products(network, x, y, vectors):
     """The graph of the gradient is built once and kept."""
     parameters = [p.detach().clone().requires_grad_() for p in network.parameters()]

@@ -15,19 +15,19 @@ def unpacked(network):
 def descent(network, x, y, lr, steps):
     points = extended(x)
     z = x.new_empty(len(x), network.width)
-    weighted, sums = torch.empty_like(points), x.new_empty(network.width, points.shape[1])
+    weighted, sums = torch.empty_like(points), x.new_empty(points.shape[1], network.width)
 
     def residuals(w, v, beta):
-        return torch.addmv(beta - y, torch.mm(points, w.T, out=z).relu_(), v)
+        return torch.addmv(beta - y, torch.mm(points, w, out=z).relu_(), v)
 
     def descend():
         w, v, beta = unpacked(network)
-        rate = 2 * lr / len(x)
+        w, rate = w.T.contiguous(), 2 * lr / len(x)  # BLAS is quicker with the long side last
         for _ in range(steps):
             r = residuals(w, v, beta)
-            torch.mm(z.gt_(0).T, torch.mul(points, r[:, None], out=weighted), out=sums)
-            v_slope = torch.linalg.vecdot(w, sums)
-            w.addcmul_(sums, v[:, None], value=-rate)
+            torch.mm(torch.mul(points, r[:, None], out=weighted).T, z.gt_(0), out=sums)
+            v_slope = torch.linalg.vecdot(w, sums, dim=0)
+            w.addcmul_(sums, v, value=-rate)
             v.sub_(v_slope, alpha=rate)
             beta.sub_(r.sum(), alpha=rate)
         return residuals(w, v, beta).square().mean().item()

@@ -11,7 +11,7 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 // target += sum over r of factors[r] rows[r], on `count` entries of rows that are `stride` apart.
 template <class T>
 void add_multiples(T* target, const T* rows, Index stride, const double* factors, Index row_count,
-              Index count) {
+                   Index count) {
   for (Index r = 0; r < row_count; ++r) {
     const auto factor = static_cast<T>(factors[r]);
     const T* row = rows + r * stride;
@@ -31,7 +31,7 @@ void run(Team& team, const OrthogonalizeJob<T>& job) {
   const auto sweep = [&](Index subtracted, Index first_row, Index last_row) {
     team.for_ranges(job.size, kBasisChunk, job.rows * kStreamCost, [&](Index first, Index last) {
       add_multiples<T>(vector + first, job.basis + first, job.size, factors.data(), subtracted,
-                  last - first);
+                       last - first);
       for (Index r = first_row; r < last_row; ++r) {
         partial[first / kBasisChunk * job.rows + r] =
             dot(job.basis + r * job.size + first, vector + first, last - first);
@@ -64,7 +64,7 @@ void run(Team& team, const CombineJob<T>& job) {
       T* target = job.combined + c * job.size + first;
       for (Index e = 0; e < last - first; ++e) target[e] = 0;
       add_multiples(target, job.basis + first, job.size, job.coefficients + c * job.rows, job.rows,
-               last - first);
+                    last - first);
     }
   });
 }

@@ -11,7 +11,7 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// One thread's work space, for as many directions as the projection holds in registers.
+// One thread's work space.
 template <class T>
 class GridTile {
  public:
@@ -21,13 +21,15 @@ class GridTile {
         columns_(round_up(points_.d + 1, kLanes<T>)),
         most_bins_(2 * lesser(job.levels, kMostLevels) + 1),
         slot_stride_(points_.n > kSlabSize ? most_bins_ : 0),
-        units_(kRegisterPlanes * points_.d),
-        z_(kRegisterPlanes * kSlabSize),
-        tallies_(kRegisterPlanes * most_bins_),
-        sums_(((kRegisterPlanes - 1) * slot_stride_ + most_bins_) * columns_),
+        units_(kBinDirections * points_.d),
+        z_(kBinDirections * kSlabSize),
+        slab_rows_(most_bins_ * columns_),
+        tallies_(kBinDirections * most_bins_),
+        sums_(((kBinDirections - 1) * slot_stride_ + most_bins_) * columns_),
         running_(columns_),
         centre_(columns_) {
     units_.clear();
+    slab_rows_.clear();
     centre_.clear();
     for (Index j = 0; j < points_.d; ++j) centre_[j] = points_.centre()[j];
     centre_[points_.d] = 1;  // which cancels the mean of the points' last entries
@@ -46,7 +48,7 @@ class GridTile {
     }
     for (Index start = 0; start < points_.n && !team.cancelled(); start += kSlabSize) {
       const Index size = lesser(kSlabSize, points_.n - start);
-      project(start, size);
+      project(last - first, start, size);
       for (Index p = 0; p < last - first; ++p) {
         add_slab(p, start, size);
         if (start + size == points_.n) finish_direction(p);
@@ -62,18 +64,26 @@ class GridTile {
 
   const T* direction(Index p) const { return job_.directions + (first_ + p) * points_.d; }
   Index first_result(Index p) const { return (first_ + p) * job_.levels + level_; }
+  // The rows of ties come last, so that the others fill the cache evenly.
+  T* slab_row(Index bin) const {
+    return &slab_rows_[(bin / 2 + bin % 2 * (most_bins_ / 2 + 1)) * columns_];
+  }
   double* sum(Index p, Index bin) const { return &sums_[(p * slot_stride_ + bin) * columns_]; }
 
-  void project(Index start, Index size) const {
+  void project(Index directions, Index start, Index size) const {
     const Filter<T> no_offsets[kRegisterPlanes] = {};
     for (Index i = 0; i < size; i += kStrip * kLanes<T>) {
-      Vector<T> z[kRegisterPlanes][kStrip];
       const T* panel = points_.panel((start + i) / kWordBits) + i % kWordBits;
-      evaluate_filters<T, kRegisterPlanes>(z, panel, units_.data(), no_offsets, points_.d);
-      BEOSKIT_UNROLL
-      for (int p = 0; p < kRegisterPlanes; ++p) {
+      for (Index first = 0; first < directions; first += kRegisterPlanes) {
+        Vector<T> z[kRegisterPlanes][kStrip];
+        evaluate_filters<T, kRegisterPlanes>(z, panel, &units_[first * points_.d], no_offsets,
+                                             points_.d);
         BEOSKIT_UNROLL
-        for (int s = 0; s < kStrip; ++s) store(&z_[p * kSlabSize + i + s * kLanes<T>], z[p][s]);
+        for (int p = 0; p < kRegisterPlanes; ++p) {
+          BEOSKIT_UNROLL
+          for (int s = 0; s < kStrip; ++s)
+            store(&z_[(first + p) * kSlabSize + i + s * kLanes<T>], z[p][s]);
+        }
       }
     }
   }
@@ -87,39 +97,35 @@ class GridTile {
       return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
     });
 
-    // Sorted by bin, the points can be summed in registers.
-    int ends[2 * kMostLevels + 2] = {};
-    int order[kSlabSize];
-    for (Index i = 0; i < size; ++i) ++ends[bins[i] + 1];
-    for (Index bin = 1; bin <= 2 * levels_; ++bin) ends[bin] += ends[bin - 1];
-    for (int i = 0; i < size; ++i) order[ends[bins[i]]++] = i;
-
-    for (Index bin = 0, first = 0; bin <= 2 * levels_; first = ends[bin++]) {
-      const RowList members{order + first, ends[bin] - first};
-      if (members.count == 0) continue;
-      Tally& tally = tallies_[p * most_bins_ + bin];
-      if (tally.count == 0) std::memset(sum(p, bin), 0, columns_ * sizeof(double));
-      tally.count += members.count;
-      for (Index column = 0; column <= d; column += kWidestPanel * kLanes<T>) {
-        with_panel_width<T>(d + 1 - column, [&]<int Width> {
-          add_members<Width>(members, points_.centred(start) + column, sum(p, bin) + column);
-        });
+    Tally* tallies = &tallies_[p * most_bins_];
+    for (Index i = 0; i < size; ++i) tallies[bins[i]].z += z[i];
+    for (Index column = 0; column <= d; column += kWidestPanel * kLanes<T>) {
+      with_panel_width<T>(d + 1 - column,
+                          [&]<int Width> { add_points<Width>(start, size, bins, column); });
+    }
+    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
+      T* row = slab_row(bin);
+      if (row[d] == 0) continue;  // the points' last entries are -1, so this counts them
+      const bool is_first = tallies[bin].count == 0;
+      tallies[bin].count -= static_cast<Index>(row[d]);
+      double* total = sum(p, bin);
+      const Index columns = columns_;
+      for (Index j = 0; j < columns; j += kLanes<double>) {
+        store(total + j, is_first ? load_wide(row + j) : load(total + j) + load_wide(row + j));
       }
-      tally.z += sum_of(members.count, [&](Index m) { return z[members.rows[m]]; });
+      for (Index j = 0; j < columns; j += kLanes<T>) store(row + j, Vector<T>{});
     }
   }
 
   template <int Width>
-  BEOSKIT_INLINE void add_members(RowList members, const T* rows, double* total) const {
+  void add_points(Index start, Index size, const int* bins, Index column) const {
     const Index stride = points_.stride();
-    for (Index first = 0; first < members.count; first += kBinRun) {
-      Panel<T, Width> run{};
-      for (Index m = first; m < lesser(first + kBinRun, members.count); ++m) {
-        run.add(Panel<T, Width>::at(in_register(rows + members.rows[m] * stride)));
-      }
-      T sums[Width * kLanes<T>] = {};
-      run.add_to(sums);
-      for (Index j = 0; j < Width * kLanes<T>; ++j) total[j] += sums[j];
+    const Index columns = columns_;
+    const Index ties = most_bins_ / 2 + 1;
+    const T* point = points_.centred(start) + column;
+    T* rows = slab_rows_.data() + column;
+    for (Index i = 0; i < size; ++i, point += stride) {
+      Panel<T, Width>::at(point).add_to(rows + ((bins[i] >> 1) + (bins[i] & 1) * ties) * columns);
     }
   }
 
@@ -140,14 +146,16 @@ class GridTile {
       if (bin % 2 == 1) {
         const Index q = first_result(p) + bin / 2;
         Side& side = sides[bin / 2][s];
-        side = side_beyond(s, passed.count, passed.z, ladders_[p].axis.position(job_.thresholds[q]));
+        side =
+            side_beyond(s, passed.count, passed.z, ladders_[p].axis.position(job_.thresholds[q]));
         side.mean_square = find_mean(job_, 2 * q + s, side.count, running, centre_.data(), columns);
       }
       const Tally& tally = tallies_[p * most_bins_ + bin];
       if (tally.count == 0) continue;
       passed = {passed.count + tally.count, passed.z + tally.z};
       const double* total = sum(p, bin);
-      for (Index j = 0; j < columns; j += kLanes<double>) store(running + j, load(running + j) + load(total + j));
+      for (Index j = 0; j < columns; j += kLanes<double>)
+        store(running + j, load(running + j) + load(total + j));
     }
   }
 
@@ -159,9 +167,10 @@ class GridTile {
   Index first_ = 0;
   Index level_ = 0;
   Index levels_ = 0;
-  Ladder<T> ladders_[kRegisterPlanes] = {};
+  Ladder<T> ladders_[kBinDirections] = {};
   Buffer<T> units_;
   Buffer<T> z_;
+  Buffer<T> slab_rows_;  // zero between slabs
   Buffer<Tally> tallies_;
   Buffer<double> sums_;  // of [x - centre, -1]; unset where a bin is empty
   Buffer<double> running_;
@@ -172,11 +181,11 @@ template <class T>
 void measure_grid(Team& team, const HalfspaceJob<T>& job) {
   const Index passes = ceil_div(job.levels, kMostLevels);
   const Index cost = job.count * passes * (job.points.n + 8 * kMostLevels) * (job.points.d + 64);
-  team.run(ceil_div(job.count, kRegisterPlanes) * passes, cost, [&](Tasks& tasks) {
+  team.run(ceil_div(job.count, kBinDirections) * passes, cost, [&](Tasks& tasks) {
     GridTile<T> tile(job);
     for (Index task = 0; tasks.next(task);) {
-      const Index first = task / passes * kRegisterPlanes;
-      tile.measure(team, first, lesser(first + kRegisterPlanes, job.count),
+      const Index first = task / passes * kBinDirections;
+      tile.measure(team, first, lesser(first + kBinDirections, job.count),
                    task % passes * kMostLevels);
     }
   });

@@ -25,7 +25,8 @@ class BinFinder {
       for (int c = first; c < filled && c <= last; ++c) cells_[c].rung = NAN;
       for (; filled <= last; ++filled) cells_[filled] = {rungs_[j], 2 * j};
     }
-    for (; filled <= kCellsForLevel * levels; ++filled) cells_[filled] = {INFINITY, static_cast<int>(2 * levels)};
+    for (; filled <= kCellsForLevel * levels; ++filled)
+      cells_[filled] = {INFINITY, static_cast<int>(2 * levels)};
   }
 
   // Calls exact(i) for the points whose bin the filter's values z do not settle.
@@ -37,7 +38,8 @@ class BinFinder {
       const Cell cell = cells_[bins[i]];
       const T excess = z[i] - cell.rung;
       bins[i] = cell.bin + 2 * static_cast<int>(excess > 0);
-      if (__builtin_fabs(excess) > band) [[likely]] continue;
+      if (__builtin_fabs(excess) > band) [[likely]]
+        continue;
       const Index bin = clear_bin(rungs_, levels_, z[i], band);
       bins[i] = static_cast<int>(bin >= 0 ? bin : exact(i));
     }

@@ -152,7 +152,8 @@ class HalfspaceTile {
   void finish_direction(Index q) const {
     Side(&sides)[2] = tallies_[q].sides;
     for (int s = 0; s < 2; ++s) {
-      sides[s].mean_square = find_mean(job_, 2 * (first_ + q) + s, sides[s].count, side_sum(q, s), points_.centre(), points_.d);
+      sides[s].mean_square = find_mean(job_, 2 * (first_ + q) + s, sides[s].count, side_sum(q, s),
+                                       points_.centre(), points_.d);
     }
     store_halfspace(job_, first_ + q, sides);
   }

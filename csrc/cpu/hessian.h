@@ -18,7 +18,8 @@ class HessianProduct {
         tangents_(job.theta.width * points_.stride()),
         changes_(points_.n) {
     tangents_.clear();
-    for_neurons([&](Index k) { biases_[k] = centred_bias(points_, job.theta.w(k), job.theta.b(k)); });
+    for_neurons(
+        [&](Index k) { biases_[k] = centred_bias(points_, job.theta.w(k), job.theta.b(k)); });
   }
 
   void multiply(Parameters<const T> vector, Parameters<T> product) const {
@@ -38,9 +39,10 @@ class HessianProduct {
  private:
   template <class Body>
   void for_neurons(const Body& body) const {
-    team_.for_ranges(job_.theta.width, kNeuronTask, (points_.d + 16) * kStreamCost, [&](Index first, Index last) {
-      for (Index k = first; k < last; ++k) body(k);
-    });
+    team_.for_ranges(job_.theta.width, kNeuronTask, (points_.d + 16) * kStreamCost,
+                     [&](Index first, Index last) {
+                       for (Index k = first; k < last; ++k) body(k);
+                     });
   }
 
   double per_point() const { return job_.scale / static_cast<double>(points_.n); }

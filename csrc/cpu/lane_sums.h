@@ -102,14 +102,16 @@ class LaneSums {
       for (int group = 0; group < kGroups; group += kGroupsInLane) {
         LaneBits<T> bits[kLaneVectors];
         BEOSKIT_UNROLL
-        for (int v = 0; v < kLaneVectors; ++v) bits[v] = lane_bits<T>(words + v * kLanes<T>, group * kBits);
+        for (int v = 0; v < kLaneVectors; ++v)
+          bits[v] = lane_bits<T>(words + v * kLanes<T>, group * kBits);
         for (Index left = lesser(kGroupsInLane, kGroups - group); left > 0; --left, ++tables) {
           BEOSKIT_UNROLL
           for (int c = 0; c < Columns; ++c) {
             Vector<T> high = (*tables)[c].high;
             asm("" : "+v"(high));  // or the compiler loads it again for each use
             BEOSKIT_UNROLL
-            for (int v = 0; v < kLaneVectors; ++v) sums[c][v] += look_up<T>((*tables)[c].low, high, bits[v]);
+            for (int v = 0; v < kLaneVectors; ++v)
+              sums[c][v] += look_up<T>((*tables)[c].low, high, bits[v]);
           }
           BEOSKIT_UNROLL
           for (int v = 0; v < kLaneVectors; ++v) bits[v] >>= kBits;

@@ -18,8 +18,8 @@ BEOSKIT_INLINE Axis find_axis(const Packed<T>& points, const T* u, T* unit) {
 // Returns |mean|^2 of a side from the sum of its centred points, and stores the mean at `index` of
 // job.means. Any entries past the first d must add nothing.
 template <class T, class C>
-BEOSKIT_INLINE double find_mean(const HalfspaceJob<T>& job, Index index, Index count, const double* sum,
-                                const C* centre, Index size) {
+BEOSKIT_INLINE double find_mean(const HalfspaceJob<T>& job, Index index, Index count,
+                                const double* sum, const C* centre, Index size) {
   const double share = count > 0 ? 1 / static_cast<double>(count) : NAN;
   Vector<double> squares{};
   Index j = 0;
@@ -28,7 +28,8 @@ BEOSKIT_INLINE double find_mean(const HalfspaceJob<T>& job, Index index, Index c
     squares += mean * mean;
   }
   if (j < size) {
-    const Vector<double> mean = load_wide_part(centre + j, size - j) + load_wide_part(sum + j, size - j) * share;
+    const Vector<double> mean =
+        load_wide_part(centre + j, size - j) + load_wide_part(sum + j, size - j) * share;
     squares += mean * mean;
   }
   for (j = 0; job.means != nullptr && j < job.points.d; ++j) {

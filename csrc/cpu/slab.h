@@ -33,7 +33,8 @@ struct MaskTile {
   void count_ones(int* counts) const {
     for (Index row = 0; row < rows; ++row) counts[row] = 0;
     for (Index block = 0; block < blocks(); ++block) {
-      for (Index row = 0; row < rows; ++row) counts[row] += static_cast<int>(count_bits(word(block, row)));
+      for (Index row = 0; row < rows; ++row)
+        counts[row] += static_cast<int>(count_bits(word(block, row)));
     }
   }
 };

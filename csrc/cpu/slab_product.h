@@ -14,16 +14,19 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 // same at any width, so narrow rows favour the tables.
 template <class T>
 double sparse_density(Index columns) {
-  const Index bytes = round_up(columns * Index{sizeof(T)}, (kVectorBytes == 64) ? sizeof(T) : kVectorBytes);
+  const Index bytes =
+      round_up(columns * Index{sizeof(T)}, (kVectorBytes == 64) ? sizeof(T) : kVectorBytes);
   const double share_of_panel = static_cast<double>(lesser(bytes, kPanelBytes)) / kPanelBytes;
-  if ((kVectorBytes == 64)) return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
+  if ((kVectorBytes == 64))
+    return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
   return kSparseDensity * share_of_panel;
 }
 
 // sums, of shape (mask.rows, dense.stride()), becomes mask @ dense.
 template <class T>
 void multiply_slab(MaskTile mask, Dense<T> dense, T* sums) {
-  const auto few = static_cast<Index>(sparse_density<T>(dense.columns) * static_cast<double>(mask.inner));
+  const auto few =
+      static_cast<Index>(sparse_density<T>(dense.columns) * static_cast<double>(mask.inner));
   int ones[kMostTileRows];
   if (few > 0) mask.count_ones(ones);
   int sparse_rows[kMostTileRows];

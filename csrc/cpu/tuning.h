@@ -46,13 +46,12 @@ constexpr Index kMostTileRows = 512;
 constexpr Index kLeastTileRows = 24;
 constexpr Index kMostTileNumbers = Index{1} << 19;
 
+// Directions that are binned together. The points then stay in the cache from one to the next.
+constexpr Index kBinDirections = Index{4} * kRegisterPlanes;
 // Thresholds of one direction that are binned at once.
 constexpr Index kMostLevels = 128;
 // The table that guesses a point's bin has this many cells for each threshold.
 constexpr Index kCellsForLevel = 4;
-
-// Points of a bin that are summed in the working precision before they join a double.
-constexpr Index kBinRun = 128;
 
 // Entries of a Krylov vector in one task.
 constexpr Index kBasisChunk = 2048;

@@ -77,3 +77,20 @@ def test_a_batch_has_the_bits_of_its_columns(device, dtype):
 @pytest.mark.parametrize("shape", [(2000, 50, 1024), (60_000, 784, 24), (500_000, 1, 16)])
 def test_full_sizes(device, shape):
     assert_accurate_products(*random_problem(*shape, dtype=torch.float32, device=device), count=1)
+
+
+@pytest.mark.parametrize("gain", [1, 10, 100, 1e4])
+def test_outputs_that_cancel_between_neurons(device, gain):
+    network, x, y = random_problem(300, 5, 40)
+    w, b, v, _ = (p.detach() for p in network.parameters())
+    near = w + 1e-3 * normal(40, 5, seed=9)
+    pairs = problem(
+        x,
+        y,
+        torch.cat([w, near]),
+        b.repeat(2),
+        gain * torch.cat([v, -v]),
+        dtype=torch.float32,
+        device=device,
+    )
+    assert_accurate_products(*pairs)

@@ -1,0 +1,24 @@
+"""beoskit, in the form that the peers have: each function prepares a call to be timed."""
+
+import beoskit as bk
+
+
+def descent(network, x, y, lr, steps, **options):
+    def descend():
+        run = bk.train(network, x, y, lr=lr, steps=steps, loss="mse", **options)
+        return run.history.loss.iloc[-1]
+
+    return descend
+
+
+def hessian_products(network, x, y, vectors):
+    hessian = bk.Hessian(network, x, y, loss="mse")
+    return lambda: (hessian @ vectors.T).T
+
+
+def sharpness(network, x, y, tol):
+    return lambda: bk.sharpness(network, x, y, loss="mse", tol=tol).value
+
+
+def halfspace_weights(x, u, t):
+    return lambda: bk.halfspace_weight(x, u, t)

@@ -1,0 +1,138 @@
+"""Every job at n = 2000, d = 50 and K = 1024, beside every peer."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import beoskit as bk
+import jobs
+from peers import autograd, by_hand, libraries, ours, with_jax
+from workloads import PAPER, hyperplanes, problem
+
+
+def contenders(**prepare):
+    return pytest.mark.parametrize(
+        ("contender", "prepare"), list(prepare.items()), ids=list(prepare)
+    )
+
+
+@pytest.mark.benchmark(min_rounds=4)
+@contenders(
+    beoskit=ours.descent,
+    autograd=autograd.descent,
+    compiled=autograd.compiled_descent,
+    jax=with_jax.descent,
+    handwritten=by_hand.descent,
+)
+def test_first_500_steps(race, device, contender, prepare):
+    jobs.descent(race, "GD step", contender, prepare, PAPER, device, 0.4, 500)
+
+
+@contenders(
+    beoskit=ours.hessian_products,
+    autograd=autograd.hessian_products,
+    jax=with_jax.hessian_products,
+    curvlinops=libraries.curvlinops_products,
+    handwritten=by_hand.hessian_products,
+)
+@pytest.mark.parametrize(("count", "density"), [(1, 0.1), (1, 0.5), (16, 0.5)])
+def test_hessian_products(race, device, contender, prepare, count, density):
+    job = f"HVP × {count}, {density:.0%} dense"
+    jobs.hessian_products(race, job, contender, prepare, PAPER, device, count, density)
+
+
+@contenders(
+    beoskit=ours.sharpness,
+    pyhessian=libraries.pyhessian_sharpness,
+    curvlinops=libraries.curvlinops_sharpness,
+)
+def test_sharpness_from_scratch(race, device, contender, prepare):
+    """Their tolerances mean different things, so each gets the loosest that is right to 1e-4."""
+    network, x, y = problem(PAPER, device)
+    expected = pytest.approx(
+        bk.sharpness(problem(PAPER, device)[0].double(), x, y, loss="mse", tol=1e-8).value, rel=1e-4
+    )
+    calls = (prepare(network, x, y, 10.0**-power) for power in range(1, 7))
+
+    def check(value):
+        assert value == expected
+
+    race("Sharpness to 1e-4", contender, next(call for call in calls if call() == expected), check)
+
+
+@pytest.mark.benchmark(min_rounds=2)
+@contenders(
+    beoskit=ours.halfspace_weights,
+    definition=jobs.with_best_chunk(autograd.halfspace_weights),
+    handwritten=jobs.with_best_chunk(by_hand.halfspace_weights),
+)
+def test_a_million_directions(race, device, contender, prepare):
+    jobs.halfspace_weights(race, "g, 10⁶ directions", contender, prepare, PAPER, device, 10**6)
+
+
+def one_threshold_at_a_time(x, u, grid):
+    return lambda: torch.stack([bk.halfspace_weight(x, u, t) for t in grid[0].tolist()], 1)
+
+
+@pytest.mark.benchmark(min_rounds=3)
+@contenders(beoskit=ours.halfspace_weights, singly=one_threshold_at_a_time)
+def test_a_grid_of_thresholds(race, device, contender, prepare):
+    _, x, _ = problem(PAPER, device)
+    u, grid = hyperplanes(PAPER, 20_000, device)[0], torch.linspace(-0.3, 0.3, 64)[None]
+    expected = one_threshold_at_a_time(x.double(), u[:100], grid)().float()
+    race(
+        "g, 64 thresholds",
+        contender,
+        prepare(x, u, grid),
+        lambda g: torch.testing.assert_close(g[:100], expected, rtol=1e-4, atol=1e-8),
+    )
+
+
+@pytest.mark.benchmark(min_rounds=3)
+@pytest.mark.parametrize("contender", ["beoskit", "data-depth"])
+def test_depth(race, note, device, contender):
+    """data-depth has 1,000 directions for its best solver. The lower mean is the better bound."""
+    x = bk.Gaussian(10).sample(2000, dtype=torch.float64)
+    if contender == "beoskit":
+
+        def call():
+            return bk.halfspace_depth(x[:200].to(device), x).value.cpu().numpy()
+    else:
+        halfspace = pytest.importorskip("depth.model.multivariate").halfspace
+
+        def call():
+            return halfspace(
+                x[:200].numpy(), x.numpy(), exact=False, solver="neldermead", NRandom=1000
+            )
+
+    def check(values):
+        assert 1 / 2000 <= np.min(values) < np.mean(values) < 0.005
+        note(f"Mean depth by {contender}: {np.mean(values):.5f}")
+
+    race("Depth, d = 10", contender, call, check, units=200)
+
+
+@pytest.mark.parametrize("contender", ["beoskit", "curvlinops"])
+@pytest.mark.parametrize(("batch_size", "count"), [(2000, 1), (500, 1), (500, 8)])
+def test_a_deep_classifier(race, device, contender, batch_size, count):
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        nn.Linear(50, 256), nn.Tanh(), nn.Linear(256, 256), nn.Tanh(), nn.Linear(256, 10)
+    ).to(device)
+    x, y = problem(PAPER, device)[1], torch.randint(10, [2000], device=device)
+    batches = list(zip(x.split(batch_size), y.split(batch_size), strict=True))
+    whole = bk.Hessian(model, x, y, loss="cross_entropy")
+    vectors = torch.randn(whole.shape[0], count, device=device)
+    if contender == "beoskit":
+        hessian = bk.Hessian(model, batches, loss="cross_entropy")
+    else:
+        hessian = libraries.curvlinops_hessian(model, nn.CrossEntropyLoss(), batches)
+    job = f"Deep HVP × {count}, batches of {batch_size}"
+    race(
+        job,
+        contender,
+        lambda: hessian @ vectors,
+        lambda found: torch.testing.assert_close(found, whole @ vectors),
+        units=count,
+    )

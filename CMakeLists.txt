@@ -1,5 +1,18 @@
 cmake_minimum_required(VERSION 3.24)
-project(beoskit LANGUAGES CXX)
+project(beoskit LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)  # so that the next build looks again
+  message(FATAL_ERROR
+    "beoskit needs a C++20 compiler, and found none. Install one and try again:\n"
+    "  Debian, Ubuntu:  sudo apt install g++ python3-dev\n"
+    "  Fedora, RHEL:    sudo dnf install gcc-c++ python3-devel\n"
+    "  macOS:           xcode-select --install\n"
+    "  conda:           conda install -c conda-forge cxx-compiler")
+endif()
+enable_language(CXX)
 
 set(BEOSKIT_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
 option(BEOSKIT_OPENMP "Thread the CPU kernels with OpenMP, if the compiler has it" ON)

@@ -1,6 +1,8 @@
 """Times each contender on a job, once its answer is checked, and prints the ratios."""
 
 import functools
+import math
+import time
 from collections import defaultdict
 
 import pytest
@@ -10,6 +12,7 @@ from beoskit._kernels.backends import describe_backends
 from chart import draw_chart
 from workloads import best_seconds, finished
 
+SECONDS_IN_PASS = 0.6
 SECONDS = defaultdict(dict)
 PEAK_SECONDS = {}
 NOTES = []
@@ -17,7 +20,20 @@ NOTES = []
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu, cuda or cuda:N")
+    parser.addoption("--passes", type=int, default=3, help="times to go through the races")
     parser.addoption("--chart", help="an image file to draw the ratios in")
+
+
+def pytest_generate_tests(metafunc):
+    if "race" in metafunc.fixturenames:
+        metafunc.parametrize("lap", range(metafunc.config.option.passes))
+
+
+def pytest_collection_modifyitems(items):
+    """Whole passes follow each other, so that no contender meets only a busy machine."""
+    items.sort(
+        key=lambda item: item.callspec.params.get("lap", 0) if hasattr(item, "callspec") else 0
+    )
 
 
 @pytest.fixture
@@ -33,13 +49,17 @@ def note():
 
 
 @pytest.fixture
-def race(benchmark, device):
+def race(benchmark, device, lap):
     def race(job, contender, call, check, *, units=1, flops=None):
         """Time `call`, which does `units` of the job, each worth `flops` as matrix products."""
-        check(call())
+        if contender not in SECONDS[job]:
+            start = time.perf_counter()
+            check(call())
+            SECONDS[job][contender] = (time.perf_counter() - start) / units
+        rounds = math.ceil(SECONDS_IN_PASS / (SECONDS[job][contender] * units))
         benchmark.group = job
-        benchmark(finished(call))
-        SECONDS[job][contender] = benchmark.stats["min"] / units
+        benchmark.pedantic(finished(call), rounds=rounds)
+        SECONDS[job][contender] = min(SECONDS[job][contender], benchmark.stats["min"] / units)
         PEAK_SECONDS[job] = flops and flops / matmul_peak(device)
 
     return race

@@ -7,7 +7,6 @@ from peers import by_hand, ours
 from workloads import OTHER_SHAPES
 
 pytestmark = [
-    pytest.mark.benchmark(min_rounds=2, max_time=0.5),
     pytest.mark.parametrize(
         ("contender", "peer"),
         [("beoskit", ours), ("handwritten", by_hand)],

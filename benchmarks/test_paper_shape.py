@@ -17,7 +17,6 @@ def contenders(**prepare):
     )
 
 
-@pytest.mark.benchmark(min_rounds=4)
 @contenders(
     beoskit=ours.descent,
     autograd=autograd.descent,
@@ -61,7 +60,6 @@ def test_sharpness_from_scratch(race, device, contender, prepare):
     race("Sharpness to 1e-4", contender, next(call for call in calls if call() == expected), check)
 
 
-@pytest.mark.benchmark(min_rounds=2)
 @contenders(
     beoskit=ours.halfspace_weights,
     definition=jobs.with_best_chunk(autograd.halfspace_weights),
@@ -75,7 +73,6 @@ def one_threshold_at_a_time(x, u, grid):
     return lambda: torch.stack([bk.halfspace_weight(x, u, t) for t in grid[0].tolist()], 1)
 
 
-@pytest.mark.benchmark(min_rounds=3)
 @contenders(beoskit=ours.halfspace_weights, singly=one_threshold_at_a_time)
 def test_a_grid_of_thresholds(race, device, contender, prepare):
     _, x, _ = problem(PAPER, device)
@@ -89,7 +86,6 @@ def test_a_grid_of_thresholds(race, device, contender, prepare):
     )
 
 
-@pytest.mark.benchmark(min_rounds=3)
 @pytest.mark.parametrize("contender", ["beoskit", "data-depth"])
 def test_depth(race, note, device, contender):
     """data-depth has 1,000 directions for its best solver. The lower mean is the better bound."""

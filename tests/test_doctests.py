@@ -27,6 +27,7 @@ def test_docstrings():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_manual_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     blocks = [part.split("```")[0] for part in page.read_text().split("```python")[1:]]
     names = {}
     exec("\n".join(blocks), names)

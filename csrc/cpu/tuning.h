@@ -34,7 +34,7 @@ constexpr int kTablesAtOnce = 8;
 constexpr Index kSparseWords = 3;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
-constexpr double kSparseDensityForLanes = 0.27;
+constexpr double kSparseDensityForLanes = 0.36;
 // With a mask row in each lane, this many columns by vectors of rows are held in registers, and the
 // tables of this many words in the L1 cache.
 constexpr int kLaneColumns = 6;

@@ -14,7 +14,6 @@ macro(go_without_cuda reason)
   return()
 endmacro()
 
-include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
   unset(CMAKE_CUDA_COMPILER CACHE)  # so that the next build looks again

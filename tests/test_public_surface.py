@@ -32,11 +32,15 @@ def members(name, kind):
     elif not inspect.isabstract(kind) and not issubclass(kind, BaseException):
         yield from arguments(name, kind.__init__)
     own = [base for base in kind.__mro__ if base.__module__.startswith("beoskit")]
-    for member in sorted({member for base in own for member in vars(base)}):
+    source = "".join(map(inspect.getsource, own))
+    assigned = re.findall(r"self\.([a-z]\w*)(?=(?:, [\w.]+)* = )", source)
+    for member in sorted({*assigned, *(member for base in own for member in vars(base))}):
         value = getattr(kind, member, None)
-        if re.fullmatch("[a-z].*|__(call|matmul|float)__", member) and inspect.isroutine(value):
+        if not re.fullmatch("[a-z].*|__(call|matmul|float)__", member):
+            continue
+        if inspect.isfunction(value) or inspect.ismethod(value):
             yield from arguments(f"{name}.{member}", value)
-        elif member[0] != "_" and isinstance(value, property):
+        else:
             yield f"{name}.{member}"
 
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from itertools import compress
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -27,7 +26,9 @@ class Rounding:
     """The rounding of f and of r, as it reaches G, is large beside H."""
 
     @classmethod
-    def estimate(cls, weights: Weights, points: Points, mask: Tensor, residuals: Tensor) -> Self:
+    def estimate(
+        cls, weights: Weights, points: Points, mask: Tensor, residuals: Tensor
+    ) -> "Rounding":
         """Compare the sizes of the terms that are summed with a lower bound on ‖H‖."""
         w, b, v, _ = weights.split()
         mean = points.x.mean(0)
@@ -36,7 +37,7 @@ class Rounding:
         square_radius = float(variance.sum() + mean @ mean)
         rms_residual = math.sqrt(residuals.square().mean())
 
-        def judge(rates: Tensor, signals: list[float]) -> Self:
+        def judge(rates: Tensor, signals: list[float]) -> "Rounding":
             """For each of w, b, v and β, `signals` holds its part of ‖mean ∇f‖² ≤ ‖JᵀJ/n‖."""
             reach = float(rates @ v.square())
             terms = [reach * square_radius, reach, float(rates @ square_z), 1]

@@ -20,7 +20,7 @@ demo: install
 	$(BIN)/beoskit reproduce
 
 test: install build/emulator .venv/.cute
-	$(BIN)/pytest --emulator=build/emulator
+	$(BIN)/pytest --emulator=build/emulator --durations=10
 
 bench: install
 	$(PIP) einops jax opt-einsum

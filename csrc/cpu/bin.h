@@ -92,16 +92,21 @@ class GridTile {
     const Index d = points_.d;
     const T* z = &z_[p * kSlabSize];
     const double* thresholds = job_.thresholds + first_result(p);
-    int bins[kSlabSize];
-    BinFinder<T>(ladders_[p], thresholds, levels_).find(z, size, bins, [&](Index i) {
-      return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
-    });
-
     Tally* tallies = &tallies_[p * most_bins_];
-    for (Index i = 0; i < size; ++i) tallies[bins[i]].z += z[i];
+    T* rows[kSlabSize];
+    BinFinder<T>(ladders_[p], thresholds, levels_)
+        .find(
+            z, size,
+            [&](Index i) {
+              return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
+            },
+            [&](Index i, Index bin) {
+              tallies[bin].z += z[i];
+              rows[i] = slab_row(bin);
+            });
     for (Index column = 0; column <= d; column += kWidestPanel * kLanes<T>) {
       with_panel_width<T>(d + 1 - column,
-                          [&]<int Width> { add_points<Width>(start, size, bins, column); });
+                          [&]<int Width> { add_points<Width>(start, size, rows, column); });
     }
     for (Index bin = 0; bin <= 2 * levels_; ++bin) {
       T* row = slab_row(bin);
@@ -118,14 +123,11 @@ class GridTile {
   }
 
   template <int Width>
-  void add_points(Index start, Index size, const int* bins, Index column) const {
+  void add_points(Index start, Index size, T* const* rows, Index column) const {
     const Index stride = points_.stride();
-    const Index columns = columns_;
-    const Index ties = most_bins_ / 2 + 1;
     const T* point = points_.centred(start) + column;
-    T* rows = slab_rows_.data() + column;
     for (Index i = 0; i < size; ++i, point += stride) {
-      Panel<T, Width>::at(point).add_to(rows + ((bins[i] >> 1) + (bins[i] & 1) * ties) * columns);
+      Panel<T, Width>::at(point).add_to(rows[i] + column);
     }
   }
 

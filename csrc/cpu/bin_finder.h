@@ -1,7 +1,7 @@
 // Finds the bins of points along one direction, nearly always by one look in a table.
 #pragma once
 
-#include <cmath>
+#include <cstdint>
 
 #include "common/ladder.h"
 #include "cpu/simd.h"
@@ -21,37 +21,37 @@ class BinFinder {
     int filled = 0;
     for (int j = 0; j < levels; ++j) {
       const int first = cell_of(rungs_[j] - 2 * band_);
-      const int last = cell_of(rungs_[j] + 2 * band_);
-      for (int c = first; c < filled && c <= last; ++c) cells_[c].rung = NAN;
-      for (; filled <= last; ++filled) cells_[filled] = {rungs_[j], 2 * j};
+      const int end = cell_of(rungs_[j] + 2 * band_) + 1;
+      fill_cells(filled, first, j);
+      fill_cells(first, end, kNearRung);
+      filled = end;
     }
-    for (; filled <= kCellsForLevel * levels; ++filled)
-      cells_[filled] = {INFINITY, static_cast<int>(2 * levels)};
+    fill_cells(filled, kCellsForLevel * levels + 1, levels);
   }
 
-  // Calls exact(i) for the points whose bin the filter's values z do not settle.
-  template <class Exact>
-  void find(const T* z, Index count, int* bins, const Exact& exact) const {
-    const T band = band_;
-    for (Index i = 0; i < count; ++i) bins[i] = cell_of(z[i]);
+  // Calls take(i, bin) for a slab of points, and exact(i) where the filter's z leaves a bin open.
+  template <class Exact, class Take>
+  BEOSKIT_INLINE void find(const T* z, Index count, const Exact& exact, const Take& take) const {
+    int cells[kSlabSize];
+    for (Index i = 0; i < count; ++i) cells[i] = cell_of(z[i]);
     for (Index i = 0; i < count; ++i) {
-      const Cell cell = cells_[bins[i]];
-      const T excess = z[i] - cell.rung;
-      bins[i] = cell.bin + 2 * static_cast<int>(excess > 0);
-      if (__builtin_fabs(excess) > band) [[likely]]
-        continue;
-      const Index bin = clear_bin(rungs_, levels_, z[i], band);
-      bins[i] = static_cast<int>(bin >= 0 ? bin : exact(i));
+      const Index below = rungs_below_[cells[i]];
+      if (below != kNearRung) [[likely]] {
+        take(i, 2 * below);
+      } else {
+        const Index bin = clear_bin(rungs_, levels_, z[i], band_);
+        take(i, bin >= 0 ? bin : exact(i));
+      }
     }
   }
 
  private:
-  // The only rung that a point in the cell can be near, or NaN if there are several, and the bin
-  // just below it.
-  struct Cell {
-    T rung;
-    int bin;
-  };
+  static constexpr int kNearRung = 255;
+  static_assert(kMostLevels < kNearRung);
+
+  void fill_cells(Index first, Index end, Index value) {
+    for (Index c = first; c < end; ++c) rungs_below_[c] = static_cast<std::uint8_t>(value);
+  }
 
   // Never decreases with z, and is 0 for NaN.
   BEOSKIT_INLINE int cell_of(T z) const {
@@ -66,7 +66,7 @@ class BinFinder {
   T lowest_;
   T cells_in_unit_;
   T rungs_[kMostLevels];
-  Cell cells_[kCellsForLevel * kMostLevels + 1];
+  std::uint8_t rungs_below_[kCellsForLevel * kMostLevels + 1];  // of each cell, or kNearRung
 };
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -43,25 +43,37 @@ struct Panel {
 };
 
 // For sparse rows: adds the dense rows that the mask selects, one by one.
+//
+// Each word of the mask is taken for all the rows, in the order of how many ones they have in it.
+// The processor can then predict where each row's loop ends.
 template <class T, int Width>
 void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column, T* sums) {
-  Panel<T, Width> terms[kSparseWords][kWordBits];
   const Index stride = dense.stride();
-  for (Index first = 0; first < mask.blocks(); first += kSparseWords) {
-    const Index words = lesser(kSparseWords, mask.blocks() - first);
-    for (Index i = 0; i < words * kWordBits; ++i) {
-      terms[i / kWordBits][i % kWordBits].set(
-          Panel<T, Width>::read(dense, first * kWordBits + i, column, mask.inner));
+  for (Index block = 0; block < mask.blocks(); ++block) {
+    Panel<T, Width> terms[kWordBits];
+    for (Index i = 0; i < kWordBits; ++i) {
+      terms[i].set(Panel<T, Width>::read(dense, block * kWordBits + i, column, mask.inner));
     }
-    for (Index r = 0; r < list.count; ++r) {
-      const Index row = list.rows[r];
-      Panel<T, Width> sum{};
-      for (Index w = 0; w < words; ++w) {
-        for (Word bits = mask.word(first + w, row); bits != 0; bits &= bits - 1) {
-          sum.add(*in_register(&terms[w][lowest_bit(bits)]));
+
+    // A linked list of rows for each count of ones.
+    int heads[kWordBits + 1];
+    int next[kMostTileRows];
+    for (int& head : heads) head = -1;
+    for (Index r = list.count - 1; r >= 0; --r) {
+      const int row = list.rows[r];
+      int& head = heads[count_bits(mask.word(block, row))];
+      next[row] = head;
+      head = row;
+    }
+
+    for (Index ones = 1; ones <= kWordBits; ++ones) {
+      for (Index row = heads[ones]; row >= 0; row = next[row]) {
+        Panel<T, Width> sum{};
+        for (Word bits = mask.word(block, row); bits != 0; bits &= bits - 1) {
+          sum.add(*in_register(&terms[lowest_bit(bits)]));
         }
+        sum.add_to(sums + row * stride + column);
       }
-      sum.add_to(sums + row * stride + column);
     }
   }
 }

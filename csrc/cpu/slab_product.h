@@ -14,11 +14,10 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 // same at any width, so narrow rows favour the tables.
 template <class T>
 double sparse_density(Index columns) {
-  const Index bytes =
-      round_up(columns * Index{sizeof(T)}, (kVectorBytes == 64) ? sizeof(T) : kVectorBytes);
+  constexpr bool kHasLanes = kVectorBytes == 64;
+  const Index bytes = round_up(columns * Index{sizeof(T)}, kHasLanes ? sizeof(T) : kVectorBytes);
   const double share_of_panel = static_cast<double>(lesser(bytes, kPanelBytes)) / kPanelBytes;
-  if ((kVectorBytes == 64))
-    return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
+  if (kHasLanes) return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
   return kSparseDensity * share_of_panel;
 }
 

@@ -26,15 +26,14 @@ constexpr Index kNeuronTask = 128;
 // Mask products sum one slab of this many terms at a time, then add up the slabs more carefully.
 constexpr Index kSlabWords = 32;
 constexpr Index kSlabSize = kSlabWords * kWordBits;
-// Mask products sweep this many bytes of each dense row at a time. Their tables or terms then
-// take 32 to 48 KB, about an L1 cache.
+// Mask products sweep this many bytes of each dense row at a time. Their tables then take 32 KB,
+// about an L1 cache.
 constexpr Index kPanelBytes = 256;
 constexpr int kTableBits = 4;
 constexpr int kTablesAtOnce = 8;
-constexpr Index kSparseWords = 3;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
-constexpr double kSparseDensityForLanes = 0.36;
+constexpr double kSparseDensityForLanes = 0.3;
 // With a mask row in each lane, this many columns by vectors of rows are held in registers, and the
 // tables of this many words in the L1 cache.
 constexpr int kLaneColumns = 6;
@@ -50,8 +49,8 @@ constexpr Index kMostTileNumbers = Index{1} << 19;
 constexpr Index kBinDirections = Index{4} * kRegisterPlanes;
 // Thresholds of one direction that are binned at once.
 constexpr Index kMostLevels = 128;
-// The table that guesses a point's bin has this many cells for each threshold.
-constexpr Index kCellsForLevel = 4;
+// The table of points' bins has this many cells for each threshold.
+constexpr Index kCellsForLevel = 64;
 
 // Entries of a Krylov vector in one task.
 constexpr Index kBasisChunk = 2048;

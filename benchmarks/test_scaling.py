@@ -1,5 +1,6 @@
 """beoskit against itself: threads, monitoring and growth. Also peak memory, beside the peers."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -105,8 +106,12 @@ HVP = "hessian_products(network, x, y, vectors)", "Shape(20_000, 50, 4096)", 1
 )
 def test_peak_memory(note, job, peer, case):
     code = MEMORY.format(f"{peer}.{case[0]}", *case[1:])
+    # With a fixed threshold, malloc keeps no freed blocks for the job to reuse unseen.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
     kilobytes = int(
-        subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent)
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment
+        )
     )
     assert kilobytes > 0
     note(f"Peak memory beyond the inputs, {job}, {peer}: {kilobytes / 1024:,.0f} MiB")

@@ -2,7 +2,7 @@
 // running sums over the bins give both sides of every threshold.
 #pragma once
 
-#include "cpu/bin_finder.h"
+#include "cpu/bin_lists.h"
 #include "cpu/buffer.h"
 #include "cpu/project.h"
 #include "cpu/row_sums.h"
@@ -18,21 +18,21 @@ class GridTile {
   explicit GridTile(const HalfspaceJob<T>& job)
       : job_(job),
         points_{job.points},
-        columns_(round_up(points_.d + 1, kLanes<T>)),
+        columns_(round_up(points_.d, kLanes<T>)),
         most_bins_(2 * lesser(job.levels, kMostLevels) + 1),
         slot_stride_(points_.n > kSlabSize ? most_bins_ : 0),
         units_(kBinDirections * points_.d),
         z_(kBinDirections * kSlabSize),
-        slab_rows_(most_bins_ * columns_),
+        lists_(most_bins_),
         tallies_(kBinDirections * most_bins_),
         sums_(((kBinDirections - 1) * slot_stride_ + most_bins_) * columns_),
         running_(columns_),
         centre_(columns_) {
     units_.clear();
-    slab_rows_.clear();
     centre_.clear();
     for (Index j = 0; j < points_.d; ++j) centre_[j] = points_.centre()[j];
-    centre_[points_.d] = 1;  // which cancels the mean of the points' last entries
+    // Where a sum takes in the -1 that follows each point, this cancels its mean.
+    if (points_.d < columns_) centre_[points_.d] = 1;
   }
 
   // Measures directions [first, last) at up to kMostLevels thresholds, from `level` on.
@@ -64,10 +64,6 @@ class GridTile {
 
   const T* direction(Index p) const { return job_.directions + (first_ + p) * points_.d; }
   Index first_result(Index p) const { return (first_ + p) * job_.levels + level_; }
-  // The rows of ties come last, so that the others fill the cache evenly.
-  T* slab_row(Index bin) const {
-    return &slab_rows_[(bin / 2 + bin % 2 * (most_bins_ / 2 + 1)) * columns_];
-  }
   double* sum(Index p, Index bin) const { return &sums_[(p * slot_stride_ + bin) * columns_]; }
 
   void project(Index directions, Index start, Index size) const {
@@ -88,46 +84,49 @@ class GridTile {
     }
   }
 
-  void add_slab(Index p, Index start, Index size) const {
+  void add_slab(Index p, Index start, Index size) {
     const Index d = points_.d;
-    const T* z = &z_[p * kSlabSize];
     const double* thresholds = job_.thresholds + first_result(p);
-    Tally* tallies = &tallies_[p * most_bins_];
-    T* rows[kSlabSize];
-    BinFinder<T>(ladders_[p], thresholds, levels_)
-        .find(
-            z, size,
-            [&](Index i) {
-              return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
-            },
-            [&](Index i, Index bin) {
-              tallies[bin].z += z[i];
-              rows[i] = slab_row(bin);
-            });
-    for (Index column = 0; column <= d; column += kWidestPanel * kLanes<T>) {
-      with_panel_width<T>(d + 1 - column,
-                          [&]<int Width> { add_points<Width>(start, size, rows, column); });
-    }
-    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
-      T* row = slab_row(bin);
-      if (row[d] == 0) continue;  // the points' last entries are -1, so this counts them
-      const bool is_first = tallies[bin].count == 0;
-      tallies[bin].count -= static_cast<Index>(row[d]);
-      double* total = sum(p, bin);
-      const Index columns = columns_;
-      for (Index j = 0; j < columns; j += kLanes<double>) {
-        store(total + j, is_first ? load_wide(row + j) : load(total + j) + load_wide(row + j));
-      }
-      for (Index j = 0; j < columns; j += kLanes<T>) store(row + j, Vector<T>{});
+    lists_.sort(ladders_[p], thresholds, levels_, &z_[p * kSlabSize], size, [&](Index i) {
+      return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
+    });
+    for (Index column = 0; column < d; column += kWidestPanel * kLanes<T>) {
+      with_panel_width<T>(d - column, [&]<int Width> { add_points<Width>(p, start, column); });
     }
   }
 
   template <int Width>
-  void add_points(Index start, Index size, T* const* rows, Index column) const {
+  void add_points(Index p, Index start, Index column) const {
     const Index stride = points_.stride();
-    const T* point = points_.centred(start) + column;
-    for (Index i = 0; i < size; ++i, point += stride) {
-      Panel<T, Width>::at(point).add_to(rows[i] + column);
+    const T* points = points_.centred(start) + column;
+    const T* z = &z_[p * kSlabSize];
+    const bool is_last_panel = column + Width * kLanes<T> >= points_.d;
+    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
+      const Index size = lists_.size(bin);
+      if (size == 0) continue;
+      const BinLists::Place* places = lists_.places(bin);
+      Panel<T, Width> panel{};
+      double z_sum = 0;
+      for (Index m = 0; m < size; ++m) {
+        panel.add(Panel<T, Width>::at(in_register(points + places[m] * stride)));
+        z_sum += z[places[m]];
+      }
+
+      Tally& tally = tallies_[p * most_bins_ + bin];
+      add_to_total(panel, sum(p, bin) + column, tally.count == 0);
+      if (is_last_panel) tally = {tally.count + size, tally.z + z_sum};
+    }
+  }
+
+  template <int Width>
+  static BEOSKIT_INLINE void add_to_total(const Panel<T, Width>& panel, double* total,
+                                          bool is_first) {
+    T row[Width * kLanes<T>];
+    BEOSKIT_UNROLL
+    for (int w = 0; w < Width; ++w) store(row + w * kLanes<T>, panel.vectors[w]);
+    BEOSKIT_UNROLL
+    for (Index j = 0; j < Width * kLanes<T>; j += kLanes<double>) {
+      store(total + j, is_first ? load_wide(row + j) : load(total + j) + load_wide(row + j));
     }
   }
 
@@ -139,7 +138,7 @@ class GridTile {
 
   // Gathers side s of every threshold from its own end, so that no side is a difference.
   void sweep(Index p, int s, Side (*sides)[2]) const {
-    const Index columns = columns_;
+    const Index columns = round_up(points_.d, kLanes<double>);
     double* running = running_.data();
     running_.clear();
     Tally passed{};
@@ -172,9 +171,9 @@ class GridTile {
   Ladder<T> ladders_[kBinDirections] = {};
   Buffer<T> units_;
   Buffer<T> z_;
-  Buffer<T> slab_rows_;  // zero between slabs
+  BinLists lists_;
   Buffer<Tally> tallies_;
-  Buffer<double> sums_;  // of [x - centre, -1]; unset where a bin is empty
+  Buffer<double> sums_;  // of x - centre; unset where a bin is empty
   Buffer<double> running_;
   Buffer<double> centre_;
 };

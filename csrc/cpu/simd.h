@@ -172,7 +172,7 @@ BEOSKIT_INLINE Vector<T> lanes_with_bit(int bit, T value) {
 // Hides where a pointer came from. The compiler then addresses from it with constant offsets,
 // which x86 decodes faster than base plus index.
 template <class T>
-BEOSKIT_INLINE const T* in_register(const T* pointer) {
+BEOSKIT_INLINE T* in_register(T* pointer) {
   asm("" : "+r"(pointer));
   return pointer;
 }

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,11 @@ settings.load_profile("beoskit")
 def pytest_addoption(parser):
     parser.addoption("--emulator", type=Path, help="the build folder of tests/emulator")
     parser.addoption("--backend", choices=["cpu", "emulator", "cuda"], help="test this one alone")
+
+
+def pytest_configure():
+    # A shell's background job inherits an ignored SIGINT, and the tests of Ctrl-C would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):

@@ -43,5 +43,9 @@ if(BEOSKIT_SANITIZE)
   add_link_options(-fsanitize=${BEOSKIT_SANITIZE})
 endif()
 
+# The bindings hold no hot loop, and take longer than the kernels to optimise for speed.
+set_source_files_properties(csrc/bindings/cpu_module.cpp csrc/bindings/cuda_module.cpp
+  PROPERTIES COMPILE_OPTIONS -Os)
+
 include(csrc/cpu/cpu.cmake)
 include(csrc/cuda/cuda.cmake)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pandas as pd
 import pytest
 import safetensors.torch
@@ -72,3 +74,17 @@ def test_a_newer_format_is_refused(path, monkeypatch):
     bk.save_network(path, bk.load_network(path), overwrite=True)
     with pytest.raises(bk.InputError, match=r"format version 99.*Upgrade"):
         bk.load_network(path)
+
+
+def test_a_file_that_is_being_replaced_is_read_whole(path):
+    networks = [random_problem(1, 2, width).network for width in (2, 5)]
+
+    def replace_often():
+        for network in networks * 100:
+            bk.save_network(path, network, overwrite=True)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(replace_often)
+        while not writing.done():
+            assert bk.load_network(path).network.width in (2, 5)
+        writing.result()

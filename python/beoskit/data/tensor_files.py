@@ -38,10 +38,11 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
     """Return what `write_tensors` stored."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
+    # safe_open would open the path twice, and a running job may replace the file in between.
+    content = path.read_bytes()
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = dict(json.loads((file.metadata() or {}).get(_KEY, "{}")))
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        tensors = safetensors.torch.load(content)
+        header = dict(json.loads(_metadata(content).get(_KEY, "{}")))
     except (safetensors.SafetensorError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged or is not a beoskit {kind} ({error}).") from None
     check_format_version(path, header.get("format_version"))
@@ -50,3 +51,9 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
     if header.get("sha256") != digest(tensors, header.get("facts")):
         raise InputError(f"{path} is damaged: its content does not match its checksum.")
     return tensors, header["facts"]
+
+
+def _metadata(content: bytes) -> dict[str, str]:
+    """Return the text fields of a safetensors file, which starts with the length of its JSON."""
+    length = int.from_bytes(content[:8], "little")
+    return json.loads(content[8 : 8 + length]).get("__metadata__") or {}

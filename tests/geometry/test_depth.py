@@ -95,6 +95,14 @@ def test_a_point_off_the_span_of_the_data():
     assert counts(bk.halfspace_depth([[1, 1, 1], [1, 1, 2]], torch.ones(5, 3)), 5) == [5, 0]
 
 
+def test_rounding_off_the_span_cuts_off_no_point():
+    flat = normal(60, 2, seed=0)
+    x = flat.repeat(1, 20) + 3e-7 * normal(60, 40, seed=1)
+    found, exact = (bk.halfspace_depth(a, a).value for a in (x, flat))
+    assert (found >= exact).all()
+    assert (found - exact).mean() < 0.001
+
+
 def test_the_paper_s_data_and_digits():
     mixture, sphere, digits = paper_mixture(), bk.Sphere(50).sample(2000), load_digits().data
     assert 0.01 < bk.halfspace_depth(mixture, mixture).value.mean() < 0.018

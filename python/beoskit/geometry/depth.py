@@ -81,7 +81,8 @@ class _Bound:
         whitened = self._whitening.points(points).clamp(-_FURTHEST_WHITENED, _FURTHEST_WHITENED)
         found = self._search.run(whitened, _copies(points, self._points.x))
         within = _unit(self._whitening.raw_directions(found))
-        outside = _unit(self._whitening.directions_off_the_span(points))
+        away = self._whitening.directions_off_the_span(points)
+        outside = _unit(away).where(away.any(1, keepdim=True), within)
         counts = [_closed_count(self._points, u, points) for u in (within, outside)]
         return torch.minimum(*counts), torch.where(
             (counts[1] < counts[0])[:, None], outside, within

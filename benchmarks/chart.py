@@ -9,8 +9,9 @@ def draw_chart(ratios, path):
     with house_style():
         figure, (ax,) = panels(height=0.7 + 0.17 * len(bars))
         lengths = [ratio - 1 for _, _, ratio in bars]
-        drawn = ax.barh(range(len(bars)), lengths, left=1, color=colours)
-        ax.bar_label(drawn, [f"{ratio:.1f}×" for _, _, ratio in bars], padding=2, fontsize=7)
+        ax.barh(range(len(bars)), lengths, left=1, color=colours)
+        for row, (_, _, ratio) in enumerate(bars):
+            ax.text(max(ratio, 1), row, f" {ratio:.1f}×", va="center", fontsize=7)
         ax.set_yticks(range(len(bars)), [f"{job}: {peer}" for job, peer, _ in bars], fontsize=7)
         ax.set(xscale="log", xlabel="Peer's time over beoskit's", ylim=(len(bars) - 0.4, -0.6))
         ax.set_xlim(min(1, 1 + min(lengths)), 2 * max(lengths))

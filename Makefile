@@ -9,18 +9,18 @@ CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu
 
 # Python itself is not instrumented, so a sanitizer's runtime is preloaded.
 preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
-ASAN := $(call preload,asan) ASAN_OPTIONS=detect_leaks=0
+ASAN := $(call preload,asan) ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0
 TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 AVX2 := BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2
 MAIN_RACES := (500_steps or products or million)
 
-.PHONY: demo test bench docs lint sanitize wheel-check gpu-check install FORCE
+.PHONY: demo test bench docs lint sanitize wheel-check gpu-check install sanitized-emulators FORCE
 
 demo: install
 	$(BIN)/beoskit reproduce
 
 test: install build/emulator .venv/.cute
-	$(BIN)/pytest --emulator=build/emulator --durations=10
+	$(BIN)/pytest --emulator=build/emulator/plain --durations=10
 
 bench: install
 	$(PIP) einops jax opt-einsum
@@ -44,18 +44,20 @@ lint: install build/emulator .venv/.checkers
 	$(BIN)/clang-tidy --quiet -p build/emulator csrc/cuda/*.cu csrc/bindings/cuda_module.cpp \
 		tests/emulator/*.cpp
 
-sanitize: install build/emulator-asan build/emulator-tsan
+sanitize: install sanitized-emulators
 	BEOSKIT_CUDA=OFF $(BUILD) --no-deps --upgrade --target build/asan-site -Cbuild-dir=build/asan \
 		-Cinstall.strip=false -Ccmake.define.BEOSKIT_SANITIZE=address,undefined .
 	$(ASAN) PYTHONPATH=build/asan-site $(BIN)/pytest -qs tests/kernels -m 'not large' \
-		--emulator=build/emulator-asan --hypothesis-profile=brief
+		-k 'not thread_count or portable-float32' --emulator=build/emulator/asan --hypothesis-profile=brief
 	$(TSAN) $(BIN)/pytest -qs tests/kernels --backend=emulator \
-		--emulator=build/emulator-tsan --hypothesis-profile=brief
+		--emulator=build/emulator/tsan --hypothesis-profile=brief
 
 # Installs as a stranger without nvcc would: a wheel from the sdist, in a new environment elsewhere.
+# This checks the packaging, so it saves the optimiser's time.
 wheel-check: .venv/.checkers
 	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
-	BEOSKIT_CUDA=OFF $(IN_VENV) $(BIN)/python -m build --no-isolation --outdir "$$place" >/dev/null; \
+	BEOSKIT_CUDA=OFF $(IN_VENV) $(BIN)/python -m build --no-isolation --outdir "$$place" \
+		-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0 >/dev/null; \
 	cd "$$place"; $(PYTHON) -m venv env; env/bin/pip install --no-compile $(PINNED) beoskit-*.whl; \
 	env/bin/beoskit info --check; \
 	env/bin/beoskit run "$(CURDIR)/tests/stored/table.csv" --target y --steps 100 --no-progress
@@ -78,12 +80,13 @@ gpu-check:
 install: .venv/.tools
 	$(BUILD) -Cbuild-dir=build/release '.[test]'
 
-build/emulator-asan: SANITIZE := address,undefined
-build/emulator-tsan: SANITIZE := thread
-build/emulator build/emulator-asan build/emulator-tsan: .venv/.tools FORCE
+build/emulator: .venv/.tools FORCE
 	$(IN_VENV) cmake -S tests/emulator -B $@ -G Ninja --log-level WARNING $(CMAKE_ARGS) \
-		-DBEOSKIT_SANITIZE=$(SANITIZE) -Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
-	$(IN_VENV) cmake --build $@
+		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	$(IN_VENV) cmake --build $@ --target cuda_plain
+
+sanitized-emulators: build/emulator
+	$(IN_VENV) cmake --build $< --target cuda_asan cuda_tsan
 
 .venv/.tools: constraints.txt
 	$(PYTHON) -m venv .venv

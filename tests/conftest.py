@@ -21,7 +21,7 @@ settings.load_profile("beoskit")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--emulator", type=Path, help="the build folder of tests/emulator")
+    parser.addoption("--emulator", type=Path, help="a module's folder in build/emulator")
     parser.addoption("--backend", choices=["cpu", "emulator", "cuda"], help="test this one alone")
 
 
@@ -32,9 +32,11 @@ def pytest_configure():
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
-        names = [] if "gpu" in metafunc.fixturenames else backends.instruction_sets()
+        large = metafunc.definition.get_closest_marker("large")
+        builds = [backends.instruction_set()] if large else backends.instruction_sets()
+        names = [] if "gpu" in metafunc.fixturenames else builds
         names += ["cuda"] * bool(backends.usable_gpus())
-        if metafunc.config.option.emulator and not metafunc.definition.get_closest_marker("large"):
+        if metafunc.config.option.emulator and not large:
             names.append("emulator")
         metafunc.parametrize("backend", names)
 

@@ -1,5 +1,6 @@
 """Plain twins of the kernels, in float64 on the CPU."""
 
+import functools
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -16,12 +17,18 @@ def side_values(x, u, t):
     x, u, t = wide(x), wide(u), wide(t).expand(len(u))
     values = u @ x.T - t[:, None]
     doubtful = values.abs() <= 1e-12 * (u.abs() @ x.abs().T)
-    for q, i in doubtful.nonzero().tolist():
-        total = 0.0
-        for a, b in zip(u[q].tolist(), x[i].tolist(), strict=True):
-            total = float(Fraction(a) * Fraction(b) + Fraction(total))
-        values[q, i] = total - t[q]
+    q, i = doubtful.nonzero().T
+    pairs = zip(map(tuple, u[q].tolist()), map(tuple, x[i].tolist()), strict=True)
+    values[q, i] = wide([fused_dot(*pair) for pair in pairs]) - t[q]
     return values
+
+
+@functools.lru_cache(maxsize=4096)
+def fused_dot(u, x):
+    total = 0.0
+    for a, b in zip(u, x, strict=True):
+        total = float(Fraction(a) * Fraction(b) + Fraction(total))
+    return total
 
 
 def unpack(mask, inner):

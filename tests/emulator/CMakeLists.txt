@@ -2,9 +2,10 @@
 cmake_minimum_required(VERSION 3.24)
 project(beoskit_emulator LANGUAGES CXX)
 
-set(BEOSKIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${BEOSKIT_WERROR})
 
@@ -12,16 +13,27 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/../../csrc)
-pybind11_add_module(_cuda NO_EXTRAS
-  executor.cpp ${csrc}/bindings/cuda_module.cpp ${csrc}/cuda/kernels.cu)
-target_include_directories(_cuda PRIVATE include ${csrc})
-target_compile_definitions(_cuda PRIVATE BEOSKIT_EMULATED BEOSKIT_COMPILER="the emulator")
-target_compile_options(_cuda PRIVATE -O2 -g1 -Wall -Wextra -fno-strict-aliasing)
+include_directories(include ${csrc})
+add_compile_definitions(BEOSKIT_EMULATED BEOSKIT_COMPILER="the emulator")
+add_compile_options(-O2 -g1 -Wall -Wextra -fno-strict-aliasing)
 set_source_files_properties(${csrc}/cuda/kernels.cu PROPERTIES LANGUAGE CXX)
 set_source_files_properties(${csrc}/bindings/cuda_module.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(executor.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fcf-protection=none")
-if(BEOSKIT_SANITIZE)
-  set_source_files_properties(${csrc}/cuda/kernels.cu PROPERTIES
-    COMPILE_OPTIONS "-fsanitize=${BEOSKIT_SANITIZE};-fno-sanitize-recover=all")
-  target_link_options(_cuda PRIVATE -fsanitize=${BEOSKIT_SANITIZE})
-endif()
+
+# No sanitizer instruments these, so every build of the kernels shares them.
+add_library(host OBJECT executor.cpp ${csrc}/bindings/cuda_module.cpp)
+target_link_libraries(host PRIVATE pybind11::module)
+
+# The module goes in the folder `name`. Further arguments are flags for the kernels.
+function(add_emulator name)
+  pybind11_add_module(cuda_${name} NO_EXTRAS ${csrc}/cuda/kernels.cu)
+  set_target_properties(cuda_${name} PROPERTIES OUTPUT_NAME _cuda LIBRARY_OUTPUT_DIRECTORY ${name})
+  target_link_libraries(cuda_${name} PRIVATE host)
+  target_compile_options(cuda_${name} PRIVATE ${ARGN})
+  target_link_options(cuda_${name} PRIVATE ${ARGN})
+endfunction()
+
+add_emulator(plain)
+add_emulator(asan -fsanitize=address,undefined -fno-sanitize-recover=all)
+add_emulator(tsan -fsanitize=thread)
+set_target_properties(cuda_asan cuda_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -25,10 +25,11 @@ def exact_in_plane(z, x):
 def exact_in_space(z, x):
     """For a row z of data in general position, whose halfspace can be tilted off two points."""
     offsets = (x - z)[(x != z).any(1)]
-    first, second = torch.triu_indices(len(offsets), len(offsets), 1)
-    sides = torch.linalg.cross(offsets[first], offsets[second]) @ offsets.T
-    sides.scatter_(1, torch.stack([first, second], 1), 0)
-    return min((sides > 0).sum(1).min(), (sides < 0).sum(1).min()).item() + 1
+    surplus = 0
+    for pairs in torch.triu_indices(len(offsets), len(offsets), 1).T.split(1000):
+        sides = torch.linalg.cross(*offsets[pairs.T]) @ offsets.T
+        surplus = max(surplus, sides.scatter_(1, pairs, 0).sign_().sum(1).abs().max().item())
+    return round(len(offsets) - 2 - surplus) // 2 + 1
 
 
 def assert_witnessed(depth, points, x):

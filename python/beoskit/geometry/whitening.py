@@ -58,7 +58,8 @@ class Whitening:
         return raw
 
     def _residuals(self, standard: Tensor) -> Tensor:
-        return standard - standard @ self.axes @ self.axes.T
+        residuals: Tensor = standard - standard @ self.axes @ self.axes.T
+        return residuals
 
     def _standardised(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.scale

@@ -62,7 +62,7 @@ class AutogradSnapshot(SymmetricOperator):
                     for sum_, part in zip(
                         product.split(self._sizes), multiply(vector), strict=True
                     ):
-                        sum_.view_as(part).add_(part, alpha=share)
+                        sum_.view_as(part).add_(part.detach(), alpha=share)
                 del multiply  # before the next graph is built
             return total.to(self.dtype)
 

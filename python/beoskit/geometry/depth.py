@@ -17,6 +17,8 @@ from beoskit.geometry.whitening import Whitening
 
 _NUMBERS_AT_ONCE = 1 << 18
 _FURTHEST_WHITENED = 1e15
+# A point has left the data's span only if it is this much further off than rounding puts any row.
+_ROUNDING_MARGIN = 4
 
 
 @dataclass(frozen=True)
@@ -75,14 +77,16 @@ class _Bound:
     def __init__(self, x: Tensor, directions: int, seed: int) -> None:
         self._points = ops.pack(x)
         self._whitening = Whitening(x)
+        self._rounding = self._whitening.off_the_span(x).abs().amax()
         self._search = DepthSearch(self._whitening.points(x), directions, seed)
 
     def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
         whitened = self._whitening.points(points).clamp(-_FURTHEST_WHITENED, _FURTHEST_WHITENED)
         found = self._search.run(whitened, _copies(points, self._points.x))
         within = _unit(self._whitening.raw_directions(found))
-        away = self._whitening.directions_off_the_span(points)
-        outside = _unit(away).where(away.any(1, keepdim=True), within)
+        away = self._whitening.off_the_span(points)
+        leaves = away.abs().amax(1, keepdim=True) > _ROUNDING_MARGIN * self._rounding
+        outside = _unit(away / self._whitening.scale).where(leaves, within)
         counts = [_closed_count(self._points, u, points) for u in (within, outside)]
         return torch.minimum(*counts), torch.where(
             (counts[1] < counts[0])[:, None], outside, within

@@ -6,7 +6,6 @@ from torch import Tensor
 
 # Variances below this share of the largest are rounding, even that of float32 data.
 _LEAST_VARIANCE = 1e-12
-_ROUNDING_MARGIN = 4
 
 
 def mean_and_spread(columns: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,7 +34,6 @@ class Whitening:
         self.axes = axes[:, kept]
         """Orthonormal columns that span the standardised data."""
         self._matrix = self.axes * variances[kept].rsqrt() @ self.axes.T
-        self._rounding = self._residuals(standard).abs().amax()
 
     def points(self, x: Tensor) -> Tensor:
         """Map points to whitened coordinates."""
@@ -47,19 +45,11 @@ class Whitening:
         raw: Tensor = u @ self._matrix / self.scale
         return raw
 
-    def directions_off_the_span(self, x: Tensor) -> Tensor:
-        """Return for each point the raw direction in which it leaves the data's affine span.
-
-        It is zero for a point that strays little further than the data's own rows do by rounding.
-        """
-        residuals = self._residuals(self._standardised(x))
-        leaves = residuals.abs().amax(1, keepdim=True) > _ROUNDING_MARGIN * self._rounding
-        raw: Tensor = residuals.where(leaves, 0) / self.scale
-        return raw
-
-    def _residuals(self, standard: Tensor) -> Tensor:
-        residuals: Tensor = standard - standard @ self.axes @ self.axes.T
-        return residuals
+    def off_the_span(self, x: Tensor) -> Tensor:
+        """Return the part of each standardised point that is outside the data's affine span."""
+        standard = self._standardised(x)
+        outside: Tensor = standard - standard @ self.axes @ self.axes.T
+        return outside
 
     def _standardised(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.scale

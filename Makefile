@@ -48,16 +48,14 @@ sanitize: install sanitized-emulators
 	BEOSKIT_CUDA=OFF $(BUILD) --no-deps --upgrade --target build/asan-site -Cbuild-dir=build/asan \
 		-Cinstall.strip=false -Ccmake.define.BEOSKIT_SANITIZE=address,undefined .
 	$(ASAN) PYTHONPATH=build/asan-site $(BIN)/pytest -qs tests/kernels -m 'not large' \
-		-k 'not thread_count or portable-float32' --emulator=build/emulator/asan --hypothesis-profile=brief
+		--emulator=build/emulator/asan --hypothesis-profile=brief
 	$(TSAN) $(BIN)/pytest -qs tests/kernels --backend=emulator \
 		--emulator=build/emulator/tsan --hypothesis-profile=brief
 
 # Installs as a stranger without nvcc would: a wheel from the sdist, in a new environment elsewhere.
-# This checks the packaging, so it saves the optimiser's time.
 wheel-check: .venv/.checkers
 	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
-	BEOSKIT_CUDA=OFF $(IN_VENV) $(BIN)/python -m build --no-isolation --outdir "$$place" \
-		-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0 >/dev/null; \
+	BEOSKIT_CUDA=OFF $(IN_VENV) $(BIN)/python -m build --no-isolation --outdir "$$place" >/dev/null; \
 	cd "$$place"; $(PYTHON) -m venv env; env/bin/pip install --no-compile $(PINNED) beoskit-*.whl; \
 	env/bin/beoskit info --check; \
 	env/bin/beoskit run "$(CURDIR)/tests/stored/table.csv" --target y --steps 100 --no-progress

@@ -32,11 +32,9 @@ def pytest_configure():
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
-        large = metafunc.definition.get_closest_marker("large")
-        builds = [backends.instruction_set()] if large else backends.instruction_sets()
-        names = [] if "gpu" in metafunc.fixturenames else builds
+        names = [] if "gpu" in metafunc.fixturenames else backends.instruction_sets()
         names += ["cuda"] * bool(backends.usable_gpus())
-        if metafunc.config.option.emulator and not large:
+        if metafunc.config.option.emulator and not metafunc.definition.get_closest_marker("large"):
             names.append("emulator")
         metafunc.parametrize("backend", names)
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 import beoskit as bk
 import jobs
@@ -107,28 +106,3 @@ def test_depth(race, note, device, contender):
         note(f"Mean depth by {contender}: {np.mean(values):.5f}")
 
     race("Depth, d = 10", contender, call, check, units=200)
-
-
-@pytest.mark.parametrize("contender", ["beoskit", "curvlinops"])
-@pytest.mark.parametrize(("batch_size", "count"), [(2000, 1), (500, 1), (500, 8)])
-def test_a_deep_classifier(race, device, contender, batch_size, count):
-    torch.manual_seed(0)
-    model = nn.Sequential(
-        nn.Linear(50, 256), nn.Tanh(), nn.Linear(256, 256), nn.Tanh(), nn.Linear(256, 10)
-    ).to(device)
-    x, y = problem(PAPER, device)[1], torch.randint(10, [2000], device=device)
-    batches = list(zip(x.split(batch_size), y.split(batch_size), strict=True))
-    whole = bk.Hessian(model, x, y, loss="cross_entropy")
-    vectors = torch.randn(whole.shape[0], count, device=device)
-    if contender == "beoskit":
-        hessian = bk.Hessian(model, batches, loss="cross_entropy")
-    else:
-        hessian = libraries.curvlinops_hessian(model, nn.CrossEntropyLoss(), batches)
-    job = f"Deep HVP × {count}, batches of {batch_size}"
-    race(
-        job,
-        contender,
-        lambda: hessian @ vectors,
-        lambda found: torch.testing.assert_close(found, whole @ vectors),
-        units=count,
-    )

@@ -3,6 +3,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 from torch.nn.utils import parameters_to_vector
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
@@ -19,7 +20,11 @@ def deep(*middle):
 
 
 def dense(operator):
-    return (operator @ torch.eye(operator.shape[0])).cpu()
+    """Many vectors at once take another route than one does, and the two must agree."""
+    identity = torch.eye(operator.shape[0])
+    matrix = operator @ identity
+    torch.testing.assert_close(torch.stack([operator @ column for column in identity], 1), matrix)
+    return matrix.cpu()
 
 
 def as_function(model, x):
@@ -134,6 +139,91 @@ def test_tokens_attention_and_unused_parameters():
     torch.testing.assert_close(matrix, matrix.T)
     assert not matrix[:2].any()
     assert matrix[2:10].any()
+
+
+class Apply(nn.Module):
+    def __init__(self, function, layer=None):
+        super().__init__()
+        self.function, self.layer = function, layer
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+class Cube(torch.autograd.Function):
+    """It has no `setup_context`, which torch.func needs."""
+
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    def backward(ctx, slope):
+        return 3 * ctx.saved_tensors[0] ** 2 * slope
+
+
+def read_the_slope(_, x):
+    x.register_hook(lambda slope: slope if slope.isfinite().all() else 0 * slope)
+    return x
+
+
+def keep_the_activations(module, x):
+    module.last = x
+    return x
+
+
+LAYERS = {
+    "function": lambda: Apply(lambda _, x: Cube.apply(x)),
+    "checkpoint": lambda: Apply(lambda _, x: checkpoint(torch.sin, x, use_reentrant=False)),
+    "branch in backward": lambda: Apply(read_the_slope),
+    "NumPy": lambda: Apply(lambda _, x: x * torch.from_numpy(x.detach().numpy() > 0)),
+    "detach": lambda: Apply(lambda _, x: x * x.data + x.detach().square() * x),
+    "in place": lambda: nn.SiLU(inplace=True),
+    "layer norm": lambda: nn.LayerNorm(4),
+    "group norm": lambda: nn.GroupNorm(1, 4),
+    "PReLU": nn.PReLU,
+    "LSTM": lambda: Apply(
+        lambda m, x: m.layer(x[..., None])[0][..., 0], nn.LSTM(1, 1, 1, True, True)
+    ),
+    "convolution": lambda: nn.Sequential(
+        nn.Unflatten(1, (1, 2, 2)), nn.Conv2d(1, 4, 2, padding=1), nn.MaxPool2d(3), nn.Flatten()
+    ),
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("layer", LAYERS)
+def test_layers_that_vmap_may_not_follow(layer):
+    model = deep(LAYERS[layer]())
+    found = dense(bk.Hessian(model, X, CLASSES, loss="cross_entropy", batch_size=4))
+    torch.testing.assert_close(found, expected_hessian(model, X, CLASSES, cross_entropy))
+
+
+def test_nothing_is_left_on_the_model():
+    model = deep(Apply(keep_the_activations))
+    dense(bk.Hessian(model, X, X[:, :2]))
+    assert not hasattr(model[1], "last")
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(100, [8]), (200_000, [4, 4]), (500_000, [])])
+def test_vectors_go_together_only_where_that_takes_little_memory(rows, groups, monkeypatch):
+    hessian = bk.Hessian(deep().float(), torch.ones(rows, 3), torch.zeros(rows, 2))
+    hessian @ torch.ones(26, 4)
+    sizes, vmap = [], torch.vmap
+
+    def counting_vmap(function):
+        return lambda parts: sizes.append(len(parts[0])) or vmap(function)(parts)
+
+    monkeypatch.setattr(torch, "vmap", counting_vmap)
+    hessian @ torch.ones(26, 8)
+    assert sizes == groups
+
+
+def test_no_vectors_and_no_counted_rows():
+    hessian = bk.Hessian(deep(), X, torch.full([7], -100), loss="cross_entropy")
+    assert (hessian @ torch.ones(26, 0)).shape == (26, 0)
+    assert not dense(hessian).any()
 
 
 def test_labels_and_output_bias_far_from_zero():

@@ -1,27 +1,34 @@
 """The Hessian and the Gauss-Newton matrix of any model, through autograd."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+import warnings
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from beoskit._base.arrays import convert, working_dtype
+from beoskit._base.arrays import working_dtype
 from beoskit._base.errors import InputError
-from beoskit.curvature.batches import Batch, model_inputs
+from beoskit._base.randomness import generator
+from beoskit.curvature import graphs
+from beoskit.curvature.batches import Batch
+from beoskit.curvature.graphs import Map, Parts, Vjp
+from beoskit.curvature.model_copy import ModelCopy
 from beoskit.curvature.objectives import Loss, batch_loss, batch_shares, squared_error_name
 from beoskit.curvature.operator import SymmetricOperator
 
-Parts = Sequence[Tensor]
 _MOST_LABEL_OFFSET = 100
+# Vectors that go through a graph together each need about as much memory as the graph saves.
+_BYTES_TOGETHER = 1 << 26
+_LEAST_TOGETHER = 4
 
 
 class AutogradSnapshot(SymmetricOperator):
-    """Copies of a model's parameters, buffers and modes. The model itself is never changed.
+    """The matrix of a copy of the model, summed over the batches.
 
     The graph of a single batch is built once. Several batches are taken to mean that memory is
-    short, so each one's graph is built anew for each call.
+    short, so each one's graph is built anew for each call. Several vectors go through a graph
+    together where that takes little memory and `torch.func` can follow the model.
     """
 
     def __init__(
@@ -30,41 +37,24 @@ class AutogradSnapshot(SymmetricOperator):
         trainable = [part for part in model.parameters() if part.requires_grad]
         if not trainable:
             raise InputError("The model has no trainable parameters. Unfreeze at least one.")
-        self._sizes = [part.numel() for part in trainable]
-        super().__init__(sum(self._sizes), working_dtype(*trainable), trainable[0].device)
-        self._model, self._loss, self._gauss_newton = model, loss, gauss_newton
-        cancels = self.device.type in ("cpu", "cuda") and _residuals_cancel(loss, batches[0][1])
-        self._precision = torch.float64 if cancels else self.dtype
-        self._modes = {part: part.training for part in model.modules()}
-        self._batches = list(zip(batches, batch_shares(loss, [y for _, y in batches]), strict=True))
+        size = sum(part.numel() for part in trainable)
+        super().__init__(size, working_dtype(*trainable), trainable[0].device)
         if len(batches) > 1:
             _refuse_batch_statistics(model)
-        with self._differentiable():
-            self._parameters = {
-                name: convert(f"The model's {name}", part.detach(), self._precision, part.device)
-                .clone()
-                .requires_grad_(part.requires_grad)
-                for name, part in model.named_parameters()
-            }
-            self._buffers = {name: self._copy(part) for name, part in model.named_buffers()}
+        cancels = self.device.type in ("cpu", "cuda") and _residuals_cancel(loss, batches[0][1])
+        self._model = ModelCopy(model, torch.float64 if cancels else self.dtype)
+        self._loss = loss
+        self._build = graphs.gauss_newton_graph if gauss_newton else graphs.hessian_graph
+        shares = batch_shares(loss, [y for _, y in batches])
+        self._batches = [pair for pair in zip(batches, shares, strict=True) if pair[1] != 0]
+        with self._model.differentiable():
             first = self._first_graph(batches[0])
         self._kept = first if len(batches) == 1 else None
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
-        with self._differentiable():
-            rows = rows.to(self._precision)
-            total = torch.zeros_like(rows)
-            for batch, share in self._batches:
-                if share == 0:
-                    continue
-                multiply = self._kept or self._graph(batch)
-                for vector, product in zip(rows, total, strict=True):
-                    for sum_, part in zip(
-                        product.split(self._sizes), multiply(vector), strict=True
-                    ):
-                        sum_.view_as(part).add_(part.detach(), alpha=share)
-                del multiply  # before the next graph is built
-            return total.to(self.dtype)
+        with self._model.differentiable():
+            most = self._most_together if len(rows) >= _LEAST_TOGETHER else 1
+            return self._sum(rows.to(self._model.dtype), self._batches, most).to(self.dtype)
 
     def diagonal(self) -> Tensor:
         """Refuse: it would take a product for every parameter."""
@@ -73,30 +63,45 @@ class AutogradSnapshot(SymmetricOperator):
             "Use beoskit.estimate_trace(H)."
         )
 
-    def _copy(self, tensor: Tensor) -> Tensor:
-        return tensor.detach().to(
-            self._precision if tensor.is_floating_point() else tensor.dtype, copy=True
-        )
+    def _sum(self, rows: Tensor, batches: list[tuple[Batch, float]], most: int) -> Tensor:
+        """Multiply up to `most` rows at a time. Only more than one takes `torch.func`."""
+        total, split = torch.zeros_like(rows), self._model.split
+        groups = math.ceil(len(rows) / most)
+        vectors, sums = (each.chunk(groups) if most > 1 else each for each in (rows, total))
+        for batch, share in batches:
+            if most > 1:
+                multiply = torch.vmap(self._graph(graphs.functional_vjp, batch))
+            else:
+                multiply = self._kept or self._graph(graphs.plain_vjp, batch)
+            with torch.no_grad(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "There is a performance drop")  # vmap then loops
+                for vector, sum_ in zip(vectors, sums, strict=True):
+                    for part, product in zip(split(sum_), multiply(split(vector)), strict=True):
+                        part.add_(product, alpha=share)
+            del multiply  # before the next graph is built
+        return total
 
-    @contextmanager
-    def _differentiable(self) -> Iterator[None]:
-        """Allow second derivatives, which fused attention and cuDNN's recurrent layers lack."""
-        present = {part: part.training for part in self._modes}
-        has_cudnn = torch.backends.cudnn.enabled
+    @cached_property
+    def _most_together(self) -> int:
+        if not self._batches:
+            return 1
+        largest = max(self._batches, key=lambda pair: pair[0][0].numel())
+        saved = graphs.saved_bytes(self._outputs(largest[0][0]), self._model.theta)
+        count = _BYTES_TOGETHER // (saved + self.shape[0] * self._model.dtype.itemsize)
+        return count if count >= _LEAST_TOGETHER and self._routes_agree([largest]) else 1
+
+    def _routes_agree(self, batches: list[tuple[Batch, float]]) -> bool:
+        """torch.func refuses some models, and silently differentiates through `Tensor.data`."""
+        probe = torch.from_numpy(generator(0, "routes").standard_normal((1, self.shape[0])))
+        probe = probe.to(self.device, self._model.dtype)
         try:
-            for part, mode in self._modes.items():
-                part.training = mode
-            torch.backends.cudnn.enabled = has_cudnn and not any(
-                isinstance(p, nn.RNNBase) for p in present
-            )
-            with torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
-                yield
-        finally:
-            torch.backends.cudnn.enabled = has_cudnn
-            for part, mode in present.items():
-                part.training = mode
+            found = self._sum(probe, batches, _LEAST_TOGETHER)
+        except Exception:  # whatever it is, the plain route does without
+            return False
+        expected = self._sum(probe, batches, 1)
+        return bool(found.dist(expected) <= 100 * torch.finfo(probe.dtype).eps * expected.norm())
 
-    def _first_graph(self, batch: Batch) -> Callable[[Tensor], Parts]:
+    def _first_graph(self, batch: Batch) -> Map:
         gpus = [self.device] if self.device.type == "cuda" else []
 
         def states() -> list[Tensor]:
@@ -104,7 +109,7 @@ class AutogradSnapshot(SymmetricOperator):
 
         with torch.random.fork_rng(gpus, device_type="cuda"):
             before = states()
-            graph = self._graph(batch)
+            graph = self._graph(graphs.plain_vjp, batch)
             if not all(map(torch.equal, before, states())):
                 raise InputError(
                     "The model draws random numbers, as dropout does in training mode, so its loss "
@@ -112,47 +117,17 @@ class AutogradSnapshot(SymmetricOperator):
                 )
         return graph
 
-    def _graph(self, batch: Batch) -> Callable[[Tensor], Parts]:
+    def _graph(self, vjp: Vjp, batch: Batch) -> Map:
         """Return the function that multiplies a vector by this batch's matrix."""
-        x = model_inputs(
-            self._model, batch[0], self._precision, self.device
-        ).clone()  # it may be written to
-        buffers = {name: part.clone() for name, part in self._buffers.items()}
-        outputs = torch.func.functional_call(self._model, self._parameters | buffers, (x,))
-        if not isinstance(outputs, Tensor):
-            raise InputError(
-                f"The model must return a tensor, not {type(outputs).__name__}. Wrap it."
-            )
-        loss = batch_loss(self._loss, outputs, batch[1].to(outputs.device).clone())
-        leaves = [part for part in self._parameters.values() if part.requires_grad]
+        x, y = batch
 
-        def shaped(vector: Tensor) -> Parts:
-            return [
-                part.view_as(leaf)
-                for part, leaf in zip(vector.split(self._sizes), leaves, strict=True)
-            ]
+        def loss(outputs: Parts) -> Parts:
+            return (batch_loss(self._loss, outputs[0], y.to(outputs[0].device).clone()),)
 
-        if not self._gauss_newton:
-            gradient = _pull([loss], leaves, [torch.ones_like(loss)], keep=True)
-            return lambda vector: _pull(gradient, leaves, shaped(vector))
-        # J v is the derivative of Jᵀu with respect to u, along v.
-        u = torch.zeros_like(outputs, requires_grad=True)
-        pulled = _pull([outputs], leaves, [u], keep=True)
-        slope = _pull([loss], [outputs], [torch.ones_like(loss)], keep=True)
-        return lambda vector: _pull(
-            [outputs], leaves, _pull(slope, [outputs], _pull(pulled, [u], shaped(vector)))
-        )
+        return self._build(vjp, self._outputs(x), loss, self._model.theta)
 
-
-def _pull(outputs: Parts, inputs: Parts, weights: Parts, *, keep: bool = False) -> Parts:
-    """Return the vector-Jacobian product, with zeros where nothing depends on an input."""
-    pairs = [pair for pair in zip(outputs, weights, strict=True) if pair[0].requires_grad]
-    if not pairs:
-        return [torch.zeros_like(part) for part in inputs]
-    varying, factors = zip(*pairs, strict=True)
-    return torch.autograd.grad(
-        varying, inputs, factors, retain_graph=True, create_graph=keep, materialize_grads=True
-    )
+    def _outputs(self, x: Tensor) -> Map:
+        return lambda theta: (self._model.outputs(theta, x),)
 
 
 def _residuals_cancel(loss: Loss, y: Tensor) -> bool:

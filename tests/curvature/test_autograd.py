@@ -206,7 +206,7 @@ def test_nothing_is_left_on_the_model():
     assert not hasattr(model[1], "last")
 
 
-@pytest.mark.parametrize(("rows", "groups"), [(100, [8]), (200_000, [4, 4]), (500_000, [])])
+@pytest.mark.parametrize(("rows", "groups"), [(100, [8]), (400_000, [4, 4]), (800_000, [])])
 def test_vectors_go_together_only_where_that_takes_little_memory(rows, groups, monkeypatch):
     hessian = bk.Hessian(deep().float(), torch.ones(rows, 3), torch.zeros(rows, 2))
     hessian @ torch.ones(26, 4)

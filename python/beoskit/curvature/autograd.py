@@ -19,8 +19,11 @@ from beoskit.curvature.operator import SymmetricOperator
 
 _MOST_LABEL_OFFSET = 100
 # Vectors that go through a graph together each need about as much memory as the graph saves.
-_BYTES_TOGETHER = 1 << 26
+_MOST_BYTES = 1 << 27
 _LEAST_TOGETHER = 4
+# More than this many gain only where the graph is small: large arrays bring page faults.
+_ENOUGH_TOGETHER = 16
+_SMALL_BYTES = 1 << 25
 
 
 class AutogradSnapshot(SymmetricOperator):
@@ -49,7 +52,7 @@ class AutogradSnapshot(SymmetricOperator):
         self._batches = [pair for pair in zip(batches, shares, strict=True) if pair[1] != 0]
         with self._model.differentiable():
             first = self._first_graph(batches[0])
-        self._kept = first if len(batches) == 1 else None
+        self._kept: dict[Vjp, Map] = {graphs.plain_vjp: first} if len(batches) == 1 else {}
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         with self._model.differentiable():
@@ -68,11 +71,12 @@ class AutogradSnapshot(SymmetricOperator):
         total, split = torch.zeros_like(rows), self._model.split
         groups = math.ceil(len(rows) / most)
         vectors, sums = (each.chunk(groups) if most > 1 else each for each in (rows, total))
+        vjp = graphs.functional_vjp if most > 1 else graphs.plain_vjp
         for batch, share in batches:
-            if most > 1:
-                multiply = torch.vmap(self._graph(graphs.functional_vjp, batch))
-            else:
-                multiply = self._kept or self._graph(graphs.plain_vjp, batch)
+            multiply = self._kept.get(vjp) or self._graph(vjp, batch)
+            if self._kept:
+                self._kept[vjp] = multiply
+            multiply = torch.vmap(multiply) if most > 1 else multiply
             with torch.no_grad(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")  # vmap then loops
                 for vector, sum_ in zip(vectors, sums, strict=True):
@@ -87,7 +91,8 @@ class AutogradSnapshot(SymmetricOperator):
             return 1
         largest = max(self._batches, key=lambda pair: pair[0][0].numel())
         saved = graphs.saved_bytes(self._outputs(largest[0][0]), self._model.theta)
-        count = _BYTES_TOGETHER // (saved + self.shape[0] * self._model.dtype.itemsize)
+        each = saved + self.shape[0] * self._model.dtype.itemsize
+        count = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
         return count if count >= _LEAST_TOGETHER and self._routes_agree([largest]) else 1
 
     def _routes_agree(self, batches: list[tuple[Batch, float]]) -> bool:

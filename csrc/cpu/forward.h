@@ -22,7 +22,7 @@ struct OutputSink {
   Vector<T> sums[kWordBits / kLanes<T>] = {};
 
   BEOSKIT_INLINE void add(Index k, Index lane, Vector<T> z, Vector<T> /*band*/) {
-    sums[lane / kLanes<T>] += (z < 0 ? Vector<T>{} : z) * v[k];
+    sums[lane / kLanes<T>] += relu<T>(z) * v[k];
   }
   BEOSKIT_INLINE void add_rechecked(Index /*k*/, double /*value*/) {}
   BEOSKIT_INLINE void store(Index k, Word above, Word /*below*/) {

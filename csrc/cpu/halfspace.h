@@ -67,7 +67,7 @@ class HalfspaceTile {
       }
       choose_smaller_sides(size);
       multiply_slab(side(0, size), Dense<T>{points_.centred(start), nullptr, points_.d + 1},
-                    smaller_sums_.data());
+                    sparse_density<T>(points_.d + 1), smaller_sums_.data());
       for (Index q = 0; q < count; ++q) add_side_sums(q, start);
       remove_ties(start, size);
     }

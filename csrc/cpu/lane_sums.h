@@ -15,123 +15,159 @@ template <class T>
 class LaneSums {
  public:
   LaneSums(MaskTile mask, RowList list, Dense<T> dense)
-      : dense_(dense), list_(list), inner_(mask.inner), rows_(round_up(list.count, kTileRows)) {
-    for (Index block = 0; block < mask.blocks(); ++block) {
-      Word* words = words_ + block * rows_;
-      if (list.count == mask.rows) {
-        for (Index r = 0; r < list.count; ++r) words[r] = mask.word(block, r);
-      } else {
-        for (Index r = 0; r < list.count; ++r) words[r] = mask.word(block, list.rows[r]);
-      }
-      for (Index r = list.count; r < rows_; ++r) words[r] = 0;
-    }
-  }
+      : mask_(mask), list_(list), dense_(dense), rows_(round_up(list.count, kTileRows)) {}
 
   // Writes the listed rows of mask @ dense.
   void store_rows(T* sums) {
-    const Index passes = ceil_div(dense_.columns, kLaneColumns);
-    for (Index pass = 0, column = 0; pass < passes; ++pass) {
-      const Index count = ceil_div(dense_.columns - column, passes - pass);
-      store_columns<kLaneColumns>(column, count, sums);
-      column += count;
+    for (Index column = 0; column < dense_.columns; column += kPanelColumns) {
+      columns_ = lesser(kPanelColumns, dense_.columns - column);
+      std::memset(totals_, 0, static_cast<std::size_t>(rows_ * columns_) * sizeof(T));
+      for (Index first = 0; first < mask_.inner; first += kRunBits) add_run(first, column);
+      store_totals(sums + column);
     }
   }
 
  private:
   static constexpr int kBits = sizeof(T) == 4 ? 5 : 4;
-  static constexpr int kGroups = static_cast<int>(ceil_div(kWordBits, kBits));  // in a word
-  static constexpr int kGroupsInLane = 8 * sizeof(T) / kBits;
+  // A lane holds one field of a mask row, which is a whole number of groups of kBits.
+  using Field = LaneField<T>;
+  static constexpr Index kFieldGroups = 8 * sizeof(Field) / kBits;
+  static constexpr Index kFieldBits = kFieldGroups * kBits;
+  static constexpr Index kRunBits = kLaneTerms / kFieldBits * kFieldBits;
   static constexpr Index kTileRows = kLaneVectors * kLanes<T>;
+  static constexpr Index kPanelColumns = kPanelBytes / sizeof(T);
 
   struct Table {
     Vector<T> low;
     Vector<T> high;
   };
 
+  // Adds one run of terms to the totals of the panel that starts at `column`.
+  void add_run(Index first, Index column) {
+    const Index count = lesser(kRunBits, mask_.inner - first);
+    for (Index i = 0; i < count; i += kFieldBits) read_fields(first + i, fields_[i / kFieldBits]);
+    read_terms(dense_.from_row(first), count, column);
+    const Index passes = ceil_div(columns_, kLaneColumns);
+    for (Index pass = 0, done = 0; pass < passes; ++pass) {
+      const Index width = ceil_div(columns_ - done, passes - pass);
+      add_columns<kLaneColumns>(done, width, ceil_div(count, kBits));
+      done += width;
+    }
+  }
+
+  // What a field holds past the last term does not matter, since `read_terms` gives zeros there.
+  void read_fields(Index first, Field* fields) const {
+    const Word* low = mask_.words + first / kWordBits * mask_.stride;
+    const Word* high = first / kWordBits + 1 < mask_.blocks() ? low + mask_.stride : low;
+    const Index shift = first % kWordBits;
+    const auto field = [=](Index row) {
+      return static_cast<Field>(low[row] >> shift | high[row] << 1 << (kWordBits - 1 - shift));
+    };
+    const RowList list = list_;
+    if (list.count == mask_.rows) {
+      for (Index r = 0; r < list.count; ++r) fields[r] = field(r);
+    } else {
+      for (Index r = 0; r < list.count; ++r) fields[r] = field(list.rows[r]);
+    }
+    for (Index r = list.count; r < rows_; ++r) fields[r] = 0;
+  }
+
+  void read_terms(Dense<T> dense, Index count, Index column) {
+    const Index columns = columns_;
+    for (Index i = 0; i < count; ++i) {
+      const T* row = dense.rows + i * dense.stride() + column;
+      const T weight = dense.weight(i);
+      for (Index c = 0; c < columns; c += kLanes<T>) store(&terms_[i][c], load(row + c) * weight);
+    }
+    for (Index i = count; i % kBits != 0; ++i) std::memset(terms_[i], 0, kPanelBytes);
+  }
+
   template <int Columns>
-  void store_columns(Index column, Index count, T* sums) const {
+  void add_columns(Index column, Index count, Index groups) {
     if constexpr (Columns > 1) {
-      if (count < Columns) return store_columns<Columns - 1>(column, count, sums);
+      if (count < Columns) return add_columns<Columns - 1>(column, count, groups);
     }
-    Table tables[kLaneWords * kGroups][Columns];
-    alignas(kLineBytes) T totals[kMostTileRows / kTileRows][Columns][kTileRows];
-    std::memset(totals, 0, static_cast<std::size_t>(rows_ * Columns) * sizeof(T));
-    const Index blocks = ceil_div(inner_, kWordBits);
-    for (Index first = 0; first < blocks; first += kLaneWords) {
-      const Index words = lesser(kLaneWords, blocks - first);
-      for (Index g = 0; g < words * kGroups; ++g) {
-        fill(tables[g], (first + g / kGroups) * kWordBits + g % kGroups * kBits, column);
-      }
-      for (Index row = 0; row < rows_; row += kTileRows) {
-        add_tile(totals[row / kTileRows], words_ + first * rows_ + row, words, tables);
-      }
-    }
-    const Index stride = dense_.stride();
-    for (Index r = 0; r < list_.count; ++r) {
-      T* target = sums + list_.rows[r] * stride + column;
-      BEOSKIT_UNROLL
-      for (int c = 0; c < Columns; ++c) target[c] = totals[r / kTileRows][c][r % kTileRows];
+    Table tables[kRunBits / kBits][Columns];
+    for (Index g = 0; g < groups; ++g) fill(tables[g], in_register(&terms_[g * kBits][column]));
+    for (Index row = 0; row < rows_; row += kTileRows) {
+      add_tile(in_register(total(row, column)), row, groups, tables);
     }
   }
 
-  // Entry e of each column's table becomes the sum of the terms first + i over the bits i of e.
+  // Entry e of each column's table becomes the sum of the group's terms i over the bits i of e.
   template <int Columns>
-  BEOSKIT_INLINE void fill(Table (&tables)[Columns], Index first, Index column) const {
-    Vector<T> sums[Columns] = {};
+  static BEOSKIT_INLINE void fill(Table (&tables)[Columns], const T* terms) {
     BEOSKIT_UNROLL
-    for (int i = 0; i < kBits; ++i) {
-      const Index term = lesser(first + i, inner_ - 1);  // the mask is zero past the last
-      const T* row = dense_.rows + term * dense_.stride() + column;
-      const T weight = dense_.weights == nullptr ? 1 : dense_.weights[term];
-      const Vector<T> factors = i < kBits - 1 ? lanes_with_bit<T>(i, weight) : splat(weight);
+    for (int c = 0; c < Columns; ++c) {
+      const auto term = [&](int i) { return terms[i * kPanelColumns + c]; };
+      Vector<T> sums = lanes_with_bit<T>(0) * term(0);
       BEOSKIT_UNROLL
-      for (int c = 0; c < Columns; ++c) {
-        if (i == kBits - 1) tables[c].low = sums[c];
-        sums[c] += factors * row[c];
-      }
+      for (int i = 1; i < kBits - 1; ++i) sums += lanes_with_bit<T>(i) * term(i);
+      tables[c] = {sums, sums + term(kBits - 1)};
     }
-    BEOSKIT_UNROLL
-    for (int c = 0; c < Columns; ++c) tables[c].high = sums[c];
   }
 
   template <int Columns>
-  BEOSKIT_INLINE void add_tile(T (&totals)[Columns][kTileRows], const Word* words, Index count,
+  BEOSKIT_INLINE void add_tile(T* totals, Index row, Index groups,
                                const Table (*tables)[Columns]) const {
     Vector<T> sums[Columns][kLaneVectors] = {};
-    for (Index w = 0; w < count; ++w, words += rows_) {
-      for (int group = 0; group < kGroups; group += kGroupsInLane) {
-        LaneBits<T> bits[kLaneVectors];
+    for (const auto* fields = fields_; groups > 0; groups -= kFieldGroups, ++fields) {
+      Vector<Field> bits[kLaneVectors];
+      BEOSKIT_UNROLL
+      for (int v = 0; v < kLaneVectors; ++v) bits[v] = load(*fields + row + v * kLanes<T>);
+      for (const auto* last = tables + lesser(kFieldGroups, groups); tables != last; ++tables) {
         BEOSKIT_UNROLL
-        for (int v = 0; v < kLaneVectors; ++v)
-          bits[v] = lane_bits<T>(words + v * kLanes<T>, group * kBits);
-        for (Index left = lesser(kGroupsInLane, kGroups - group); left > 0; --left, ++tables) {
+        for (int c = 0; c < Columns; ++c) {
+          Vector<T> high = (*tables)[c].high;
+          asm("" : "+v"(high));  // or the compiler loads it again for each use
           BEOSKIT_UNROLL
-          for (int c = 0; c < Columns; ++c) {
-            Vector<T> high = (*tables)[c].high;
-            asm("" : "+v"(high));  // or the compiler loads it again for each use
-            BEOSKIT_UNROLL
-            for (int v = 0; v < kLaneVectors; ++v)
-              sums[c][v] += look_up<T>((*tables)[c].low, high, bits[v]);
-          }
-          BEOSKIT_UNROLL
-          for (int v = 0; v < kLaneVectors; ++v) bits[v] >>= kBits;
+          for (int v = 0; v < kLaneVectors; ++v)
+            sums[c][v] += look_up<T>((*tables)[c].low, high, bits[v]);
         }
+        BEOSKIT_UNROLL
+        for (int v = 0; v < kLaneVectors; ++v) bits[v] >>= kBits;
       }
     }
     BEOSKIT_UNROLL
     for (int c = 0; c < Columns; ++c) {
       BEOSKIT_UNROLL
-      for (int v = 0; v < kLaneVectors; ++v) {
-        store(&totals[c][v * kLanes<T>], load(&totals[c][v * kLanes<T>]) + sums[c][v]);
+      for (int v = 0; v < kLaneVectors; ++v, totals += kLanes<T>) {
+        store(totals, load(totals) + sums[c][v]);
       }
     }
   }
 
-  Dense<T> dense_;
+  void store_totals(T* sums) {
+    const Index stride = dense_.stride();
+    for (Index row = 0; row < list_.count; row += kLanes<T>) {
+      const Index rows = lesser(kLanes<T>, list_.count - row);
+      for (Index column = 0; column < columns_; column += kLanes<T>) {
+        const T* first = total(row, column);
+        Vector<T> square[kLanes<T>];
+        BEOSKIT_UNROLL
+        for (Index c = 0; c < kLanes<T>; ++c) {
+          square[c] = column + c < columns_ ? load(first + c * kTileRows) : Vector<T>{};
+        }
+        transpose_lanes<T>(square);
+        for (Index r = 0; r < rows; ++r) {
+          store(sums + list_.rows[row + r] * stride + column, square[r]);
+        }
+      }
+    }
+  }
+
+  T* total(Index row, Index column) {
+    return totals_ + (row / kTileRows * columns_ + column) * kTileRows + row % kTileRows;
+  }
+
+  MaskTile mask_;
   RowList list_;
-  Index inner_;
+  Dense<T> dense_;
   Index rows_;
-  alignas(kLineBytes) Word words_[kSlabWords * kMostTileRows];  // (blocks, rows_)
+  Index columns_ = 0;  // of the present panel
+  alignas(kLineBytes) Field fields_[kRunBits / kFieldBits][kMostTileRows];
+  alignas(kLineBytes) T terms_[kRunBits][kPanelColumns];
+  alignas(kLineBytes) T totals_[kMostTileRows * kPanelColumns];
 };
 
 #endif

@@ -13,6 +13,7 @@ void mask_product(Team& team, const Mask& mask, const Dense<T>& dense, const Fin
   const Index stride = dense.stride();
   const Index tile = tile_rows(mask.rows, stride, team.threads());
   const Index spare = mask.inner > kSlabSize ? tile * stride : 0;
+  const double sparse_below = sparse_density<T>(mask, dense.columns);
   team.run(ceil_div(mask.rows, tile), mask.rows * mask.inner * stride, [&](Tasks& tasks) {
     const Buffer<T> sums(tile * stride);
     const Buffer<T> excess(spare);
@@ -24,10 +25,10 @@ void mask_product(Team& team, const Mask& mask, const Dense<T>& dense, const Fin
         return MaskTile{mask.block(i / kWordBits) + first, mask.rows, rows,
                         lesser(kSlabSize, mask.inner - i)};
       };
-      multiply_slab(slab_from(0), dense, sums.data());
+      multiply_slab(slab_from(0), dense, sparse_below, sums.data());
       excess.clear();
       for (Index i = kSlabSize; i < mask.inner && !team.cancelled(); i += kSlabSize) {
-        multiply_slab(slab_from(i), dense.from_row(i), part.data());
+        multiply_slab(slab_from(i), dense.from_row(i), sparse_below, part.data());
         for (Index e = 0; e < rows * stride; ++e) add_compensated(sums[e], excess[e], part[e]);
       }
       for (Index r = 0; r < rows; ++r) finish(first + r, sums.data() + r * stride);

@@ -22,6 +22,15 @@ double filter_error(Index d) {
 // Vectors of points held against each of the hyperplanes in registers.
 constexpr int kStrip = kRegisters / 8;
 
+template <int Count, class Body>
+BEOSKIT_INLINE void for_each_sum(const Body& body) {
+  BEOSKIT_UNROLL
+  for (int p = 0; p < Count; ++p) {
+    BEOSKIT_UNROLL
+    for (int s = 0; s < kStrip; ++s) body(p, s);
+  }
+}
+
 template <class T, int Count>
 BEOSKIT_INLINE void add_features(Vector<T> (&z)[Count][kStrip], const T* panel, const T* scaled,
                                  Index d, Index first) {
@@ -41,20 +50,18 @@ BEOSKIT_INLINE void add_features(Vector<T> (&z)[Count][kStrip], const T* panel, 
 template <class T, int Count>
 BEOSKIT_INLINE void evaluate_filters(Vector<T> (&z)[Count][kStrip], const T* panel, const T* scaled,
                                      const Filter<T>* filters, Index d) {
-  BEOSKIT_UNROLL
-  for (int p = 0; p < Count; ++p) {
-    BEOSKIT_UNROLL
-    for (int s = 0; s < kStrip; ++s) z[p][s] = splat<T>(-filters[p].offset);
-  }
-  add_features<T, Count>(z, panel, scaled, d, 0);
-  for (Index first = kFeatureChunk; first < d; first += kFeatureChunk) {
-    Vector<T> part[Count][kStrip] = {};
-    add_features<T, Count>(part, panel, scaled, d, first);
-    BEOSKIT_UNROLL
-    for (int p = 0; p < Count; ++p) {
-      BEOSKIT_UNROLL
-      for (int s = 0; s < kStrip; ++s) z[p][s] += part[p][s];
-    }
+  // The chunks before the last add up in memory, so that only one set of sums needs registers.
+  Vector<T> earlier[Count][kStrip];
+  for_each_sum<Count>([&](int p, int s) { z[p][s] = splat<T>(-filters[p].offset); });
+  for (Index first = 0;; first += kFeatureChunk) {
+    add_features<T, Count>(z, panel, scaled, d, first);
+    if (first > 0)
+      for_each_sum<Count>([&](int p, int s) { z[p][s] += in_register(earlier)[p][s]; });
+    if (first + kFeatureChunk >= d) return;
+    for_each_sum<Count>([&](int p, int s) {
+      earlier[p][s] = z[p][s];
+      z[p][s] = Vector<T>{};
+    });
   }
 }
 
@@ -75,8 +82,8 @@ BEOSKIT_INLINE void project_planes(const Packed<T>& points, Index block, const P
       BEOSKIT_UNROLL
       for (int s = 0; s < kStrip; ++s) {
         const Index lane = strip + s * kLanes<T>;
-        above[p] |= greater_bits<T>(z[p][s], band) << lane;
-        below[p] |= greater_bits<T>(-band, z[p][s]) << lane;
+        put_bits<T>(above[p], lane, greater_bits<T>(z[p][s], band));
+        put_bits<T>(below[p], lane, greater_bits<T>(-band, z[p][s]));
         sink.add(first + p, lane, z[p][s], band);
       }
     }

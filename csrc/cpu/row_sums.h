@@ -19,8 +19,7 @@ struct Panel {
 
   static BEOSKIT_INLINE Panel read(const Dense<T>& dense, Index row, Index column, Index inner) {
     if (row >= inner) return {};
-    const T weight = dense.weights == nullptr ? 1 : dense.weights[row];
-    return at(dense.rows + row * dense.stride() + column, weight);
+    return at(dense.rows + row * dense.stride() + column, dense.weight(row));
   }
 
   BEOSKIT_INLINE void add(const Panel& other) {
@@ -56,23 +55,24 @@ void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column, T* 
     }
 
     // A linked list of rows for each count of ones.
+    const Word* words = mask.words + block * mask.stride;
     int heads[kWordBits + 1];
     int next[kMostTileRows];
     for (int& head : heads) head = -1;
     for (Index r = list.count - 1; r >= 0; --r) {
       const int row = list.rows[r];
-      int& head = heads[count_bits(mask.word(block, row))];
+      int& head = heads[count_bits(words[row])];
       next[row] = head;
       head = row;
     }
 
     for (Index ones = 1; ones <= kWordBits; ++ones) {
       for (Index row = heads[ones]; row >= 0; row = next[row]) {
-        Panel<T, Width> sum{};
-        for (Word bits = mask.word(block, row); bits != 0; bits &= bits - 1) {
-          sum.add(*in_register(&terms[lowest_bit(bits)]));
-        }
-        sum.add_to(sums + row * stride + column);
+        Word bits = words[row];
+        Panel<T, Width> sum;
+        sum.set(*in_register(&terms[lowest_bit(bits)]));
+        while ((bits &= bits - 1) != 0) sum.add(*in_register(&terms[lowest_bit(bits)]));
+        sum.add_to(in_register(sums + row * stride + column));
       }
     }
   }

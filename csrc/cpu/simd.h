@@ -92,6 +92,14 @@ BEOSKIT_INLINE Vector<double> load_wide_part(const T* from, Index count) {
 #endif
 }
 
+// Hides where a pointer came from. The compiler then addresses from it with constant offsets,
+// which x86 decodes faster than base plus index.
+template <class T>
+BEOSKIT_INLINE T* in_register(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // Bit l is set where a[l] > b[l], so never for a NaN.
 template <class T>
 BEOSKIT_INLINE Word greater_bits(Vector<T> a, Vector<T> b) {
@@ -116,6 +124,29 @@ BEOSKIT_INLINE Word greater_bits(Vector<T> a, Vector<T> b) {
 #endif
 }
 
+// Sets a vector's share of a word that began as zero. Whole bytes go straight to memory, which
+// spares the ports that the arithmetic needs.
+template <class T>
+BEOSKIT_INLINE void put_bits(Word& word, Index lane, Word bits) {
+  if constexpr (kLanes<T> >= 8) {
+    std::memcpy(in_register(reinterpret_cast<char*>(&word)) + lane / 8, &bits, kLanes<T> / 8);
+  } else {
+    word |= bits << lane;
+  }
+}
+
+// It keeps a NaN.
+template <class T>
+BEOSKIT_INLINE Vector<T> relu(Vector<T> z) {
+  Vector<T> zero{};
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) return _mm512_maskz_max_ps(0xFFFF, zero, z);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return _mm256_max_ps(zero, z);
+#endif
+  return z < 0 ? zero : z;
+}
+
 // The sum of the lanes, pairwise.
 template <class T, Index Lanes = kLanes<T>>
 BEOSKIT_INLINE T sum_lanes(Vector<T, Lanes> value) {
@@ -130,25 +161,13 @@ BEOSKIT_INLINE T sum_lanes(Vector<T, Lanes> value) {
 
 #ifdef __AVX512F__
 
-// Unsigned lanes as wide as T's.
+// An unsigned number as wide as T.
 template <class T>
-using LaneBits = Vector<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
-
-// Lane l gets as much of words[l] >> shift as it holds.
-template <class T>
-BEOSKIT_INLINE LaneBits<T> lane_bits(const Word* words, int shift) {
-  if constexpr (sizeof(T) == 4) {
-    const LaneBits<T> even{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-    return LaneBits<T>(_mm512_permutex2var_epi32(__m512i(load(words) >> shift), __m512i(even),
-                                                 __m512i(load(words + 8) >> shift)));
-  } else {
-    return load(words) >> shift;
-  }
-}
+using LaneField = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
 
 // Lane l gets the entry of [low, high] that the lowest bits of bits[l] number.
 template <class T>
-BEOSKIT_INLINE Vector<T> look_up(Vector<T> low, Vector<T> high, LaneBits<T> bits) {
+BEOSKIT_INLINE Vector<T> look_up(Vector<T> low, Vector<T> high, Vector<LaneField<T>> bits) {
   if constexpr (sizeof(T) == 4) {
     return _mm512_permutex2var_ps(low, __m512i(bits), high);
   } else {
@@ -156,26 +175,35 @@ BEOSKIT_INLINE Vector<T> look_up(Vector<T> low, Vector<T> high, LaneBits<T> bits
   }
 }
 
-// `value` in the lanes whose number has this bit, and zero in the rest.
+// Each round interleaves the first half of the vectors with the second.
 template <class T>
-BEOSKIT_INLINE Vector<T> lanes_with_bit(int bit, T value) {
-  constexpr __mmask16 kPatterns[] = {0xAAAA, 0xCCCC, 0xF0F0, 0xFF00};
-  if constexpr (sizeof(T) == 4) {
-    return _mm512_maskz_mov_ps(kPatterns[bit], splat(value));
-  } else {
-    return _mm512_maskz_mov_pd(static_cast<__mmask8>(kPatterns[bit]), splat(value));
+BEOSKIT_INLINE void transpose_lanes(Vector<T> (&square)[kLanes<T>]) {
+  constexpr int kHalf = kLanes<T> / 2;
+  Vector<LaneField<T>> order{};
+  BEOSKIT_UNROLL
+  for (int l = 0; l < kLanes<T>; ++l) order[l] = l / 2 + l % 2 * kLanes<T>;
+  BEOSKIT_UNROLL
+  for (int round = 1; round < kLanes<T>; round *= 2) {
+    Vector<T> next[kLanes<T>];
+    BEOSKIT_UNROLL
+    for (int v = 0; v < kLanes<T>; ++v) {
+      next[v] = look_up<T>(square[v / 2], square[v / 2 + kHalf], v % 2 ? order + kHalf : order);
+    }
+    BEOSKIT_UNROLL
+    for (int v = 0; v < kLanes<T>; ++v) square[v] = next[v];
   }
 }
 
-#endif
-
-// Hides where a pointer came from. The compiler then addresses from it with constant offsets,
-// which x86 decodes faster than base plus index.
+// One in the lanes whose number has this bit, and zero in the rest.
 template <class T>
-BEOSKIT_INLINE T* in_register(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+BEOSKIT_INLINE Vector<T> lanes_with_bit(int bit) {
+  Vector<T> ones{};
+  BEOSKIT_UNROLL
+  for (int l = 0; l < kLanes<T>; ++l) ones[l] = static_cast<T>(l >> bit & 1);
+  return ones;
 }
+
+#endif
 
 BEOSKIT_INLINE Index count_bits(Word word) { return __builtin_popcountll(word); }
 BEOSKIT_INLINE Index lowest_bit(Word word) { return __builtin_ctzll(word); }

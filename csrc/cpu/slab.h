@@ -14,6 +14,7 @@ struct Dense {
   Index columns;
 
   Index stride() const { return padded<T>(columns); }
+  T weight(Index i) const { return weights == nullptr ? 1 : weights[i]; }
   Dense from_row(Index i) const {
     return {rows + i * stride(), weights == nullptr ? nullptr : weights + i, columns};
   }

@@ -10,22 +10,38 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
+constexpr bool kHasLanes = kVectorBytes == 64;
+
 // Below this share of ones, a row is cheaper to sum term by term. Walking a row's bits costs the
 // same at any width, so narrow rows favour the tables.
 template <class T>
 double sparse_density(Index columns) {
-  constexpr bool kHasLanes = kVectorBytes == 64;
   const Index bytes = round_up(columns * Index{sizeof(T)}, kHasLanes ? sizeof(T) : kVectorBytes);
   const double share_of_panel = static_cast<double>(lesser(bytes, kPanelBytes)) / kPanelBytes;
   if (kHasLanes) return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
   return kSparseDensity * share_of_panel;
 }
 
+// The same for a whole mask. Tables cost as much to fill for a few rows as for many, so where a
+// sample shows that they would save less than that, every row counts as sparse.
+template <class T>
+double sparse_density(const Mask& mask, Index columns) {
+  const double density = sparse_density<T>(columns);
+  const Index blocks = mask.inner / kWordBits;
+  if (!kHasLanes || density == 0 || blocks == 0) return density;
+  const Index samples = lesser(mask.rows, kDensitySamples);
+  double saving = 0;
+  for (Index s = 0; s < samples; ++s) {
+    const Index ones = count_bits(mask.block(s % blocks)[s * mask.rows / samples]);
+    saving += fmax(static_cast<double>(ones) / kWordBits - density, 0);
+  }
+  return saving > kLaneFillShare * density * static_cast<double>(samples) ? density : 2;
+}
+
 // sums, of shape (mask.rows, dense.stride()), becomes mask @ dense.
 template <class T>
-void multiply_slab(MaskTile mask, Dense<T> dense, T* sums) {
-  const auto few =
-      static_cast<Index>(sparse_density<T>(dense.columns) * static_cast<double>(mask.inner));
+void multiply_slab(MaskTile mask, Dense<T> dense, double sparse_below, T* sums) {
+  const auto few = static_cast<Index>(sparse_below * static_cast<double>(mask.inner));
   int ones[kMostTileRows];
   if (few > 0) mask.count_ones(ones);
   int sparse_rows[kMostTileRows];

@@ -34,11 +34,15 @@ constexpr int kTablesAtOnce = 8;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
 constexpr double kSparseDensityForLanes = 0.3;
+// What filling the lanes' tables costs, as a share of using them for a full tile.
+constexpr double kLaneFillShare = 0.2;
+// Words of a mask that are read to judge whether the tables pay.
+constexpr Index kDensitySamples = 256;
 // With a mask row in each lane, this many columns by vectors of rows are held in registers, and the
-// tables of this many words in the L1 cache.
+// tables of up to this many terms in the L1 cache.
 constexpr int kLaneColumns = 6;
 constexpr int kLaneVectors = 4;
-constexpr Index kLaneWords = 2;
+constexpr Index kLaneTerms = 128;
 
 // Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.
 constexpr Index kMostTileRows = 512;

@@ -1,6 +1,7 @@
 // Reads torch tensors through Python, so that one build serves every torch version.
 #pragma once
 
+#include <pybind11/gil_safe_call_once.h>
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
-#include <vector>
 
 #include "common/views.h"
 
@@ -16,22 +16,39 @@ namespace beoskit::bindings {
 
 namespace py = pybind11;
 
+template <std::size_t Size>
+struct Name {
+  char text[Size];
+
+  // NOLINTNEXTLINE(google-explicit-constructor): a literal becomes a template argument.
+  constexpr Name(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
+};
+
+// Python caches the lookup of an interned name, and a kernel's call makes dozens.
+template <Name kName>
+py::object get(py::handle owner) {
+  static const py::handle name = PyUnicode_InternFromString(kName.text);
+  return py::getattr(owner, name);
+}
+
 template <class T>
 constexpr const char* dtype_name() {
   using Plain = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<Plain, float>) return "torch.float32";
-  if constexpr (std::is_same_v<Plain, double>) return "torch.float64";
-  if constexpr (std::is_same_v<Plain, std::byte>) return "torch.uint8";
-  return "torch.int64";
+  if constexpr (std::is_same_v<Plain, float>) return "float32";
+  if constexpr (std::is_same_v<Plain, double>) return "float64";
+  if constexpr (std::is_same_v<Plain, std::byte>) return "uint8";
+  return "int64";
 }
 
 template <class T>
 bool holds(py::handle tensor) {
-  return std::string(py::str(tensor.attr("dtype"))) == dtype_name<T>();
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> dtype;
+  const auto find = [] { return py::module_::import("torch").attr(dtype_name<T>()); };
+  return get<"dtype">(tensor).is(dtype.call_once_and_store_result(find).get_stored());
 }
 
 inline Index size_of(py::handle tensor, int axis) {
-  return py::tuple(tensor.attr("shape"))[axis].cast<Index>();
+  return py::tuple(get<"shape">(tensor))[axis].cast<Index>();
 }
 
 // The memory of a contiguous tensor, once it is known to be what a kernel will take it for.
@@ -43,13 +60,13 @@ T* checked_data(py::handle tensor, const char* name, std::initializer_list<Index
     if (!condition) throw std::invalid_argument(std::string(name) + " has the wrong " + what);
   };
   require(holds<T>(tensor), "dtype");
-  std::vector<Index> sizes;
-  for (const py::handle size : tensor.attr("shape")) sizes.push_back(size.cast<Index>());
-  require(std::ranges::equal(sizes, shape), "shape");
-  require(tensor.attr("is_contiguous")().cast<bool>(), "layout");
-  require(tensor.attr("get_device")().cast<int>() == device, "device");
-  void* address = PyLong_AsVoidPtr(tensor.attr("data_ptr")().ptr());
-  require(address != nullptr || std::ranges::count(sizes, 0) > 0, "storage");
+  const py::tuple sizes = get<"shape">(tensor);
+  const auto is_size = [](Index size, py::handle given) { return given.cast<Index>() == size; };
+  require(std::equal(shape.begin(), shape.end(), sizes.begin(), sizes.end(), is_size), "shape");
+  require(get<"is_contiguous">(tensor)().cast<bool>(), "layout");
+  require(get<"get_device">(tensor)().cast<int>() == device, "device");
+  void* address = PyLong_AsVoidPtr(get<"data_ptr">(tensor)().ptr());
+  require(address != nullptr || std::ranges::count(shape, 0) > 0, "storage");
   return static_cast<T*>(address);
 }
 

@@ -16,15 +16,14 @@ class HessianProduct {
         points_{job.points},
         biases_(job.theta.width),
         tangents_(job.theta.width * points_.stride()),
-        changes_(points_.n) {
-    tangents_.clear();
-    for_neurons(
-        [&](Index k) { biases_[k] = centred_bias(points_, job.theta.w(k), job.theta.b(k)); });
-  }
+        changes_(points_.n) {}
 
   void multiply(Parameters<const T> vector, Parameters<T> product) const {
     const Index d = points_.d;
-    for_neurons([&](Index k) { find_tangent(k, vector); });
+    team_.for_ranges(job_.theta.width, kNeuronTask, (d + 16) * kStreamCost,
+                     [&](Index first, Index last) {
+                       for (Index k = first; k < last; ++k) find_tangent(k, vector);
+                     });
     mask_product(team_, job_.by_point, Dense<T>{tangents_.data(), nullptr, d + 1},
                  [&](Index i, const T* sums) {
                    changes_[i] =
@@ -37,14 +36,6 @@ class HessianProduct {
   }
 
  private:
-  template <class Body>
-  void for_neurons(const Body& body) const {
-    team_.for_ranges(job_.theta.width, kNeuronTask, (points_.d + 16) * kStreamCost,
-                     [&](Index first, Index last) {
-                       for (Index k = first; k < last; ++k) body(k);
-                     });
-  }
-
   double per_point() const { return job_.scale / static_cast<double>(points_.n); }
 
   void find_tangent(Index k, Parameters<const T> vector) const {
@@ -54,7 +45,9 @@ class HessianProduct {
     const T v = job_.theta.v(k);
     const T d_v = vector.v(k);
     T* tangent = tangents_.data() + k * points_.stride();
+    std::memset(tangent + points_.stride() - padded<T>(1), 0, kLineBytes);  // for the padding
     for (Index j = 0; j < d; ++j) tangent[j] = v * d_w[j] + d_v * w[j];
+    biases_[k] = centred_bias(points_, w, job_.theta.b(k));
     tangent[d] = static_cast<T>(v * centred_bias(points_, d_w, vector.b(k)) + d_v * biases_[k]);
   }
 

@@ -17,7 +17,7 @@ class LaneSums {
   LaneSums(MaskTile mask, RowList list, Dense<T> dense)
       : mask_(mask), list_(list), dense_(dense), rows_(round_up(list.count, kTileRows)) {}
 
-  // Writes the listed rows of mask @ dense.
+  // Writes the listed rows of mask @ dense, with their padding.
   void store_rows(T* sums) {
     for (Index column = 0; column < dense_.columns; column += kPanelColumns) {
       columns_ = lesser(kPanelColumns, dense_.columns - column);

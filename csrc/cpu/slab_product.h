@@ -1,7 +1,7 @@
 // The mask product kernel: a tile of mask rows times one slab of a dense matrix.
 //
-// Each row is summed in one of two ways, chosen by its own density. Its result therefore does not
-// depend on which other rows share its tile.
+// Each row is summed in one of two ways, by whether its own density is under the caller's limit.
+// Its result therefore does not depend on which other rows share its tile.
 #pragma once
 
 #include "cpu/buffer.h"
@@ -22,20 +22,28 @@ double sparse_density(Index columns) {
   return kSparseDensity * share_of_panel;
 }
 
-// The same for a whole mask. Tables cost as much to fill for a few rows as for many, so where a
-// sample shows that they would save less than that, every row counts as sparse.
+// The same for a whole mask. Each way has a cost however few rows take it, so where a sample shows
+// that one would save less than that, every row goes the other way.
 template <class T>
 double sparse_density(const Mask& mask, Index columns) {
   const double density = sparse_density<T>(columns);
   const Index blocks = mask.inner / kWordBits;
   if (!kHasLanes || density == 0 || blocks == 0) return density;
-  const Index samples = lesser(mask.rows, kDensitySamples);
-  double saving = 0;
-  for (Index s = 0; s < samples; ++s) {
-    const Index ones = count_bits(mask.block(s % blocks)[s * mask.rows / samples]);
-    saving += fmax(static_cast<double>(ones) / kWordBits - density, 0);
+  double by_terms = 0;
+  double by_tables = 0;
+  const Index run = lesser(kLineBytes / sizeof(Word), mask.rows);
+  for (Index line = 0; line < kSampledLines; ++line) {
+    const Word* words =
+        mask.block(line * blocks / kSampledLines) + line * (mask.rows - run) / kSampledLines;
+    for (Index r = 0; r < run; ++r) {
+      const double excess = static_cast<double>(count_bits(words[r])) / kWordBits - density;
+      by_terms += excess < 0 ? -excess : 0;
+      by_tables += excess > 0 ? excess : 0;
+    }
   }
-  return saving > kLaneFillShare * density * static_cast<double>(samples) ? density : 2;
+  const double cost = kSecondWayShare * density * static_cast<double>(run * kSampledLines);
+  if (by_terms > cost && by_tables > cost) return density;
+  return by_terms > by_tables ? 2 : 0;
 }
 
 // sums, of shape (mask.rows, dense.stride()), becomes mask @ dense.
@@ -56,7 +64,9 @@ void multiply_slab(MaskTile mask, Dense<T> dense, double sparse_below, T* sums) 
     }
   }
 
-  std::memset(sums, 0, static_cast<std::size_t>(mask.rows * dense.stride()) * sizeof(T));
+  if (!kHasLanes || full.count < mask.rows) {
+    std::memset(sums, 0, static_cast<std::size_t>(mask.rows * dense.stride()) * sizeof(T));
+  }
   add_rows<false>(mask, sparse, dense, sums);
 #ifdef __AVX512F__
   if (full.count > 0) LaneSums<T>(mask, full, dense).store_rows(sums);

@@ -34,10 +34,10 @@ constexpr int kTablesAtOnce = 8;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
 constexpr double kSparseDensityForLanes = 0.3;
-// What filling the lanes' tables costs, as a share of using them for a full tile.
-constexpr double kLaneFillShare = 0.2;
-// Words of a mask that are read to judge whether the tables pay.
-constexpr Index kDensitySamples = 256;
+// What it adds to sum a tile's rows both ways, as a share of summing them all with the lanes.
+constexpr double kSecondWayShare = 0.2;
+// Cache lines of a mask that are read to judge its density.
+constexpr Index kSampledLines = 32;
 // With a mask row in each lane, this many columns by vectors of rows are held in registers, and the
 // tables of up to this many terms in the L1 cache.
 constexpr int kLaneColumns = 6;

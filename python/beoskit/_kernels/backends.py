@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import ModuleType
 
 # torch goes first, so that the compiled module finds torch's OpenMP runtime and shares its threads.
@@ -51,12 +51,20 @@ def cuda_module() -> ModuleType | None:
     return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
+def kernels_for(tensor: torch.Tensor) -> AbstractContextManager[_cpu.Kernels]:
+    """Give the kernels that work on a tensor's device, set up for one call."""
+    if tensor.is_cpu:
+        return _cpu_kernels(os.environ.get(ISA_VARIABLE), torch.get_num_threads())
+    return _cuda_kernels(tensor.device)
+
+
+@functools.cache
+def _cpu_kernels(_isa_variable: str | None, threads: int) -> AbstractContextManager[_cpu.Kernels]:
+    return nullcontext(_cpu.Kernels(instruction_set(), threads))
+
+
 @contextmanager
-def kernels_for(device: torch.device) -> Iterator[_cpu.Kernels]:
-    """Yield the kernels that work on a tensor's device, set up for one call."""
-    if device.type == "cpu":
-        yield _cpu.Kernels(instruction_set(), torch.get_num_threads())
-        return
+def _cuda_kernels(device: torch.device) -> Iterator[_cpu.Kernels]:
     module = _require_cuda(device)
     with torch.cuda.device(device):
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)

@@ -25,7 +25,7 @@ def _empty_mask(like: Tensor, rows: int, inner: int) -> Tensor:
 
 def pack(x: Tensor) -> Points:
     """Prepare (n, d) data for the other kernels. The result refers to `x`."""
-    with kernels_for(x.device) as kernels:
+    with kernels_for(x) as kernels:
         size = kernels.packed_size(x)
         require_memory(
             size + x.nbytes, f"Data of shape {tuple(x.shape)}", "Use fewer rows.", x.device
@@ -38,7 +38,7 @@ def pack(x: Tensor) -> Points:
 def predict(points: Points, theta: Tensor, mask: Tensor | None = None) -> Tensor:
     """Return the network's outputs in float64."""
     outputs = theta.new_empty(len(points.x), dtype=torch.float64)
-    with kernels_for(theta.device) as kernels:
+    with kernels_for(theta) as kernels:
         kernels.project(points, theta, outputs, mask)
     return outputs
 
@@ -53,7 +53,7 @@ def project(points: Points, theta: Tensor) -> tuple[Tensor, Tensor]:
 def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
     """Return mask @ (weights[:, None] * [x, -1])."""
     sums = weights.new_empty((mask.shape[1], points.x.shape[1] + 1))
-    with kernels_for(mask.device) as kernels:
+    with kernels_for(mask) as kernels:
         kernels.mask_product(points, mask, weights, sums)
     return sums
 
@@ -61,7 +61,7 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
 def transpose(mask: Tensor, inner: int) -> Tensor:
     """Return the transpose of a mask that has `inner` columns."""
     transposed = _empty_mask(mask, inner, mask.shape[1])
-    with kernels_for(mask.device) as kernels:
+    with kernels_for(mask) as kernels:
         kernels.transpose(mask, transposed)
     return transposed
 
@@ -73,10 +73,10 @@ def unpack(mask: Tensor, inner: int) -> Tensor:
     return bits.flatten(1)[:, :inner].bool()
 
 
-def hessian_product(curvature: Curvature, vectors: Tensor) -> Tensor:
-    """Multiply each row of `vectors` by the Hessian."""
-    products = torch.empty_like(vectors)
-    with kernels_for(vectors.device) as kernels:
+def hessian_product(curvature: Curvature, vectors: Tensor, out: Tensor | None = None) -> Tensor:
+    """Multiply each row of `vectors` by the Hessian. `out` must not overlap them."""
+    products = torch.empty_like(vectors) if out is None else out
+    with kernels_for(vectors) as kernels:
         kernels.hessian_product(curvature, vectors, products)
     return products
 
@@ -86,7 +86,7 @@ def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor
     n, dim = objective.points.x.shape
     _require_masks(theta, len(theta) // (dim + 2), n)
     records = rates.new_full((len(rates), 2), math.nan)
-    with kernels_for(theta.device) as kernels:
+    with kernels_for(theta) as kernels:
         kernels.descend(objective, theta, velocity, rates, records)
     return records
 
@@ -106,14 +106,14 @@ def empty_halfspaces(x: Tensor, shape: tuple[int, int], *, sides: bool, means: b
 
 def halfspaces(points: Points, u: Tensor, t: Tensor, out: Halfspaces) -> None:
     """Measure the hyperplanes u[q] . x = t[q, j], for float64 rows of `t` that strictly ascend."""
-    with kernels_for(u.device) as kernels:
+    with kernels_for(u) as kernels:
         kernels.halfspaces(points, u, t, out)
 
 
 def orthogonalize(basis: Tensor) -> Tensor:
     """Orthonormalise the last row in place; return its old coefficients in the new basis."""
     coefficients = basis.new_empty(len(basis), dtype=torch.float64)
-    with kernels_for(basis.device) as kernels:
+    with kernels_for(basis) as kernels:
         kernels.orthogonalize(basis, coefficients)
     return coefficients
 
@@ -121,6 +121,6 @@ def orthogonalize(basis: Tensor) -> Tensor:
 def combine(coefficients: Tensor, basis: Tensor) -> Tensor:
     """Return coefficients @ basis, for float64 coefficients."""
     combined = basis.new_empty((len(coefficients), basis.shape[1]))
-    with kernels_for(basis.device) as kernels:
+    with kernels_for(basis) as kernels:
         kernels.combine(coefficients, basis, combined)
     return combined

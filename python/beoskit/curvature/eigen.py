@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -62,7 +61,7 @@ def top_eigenpairs(
 
     >>> import beoskit as bk
     >>> x = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]
-    >>> net = bk.TwoLayerReLU(2 * np.array(x), [1.0] * 4, [1.0] * 4, 0.0)
+    >>> net = bk.TwoLayerReLU(2 * torch.tensor(x).double(), [1.0] * 4, [1.0] * 4, 0.0)
     >>> bk.top_eigenpairs(bk.Hessian(net, x, [1.0] * 4), 3).values
     tensor([1.7500, 0.7500, 0.7500], dtype=torch.float64)
     """
@@ -90,7 +89,9 @@ def top_eigenpairs(
     return Eigenpairs(
         values=vectors.new_tensor(ritz.values[:k].tolist()),
         vectors=vectors.T,
-        residuals=vectors.new_tensor(np.maximum(ritz.residuals[:k], least_tol * search.scale)),
+        residuals=vectors.new_tensor(
+            [max(r, least_tol * search.scale) for r in ritz.residuals[:k]]
+        ),
         converged=converged,
         products=search.space.products,
     )

@@ -90,6 +90,9 @@ class Hessian(SymmetricOperator):
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         return self._snapshot._multiply_rows(rows)
 
+    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
+        self._snapshot._multiply_into(rows, out)
+
     def __repr__(self) -> str:
         name = type(self).__name__
         return f"{name}(shape={self.shape}, dtype={self.dtype}, backend={self.backend!r})"

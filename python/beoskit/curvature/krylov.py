@@ -1,5 +1,6 @@
 """A Krylov decomposition that can grow in any direction and from several vectors."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,12 +21,8 @@ class Ritz:
     """Columns of coefficients on the multiplied rows."""
     leaks: np.ndarray
     """Column i is the residual of pair i, as coefficients on the pending rows."""
-
-    @property
-    def residuals(self) -> np.ndarray:
-        """The length of each pair's residual."""
-        lengths: np.ndarray = np.hypot.reduce(self.leaks, axis=0, initial=0.0)
-        return lengths
+    residuals: list[float]
+    """The length of each pair's residual."""
 
 
 class KrylovSpace:
@@ -39,6 +36,7 @@ class KrylovSpace:
         self._operator = operator
         shape = (capacity + 1, operator.shape[0])
         self._rows = torch.empty(shape, dtype=operator.dtype, device=operator.device)
+        self._limits = torch.finfo(operator.dtype)
         # Column j holds the coefficients of row j's product.
         self._projection = np.zeros((capacity, capacity))
         self.done = 0
@@ -49,19 +47,22 @@ class KrylovSpace:
 
     def add(self, vector: Tensor) -> np.ndarray:
         """Append whatever is new in `vector` as a pending row, and return its coefficients."""
+        self._rows[self.done + self.pending] = vector
+        return self._add_spare_row()
+
+    def _add_spare_row(self) -> np.ndarray:
         size = self.done + self.pending
-        self._rows[size] = vector
-        found = ops.orthogonalize(self._rows[: size + 1]).cpu().numpy()
-        if not np.isfinite(found).all():
+        found = ops.orthogonalize(self._rows[: size + 1]).tolist()
+        if not all(map(math.isfinite, found)):
             raise NotFiniteError(
                 "A Hessian-vector product overflowed. Rescale the data, or use float64."
             )
-        limits = torch.finfo(self._rows.dtype)
-        rounding = max(4 * limits.eps * np.abs(found).max(), limits.tiny / limits.eps)
-        if found[-1] > rounding and size < self._rows.shape[1]:
+        limits = self._limits
+        rounding = max(4 * limits.eps * max(map(abs, found)), limits.tiny / limits.eps)
+        if found[-1] > rounding and size < self._operator.shape[0]:
             self.pending += 1
             size += 1
-        coefficients = np.zeros_like(self.tracked)
+        coefficients = np.zeros(len(self.tracked))
         coefficients[:size] = found[:size]
         return coefficients
 
@@ -69,12 +70,12 @@ class KrylovSpace:
         """Multiply the given combination of pending rows, or else the first of them."""
         if direction is not None and self.pending > 1:
             self._turn_first_to(direction)
-        row = self.done
-        product = self._operator._multiply_rows(self._rows[row : row + 1])
+        row, spare = self.done, self.done + self.pending
+        self._operator._multiply_into(self._rows[row : row + 1], self._rows[spare : spare + 1])
         self.products += 1
         self.done += 1
         self.pending -= 1
-        self._projection[:, row] = self.add(product[0])
+        self._projection[:, row] = self._add_spare_row()
 
     def ritz(self) -> Ritz:
         """Solve the projected eigenproblem."""
@@ -82,8 +83,8 @@ class KrylovSpace:
         # torch's LAPACK shares its threads with the kernels; NumPy's would spin against them.
         solved = torch.linalg.eigh(torch.from_numpy((square + square.T) / 2))
         values, vectors = solved.eigenvalues.numpy()[::-1], solved.eigenvectors.numpy()[:, ::-1]
-        coupling = self._projection[self._pending_rows, : self.done]
-        return Ritz(values, vectors, coupling @ vectors)
+        leaks = self._projection[self._pending_rows, : self.done] @ vectors
+        return Ritz(values, vectors, leaks, [math.hypot(*leak) for leak in leaks.T.tolist()])
 
     def vectors(self, coefficients: np.ndarray) -> Tensor:
         """Return one row for each column of coefficients on the multiplied rows."""

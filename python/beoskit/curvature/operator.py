@@ -27,6 +27,9 @@ class SymmetricOperator(ABC):
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         """Multiply each row of a contiguous (B, P) tensor."""
 
+    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
+        out.copy_(self._multiply_rows(rows))
+
     def _as_rows(self, name: str, vectors: Tensor) -> Tensor:
         size = self.shape[0]
         if vectors.ndim not in (1, 2) or len(vectors) != size:

@@ -61,20 +61,20 @@ class TopSearch:
             space.expand()
         while True:
             ritz = space.ritz()
-            self.scale = max(self.scale, np.abs(ritz.values).max())
+            self.scale = max(self.scale, abs(ritz.values[0]), abs(ritz.values[-1]))
             if space.done >= self._most_done:
                 self._restart(ritz)
                 continue
             direction = self._next_direction(ritz)
             if direction is None or space.products >= max_products:
-                return space.ritz(), direction is None
+                return ritz, direction is None
             space.expand(direction)
 
     def _next_direction(self, ritz: Ritz) -> np.ndarray | None:
         slack = self._tol * self.scale
-        unconverged = np.flatnonzero(ritz.residuals[: self._k] > slack)
-        if len(unconverged) > 0:
-            return ritz.leaks[:, unconverged[0]]
+        for pair, residual in enumerate(ritz.residuals[: self._k]):
+            if residual > slack:
+                return ritz.leaks[:, pair]
         if self._k == 1 and not self._is_warm:
             return None  # the one sequence began at a random vector, and is its own probe
 
@@ -94,7 +94,7 @@ class TopSearch:
         slack = max(self._tol * self.scale, np.finfo(float).tiny)
         gaps = ritz.values[self._k - 1] + slack - ritz.values[first:]
         # A converged copy of the last wanted eigenvalue need not converge any further.
-        least_gaps = np.where(ritz.residuals[first:] <= slack, slack / _RISK, slack)
+        least_gaps = [slack / _RISK if size <= slack else slack for size in ritz.residuals[first:]]
         shares = space.tracked[: space.done] @ ritz.vectors[:, first:]
         through_pairs = ritz.leaks[:, first:] / np.maximum(gaps, least_gaps) @ shares
         leak: np.ndarray = through_pairs + space.tracked[space.done : space.done + space.pending]

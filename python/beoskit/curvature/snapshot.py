@@ -80,19 +80,25 @@ class Snapshot(SymmetricOperator):
         super().__init__(size, weights.theta.dtype, theta.device)
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
-        theta, weights = self.curvature.theta, self.weights
+        products = torch.empty_like(rows)
+        self._multiply_into(rows, products)
+        return products
+
+    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
+        theta, weights, kept = self.curvature.theta, self.weights, self._kept
+        if kept is None and not weights.adds_bias and rows.dtype == theta.dtype:
+            ops.hessian_product(self.curvature, rows, out)
+            return
         biases = slice(weights.width * weights.dim, weights.width * (weights.dim + 1))
         full = rows.to(theta.dtype, copy=weights.adds_bias)
-        if self._kept is not None:
-            full = theta.new_zeros((len(rows), len(theta))).index_copy_(1, self._kept, full)
+        if kept is not None:
+            full = theta.new_zeros((len(rows), len(theta))).index_copy_(1, kept, full)
         if weights.adds_bias:
             full[:, biases].neg_()
         products = ops.hessian_product(self.curvature, full)
         if weights.adds_bias:
             products[:, biases].neg_()
-        return (products if self._kept is None else products.index_select(1, self._kept)).to(
-            rows.dtype
-        )
+        out.copy_(products if kept is None else products.index_select(1, kept))
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""

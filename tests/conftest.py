@@ -48,9 +48,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(params=backends.instruction_sets())
-def instruction_set(request, monkeypatch):
-    monkeypatch.setenv("BEOSKIT_ISA", request.param)
-    return request.param
+def instruction_set(request):
+    with backends.using_instruction_set(request.param):
+        yield request.param
 
 
 @pytest.fixture(scope="session")
@@ -67,8 +67,8 @@ def device(backend, request, monkeypatch):
     elif backend == "cuda":
         yield torch.device("cuda", 0)
     else:
-        monkeypatch.setenv("BEOSKIT_ISA", backend)
-        yield torch.device("cpu")
+        with backends.using_instruction_set(backend):
+            yield torch.device("cpu")
 
 
 @pytest.fixture

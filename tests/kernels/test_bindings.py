@@ -36,7 +36,7 @@ def test_the_environment_chooses_the_instruction_set(instruction_set):
 @pytest.mark.parametrize(
     "name", sorted({"avx512", "avx2", "sse9"} - {*backends.instruction_sets()})
 )
-def test_an_instruction_set_that_the_processor_lacks_is_refused(monkeypatch, name):
-    monkeypatch.setenv("BEOSKIT_ISA", name)
-    with pytest.raises(bk.InputError, match=f"BEOSKIT_ISA={name} .* choose from .*portable"):
+def test_an_instruction_set_that_the_processor_lacks_is_refused(name):
+    message = f"BEOSKIT_ISA={name} .* choose from .*portable"
+    with backends.using_instruction_set(name), pytest.raises(bk.InputError, match=message):
         bk.halfspace_weight([[1.0]], [[1.0]], 0)

@@ -1,5 +1,6 @@
 """Checks of single numbers and options."""
 
+import functools
 import math
 import operator
 import os
@@ -42,6 +43,7 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+@functools.cache
 def memory_bytes(device: torch.device | None = None) -> int:
     """Return the memory of a GPU, or else that of the machine."""
     if device is not None and device.type == "cuda":

@@ -21,8 +21,9 @@ def instruction_sets() -> list[str]:
     return _cpu.instruction_sets()
 
 
+@functools.cache
 def instruction_set() -> str:
-    """Return the build of the CPU kernels in use."""
+    """Return the build of the CPU kernels in use. The environment is read at the first call."""
     usable = instruction_sets()
     chosen = os.environ.get(ISA_VARIABLE, "").strip().lower() or usable[0]
     if chosen not in usable:
@@ -37,11 +38,16 @@ def instruction_set() -> str:
 def using_instruction_set(name: str) -> Iterator[None]:
     """Run the CPU kernels of the whole process on this build for a while."""
     before = instruction_set()
-    os.environ[ISA_VARIABLE] = name
     try:
+        _choose(name)
         yield
     finally:
-        os.environ[ISA_VARIABLE] = before
+        _choose(before)
+
+
+def _choose(name: str) -> None:
+    os.environ[ISA_VARIABLE] = name
+    instruction_set.cache_clear()
 
 
 @functools.cache
@@ -54,13 +60,13 @@ def cuda_module() -> ModuleType | None:
 def kernels_for(tensor: torch.Tensor) -> AbstractContextManager[_cpu.Kernels]:
     """Give the kernels that work on a tensor's device, set up for one call."""
     if tensor.is_cpu:
-        return _cpu_kernels(os.environ.get(ISA_VARIABLE), torch.get_num_threads())
+        return _cpu_kernels(instruction_set(), torch.get_num_threads())
     return _cuda_kernels(tensor.device)
 
 
 @functools.cache
-def _cpu_kernels(_isa_variable: str | None, threads: int) -> AbstractContextManager[_cpu.Kernels]:
-    return nullcontext(_cpu.Kernels(instruction_set(), threads))
+def _cpu_kernels(name: str, threads: int) -> AbstractContextManager[_cpu.Kernels]:
+    return nullcontext(_cpu.Kernels(name, threads))
 
 
 @contextmanager

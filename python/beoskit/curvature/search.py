@@ -59,6 +59,9 @@ class TopSearch:
             while space.pending == 0:
                 space.add(self._random_unit())
             space.expand()
+        # One product cannot tell a random vector from an eigenvector of a large, tight cluster.
+        if not self._is_warm and space.pending > 0 and space.products == 1 < max_products:
+            space.expand()
         while True:
             ritz = space.ritz()
             self.scale = max(self.scale, abs(ritz.values[0]), abs(ritz.values[-1]))

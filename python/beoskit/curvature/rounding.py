@@ -1,6 +1,7 @@
 """Estimates whether float32 can keep the promise that products err by at most 1e-5 ‖H‖."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -31,28 +32,35 @@ class Rounding:
     ) -> "Rounding":
         """Compare the sizes of the terms that are summed with a lower bound on ‖H‖."""
         w, b, v, _ = weights.split()
-        mean = points.x.mean(0)
-        variance = (points.x - mean).square_().mean(0)
-        square_z = w.square() @ variance + (b - w @ mean).square()
-        square_radius = float(variance.sum() + mean @ mean)
-        rms_residual = math.sqrt(residuals.square().mean())
+        norms = (float(torch.linalg.vector_norm(part)) for part in (w, b, v, points.x, residuals))
+        w_norm, b_norm, v_norm, x_norm, residual_norm = norms
+        root_n = math.sqrt(len(residuals))
+        radius = x_norm / root_n
 
-        def judge(rates: Tensor, signals: list[float]) -> "Rounding":
-            """For each of w, b, v and β, `signals` holds its part of ‖mean ∇f‖² ≤ ‖JᵀJ/n‖."""
-            reach = float(rates @ v.square())
-            terms = [reach * square_radius, reach, float(rates @ square_z), 1]
+        def judge(sums: list[float], signals: Sequence[float] = (0, 0, 0, 1)) -> "Rounding":
+            """`sums` are of v², z² and |v z|, over the neurons that a typical point activates.
+
+            For each of w, b, v and β, `signals` holds its part of ‖mean ∇f‖² ≤ ‖JᵀJ/n‖.
+            """
+            terms = [sums[0] * radius * radius, sums[0], sums[1], 1]
             noise, signal = (sum(compress(parts, weights.trainable)) for parts in (terms, signals))
-            load = float((v.abs() * rates) @ square_z.sqrt()) + rms_residual
+            load = (sums[2] + residual_norm / root_n) * math.hypot(1, radius)
             return cls(
                 not noise <= _MOST_PRODUCT_CANCELLATION**2 * signal < math.inf,
-                not load * math.sqrt(1 + square_radius) <= _MOST_RESIDUAL_CANCELLATION * signal,
+                not load <= _MOST_RESIDUAL_CANCELLATION * signal,
             )
 
-        # Usually the worst case passes, and the mask need not be looked at.
-        worst = judge(torch.ones_like(v), [0, 0, 0, 1])
-        if not (worst.products_cancel or worst.residuals_cancel):
-            return worst
+        # Each bound is tighter and dearer than the last. The first two take every neuron as active.
+        harmless, z_norm = cls(False, False), w_norm * radius + b_norm
+        if judge([v_norm * v_norm, z_norm * z_norm, v_norm * z_norm]) == harmless:
+            return harmless
+        mean = points.x.mean(0)
+        square_z = w.square() @ (points.x - mean).square_().mean(0) + (b - w @ mean).square()
+        by_neuron = torch.stack([v.square(), square_z, v.abs() * square_z.sqrt()])
+        if judge(by_neuron.sum(1).tolist()) == harmless:
+            return harmless
         means = ops.mask_product(points, mask, w.new_full([len(residuals)], 1 / len(residuals)))
         first, rates = means[:, :-1], -means[:, -1]
         gradient = [v[:, None] * first, v * rates, (w * first).sum(1) - b * rates]
-        return judge(rates, [*(float(part.square().sum()) for part in gradient), 1])
+        signals = [float(part.square().sum()) for part in gradient]
+        return judge((by_neuron @ rates).tolist(), [*signals, 1])

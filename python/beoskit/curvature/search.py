@@ -24,6 +24,9 @@ from beoskit.curvature.operator import SymmetricOperator
 # About the most that the chance of a probe missing a hidden eigenvector can be.
 _RISK = 1e-3
 _SPARE_ROWS = 30
+# After fewer products a random start has seldom converged, but where nearly all the eigenvalues lie
+# in one or two tight clusters it can seem to have.
+_LEAST_WHEN_COLD = 3
 
 
 class TopSearch:
@@ -59,8 +62,8 @@ class TopSearch:
             while space.pending == 0:
                 space.add(self._random_unit())
             space.expand()
-        # One product cannot tell a random vector from an eigenvector of a large, tight cluster.
-        if not self._is_warm and space.pending > 0 and space.products == 1 < max_products:
+        least = 0 if self._is_warm else min(_LEAST_WHEN_COLD, max_products)
+        while space.pending > 0 and space.products < least:
             space.expand()
         while True:
             ritz = space.ritz()

@@ -7,8 +7,8 @@ from beoskit._base.checks import positive_number, whole_number
 from beoskit.curvature.eigen import top_eigenpairs
 from beoskit.curvature.operator import SymmetricOperator
 
-# What a warm start takes at best, since it must also be checked by a random probe.
-_PRODUCTS_WHEN_WARM = 7
+# A warm start is checked by a random probe, which alone takes about as long as a short cold search.
+_PRODUCTS_WHEN_SHORT = 10
 
 
 def is_due(steps: np.ndarray, every: int) -> np.ndarray:
@@ -22,7 +22,7 @@ def is_due(steps: np.ndarray, every: int) -> np.ndarray:
 
 
 class EigenTracker:
-    """Starts each search from the last one's eigenvectors, once a cold start has proved slower."""
+    """Starts each search from the last one's eigenvectors, unless that one was short."""
 
     def __init__(self, top_k: int, tol: float, seed: int) -> None:
         self._tol = positive_number("sharpness_tol", tol)
@@ -56,6 +56,6 @@ class EigenTracker:
             start=self.vectors if fits else None,
             seed=self._seed + step,
         )
-        if fits or self._k > 1 or top.products > _PRODUCTS_WHEN_WARM:
-            self.vectors = top.vectors
+        is_short = self._k == 1 and top.products <= _PRODUCTS_WHEN_SHORT
+        self.vectors = None if is_short else top.vectors
         return top.values.tolist()

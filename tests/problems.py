@@ -6,6 +6,7 @@ import torch
 from hypothesis import strategies as st
 
 import beoskit as bk
+from beoskit.curvature.operator import SymmetricOperator
 
 AXES = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]
 ORIGIN_AND_AXES = [[0.0, 0.0]] * 3 + AXES
@@ -49,3 +50,12 @@ def one_neuron(label, **placement):
 
 def paper_mixture(n=2000, **options):
     return bk.BallMixture.random(50, m=1, components=20).sample(n, **options)
+
+
+class Diagonal(SymmetricOperator):
+    def __init__(self, values):
+        super().__init__(len(values), values.dtype, values.device)
+        self.values = values
+
+    def _multiply_rows(self, rows):
+        return rows * self.values

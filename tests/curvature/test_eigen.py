@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import beoskit as bk
 import reference
-from problems import AXES, four_spikes, one_neuron, problem, random_problem, seeds
+from problems import AXES, Diagonal, four_spikes, one_neuron, problem, random_problem, seeds
 from reference import wide
 
 
@@ -113,6 +113,13 @@ def test_pairs_match_the_dense_hessian(dtype, seed, k, n, warm):
     assert residuals.tolist() == pytest.approx(found.residuals.tolist(), abs=slack / 10)
     assert found.residuals.max() <= slack
     torch.testing.assert_close(basis.T @ basis, torch.eye(k).double(), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("clusters", [[1.0], [0.0, 1.0]])
+def test_large_tight_clusters_do_not_hide_the_top(clusters):
+    values = torch.tensor(clusters).repeat(100_000)
+    values[0] = 2
+    assert bk.top_eigenpairs(Diagonal(values), tol=1e-2).values.item() == pytest.approx(2, rel=1e-4)
 
 
 def test_running_out_of_products_is_reported():

@@ -30,6 +30,16 @@ def test_product(device, dtype, n, dim, rows, seed):
     assert_accurate(x, random_bits(rows, n, seed + 3), weights)
 
 
+@pytest.mark.parametrize(("usual", "rare"), [(0.05, 0.95), (0.6, 0.002)])
+def test_a_few_rows_unlike_the_rest(device, dtype, usual, rare):
+    """They are summed in the way that suits the others."""
+    x = normal(700, 50, seed=0, dtype=dtype, device=device)
+    densities = torch.full((70, 1), usual)
+    densities[[3, 68]], densities[40] = rare, 0
+    bits = torch.special.ndtr(normal(70, 700, seed=1)) < densities
+    assert_accurate(x, bits, normal(700, seed=2, dtype=dtype, device=device))
+
+
 @pytest.mark.large
 def test_a_million_terms_of_one_sign(device):
     x = normal(1_000_000, 2, seed=0, dtype=torch.float32, device=device)

@@ -38,7 +38,7 @@ class Rounding:
         radius = x_norm / root_n
 
         def judge(sums: list[float], signals: Sequence[float] = (0, 0, 0, 1)) -> "Rounding":
-            """`sums` are of v², z² and |v z|, over the neurons that a typical point activates.
+            """Take the sums of v², z² and |v z| over the neurons that a typical point activates.
 
             For each of w, b, v and β, `signals` holds its part of ‖mean ∇f‖² ≤ ‖JᵀJ/n‖.
             """

@@ -27,7 +27,7 @@ bench: install
 	$(PIP) --no-deps -r benchmarks/requirements.txt
 	$(BIN)/pytest benchmarks/test_paper_shape.py --benchmark-quiet --chart=build/speed.png
 	$(BIN)/pytest benchmarks/test_other_shapes.py benchmarks/test_scaling.py --benchmark-quiet
-	$(BIN)/pytest benchmarks/test_any_model.py --benchmark-quiet
+	$(BIN)/pytest benchmarks/test_any_model.py --benchmark-quiet --passes 15
 	if $(BIN)/beoskit info | grep -q avx512; then \
 		$(AVX2) $(BIN)/pytest benchmarks/test_paper_shape.py --benchmark-quiet \
 		-k '$(MAIN_RACES) and (beoskit or handwritten)'; fi

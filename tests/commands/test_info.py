@@ -32,7 +32,7 @@ def test_the_check_covers_every_backend(beoskit, gpu):
 
 def test_the_check_notices_a_wrong_kernel(beoskit, monkeypatch):
     right = ops.hessian_product
-    monkeypatch.setattr(ops, "hessian_product", lambda *given: 1.001 * right(*given))
+    monkeypatch.setattr(ops, "hessian_product", lambda *given: right(*given).mul_(1.001))
     done = beoskit("info --check")
     assert done.status == 1
     assert "WRONG (largest relative error 1.0e-03, in Hessian product)" in done.out

@@ -1,7 +1,6 @@
 """The Hessian and the Gauss-Newton matrix of any model, through autograd."""
 
 import math
-import warnings
 from functools import cached_property
 
 import torch
@@ -76,9 +75,8 @@ class AutogradSnapshot(SymmetricOperator):
             multiply = self._kept.get(vjp) or self._graph(vjp, batch)
             if self._kept:
                 self._kept[vjp] = multiply
-            multiply = torch.vmap(multiply) if most > 1 else multiply
-            with torch.no_grad(), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "There is a performance drop")  # vmap then loops
+            multiply = graphs.for_rows(multiply) if most > 1 else multiply
+            with torch.no_grad():
                 for vector, sum_ in zip(vectors, sums, strict=True):
                     for part, product in zip(split(sum_), multiply(split(vector)), strict=True):
                         part.add_(product, alpha=share)
@@ -93,7 +91,10 @@ class AutogradSnapshot(SymmetricOperator):
         saved = graphs.saved_bytes(self._outputs(largest[0][0]), self._model.theta)
         each = saved + self.shape[0] * self._model.dtype.itemsize
         count = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
-        return count if count >= _LEAST_TOGETHER and self._routes_agree([largest]) else 1
+        if count >= _LEAST_TOGETHER and self._routes_agree([largest]):
+            return count
+        self._kept.pop(graphs.functional_vjp, None)
+        return 1
 
     def _routes_agree(self, batches: list[tuple[Batch, float]]) -> bool:
         """torch.func refuses some models, and silently differentiates through `Tensor.data`."""

@@ -3,6 +3,7 @@
 Each is made of vector-Jacobian products, from either `torch.func.vjp` or `plain_vjp`.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -55,6 +56,18 @@ def plain_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
         )
 
     return value, pull
+
+
+def for_rows(multiply: Map) -> Map:
+    """Return the same product for many vectors, stacked along a first axis."""
+
+    def multiply_rows(rows: Parts) -> Parts:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")  # vmap then loops
+            products: Parts = torch.vmap(multiply)(rows)
+        return products
+
+    return multiply_rows
 
 
 def saved_bytes(model: Map, theta: Parts) -> int:

@@ -80,15 +80,9 @@ class Snapshot(SymmetricOperator):
         super().__init__(size, weights.theta.dtype, theta.device)
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
-        products = torch.empty_like(rows)
-        self._multiply_into(rows, products)
-        return products
-
-    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
+        if self._matches_kernels:
+            return ops.hessian_product(self.curvature, rows)
         theta, weights, kept = self.curvature.theta, self.weights, self._kept
-        if kept is None and not weights.adds_bias and rows.dtype == theta.dtype:
-            ops.hessian_product(self.curvature, rows, out)
-            return
         biases = slice(weights.width * weights.dim, weights.width * (weights.dim + 1))
         full = rows.to(theta.dtype, copy=weights.adds_bias)
         if kept is not None:
@@ -98,7 +92,19 @@ class Snapshot(SymmetricOperator):
         products = ops.hessian_product(self.curvature, full)
         if weights.adds_bias:
             products[:, biases].neg_()
-        out.copy_(products if kept is None else products.index_select(1, kept))
+        return (products if kept is None else products.index_select(1, kept)).to(rows.dtype)
+
+    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
+        if self._matches_kernels:
+            ops.hessian_product(self.curvature, rows, out)
+        else:
+            super()._multiply_into(rows, out)
+
+    @property
+    def _matches_kernels(self) -> bool:
+        """Whether vectors already have the kernels' entries, signs and precision."""
+        is_widened = self.curvature.theta.dtype != self.dtype
+        return self._kept is None and not self.weights.adds_bias and not is_widened
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""

@@ -20,9 +20,10 @@ class LaneSums {
   // Writes the listed rows of mask @ dense, with their padding.
   void store_rows(T* sums) {
     for (Index column = 0; column < dense_.columns; column += kPanelColumns) {
+      panel_ = dense_.rows + column;
       columns_ = lesser(kPanelColumns, dense_.columns - column);
       std::memset(totals_, 0, static_cast<std::size_t>(rows_ * columns_) * sizeof(T));
-      for (Index first = 0; first < mask_.inner; first += kRunBits) add_run(first, column);
+      for (Index first = 0; first < mask_.inner; first += kRunBits) add_run(first);
       store_totals(sums + column);
     }
   }
@@ -42,23 +43,23 @@ class LaneSums {
     Vector<T> high;
   };
 
-  // Adds one run of terms to the totals of the panel that starts at `column`.
-  void add_run(Index first, Index column) {
+  // Adds the run of terms from `first` on to the totals of the present panel.
+  void add_run(Index first) {
     const Index count = lesser(kRunBits, mask_.inner - first);
     for (Index i = 0; i < count; i += kFieldBits) read_fields(first + i, fields_[i / kFieldBits]);
-    read_terms(dense_.from_row(first), count, column);
+    for (Index i = 0; i < kRunBits; ++i) weights_[i] = i < count ? dense_.weight(first + i) : 0;
     const Index passes = ceil_div(columns_, kLaneColumns);
     for (Index pass = 0, done = 0; pass < passes; ++pass) {
       const Index width = ceil_div(columns_ - done, passes - pass);
-      add_columns<kLaneColumns>(done, width, ceil_div(count, kBits));
+      add_columns<kLaneColumns>(first, done, width);
       done += width;
     }
   }
 
-  // What a field holds past the last term does not matter, since `read_terms` gives zeros there.
+  // What a field holds past the last term does not matter, since the weights are zero there.
   void read_fields(Index first, Field* fields) const {
-    const Word* low = mask_.words + first / kWordBits * mask_.stride;
-    const Word* high = first / kWordBits + 1 < mask_.blocks() ? low + mask_.stride : low;
+    const Word* low = mask_.block(first / kWordBits);
+    const Word* high = mask_.block(lesser(first / kWordBits + 1, mask_.blocks() - 1));
     const Index shift = first % kWordBits;
     const auto field = [=](Index row) {
       return static_cast<Field>(low[row] >> shift | high[row] << 1 << (kWordBits - 1 - shift));
@@ -72,57 +73,58 @@ class LaneSums {
     for (Index r = list.count; r < rows_; ++r) fields[r] = 0;
   }
 
-  void read_terms(Dense<T> dense, Index count, Index column) {
-    const Index columns = columns_;
-    for (Index i = 0; i < count; ++i) {
-      const T* row = dense.rows + i * dense.stride() + column;
-      const T weight = dense.weight(i);
-      for (Index c = 0; c < columns; c += kLanes<T>) store(&terms_[i][c], load(row + c) * weight);
-    }
-    for (Index i = count; i % kBits != 0; ++i) std::memset(terms_[i], 0, kPanelBytes);
-  }
-
   template <int Columns>
-  void add_columns(Index column, Index count, Index groups) {
+  void add_columns(Index first, Index column, Index width) {
     if constexpr (Columns > 1) {
-      if (count < Columns) return add_columns<Columns - 1>(column, count, groups);
+      if (width < Columns) return add_columns<Columns - 1>(first, column, width);
     }
+    const Index count = lesser(kRunBits, mask_.inner - first);
     Table tables[kRunBits / kBits][Columns];
-    for (Index g = 0; g < groups; ++g) fill(tables[g], in_register(&terms_[g * kBits][column]));
+    fill(tables, panel_ + first * dense_.stride() + column, count);
     for (Index row = 0; row < rows_; row += kTileRows) {
-      add_tile(in_register(total(row, column)), row, groups, tables);
+      add_tile(total(row, column), fields_[0] + row, ceil_div(count, kBits), tables);
     }
   }
 
-  // Entry e of each column's table becomes the sum of the group's terms i over the bits i of e.
+  // Entry e of each column's table becomes the sum of its group's terms i over the bits i of e.
   template <int Columns>
-  static BEOSKIT_INLINE void fill(Table (&tables)[Columns], const T* terms) {
-    BEOSKIT_UNROLL
-    for (int c = 0; c < Columns; ++c) {
-      const auto term = [&](int i) { return terms[i * kPanelColumns + c]; };
-      Vector<T> sums = lanes_with_bit<T>(0) * term(0);
+  BEOSKIT_NOINLINE void fill(Table (*tables)[Columns], const T* terms, Index count) const {
+    const Index stride = dense_.stride();
+    for (Index first = 0; first < count; first += kBits, ++tables) {
+      const T* rows[kBits];
+      Vector<T> factors[kBits];
       BEOSKIT_UNROLL
-      for (int i = 1; i < kBits - 1; ++i) sums += lanes_with_bit<T>(i) * term(i);
-      tables[c] = {sums, sums + term(kBits - 1)};
+      for (int i = 0; i < kBits; ++i) {
+        rows[i] = in_register(terms);
+        terms += first + i + 1 < count ? stride : 0;
+        factors[i] = (i < kBits - 1 ? lanes_with_bit<T>(i) : splat<T>(1)) * weights_[first + i];
+      }
+      asm("" : "+v"(factors[kBits - 1]));  // or the compiler multiplies scalars and spreads each
+      BEOSKIT_UNROLL
+      for (int c = 0; c < Columns; ++c) {
+        Vector<T> low = factors[0] * rows[0][c];
+        BEOSKIT_UNROLL
+        for (int i = 1; i < kBits - 1; ++i) low += factors[i] * rows[i][c];
+        (*tables)[c] = {low, low + factors[kBits - 1] * rows[kBits - 1][c]};
+      }
     }
   }
 
+  // It needs nearly every register, and inlined it would share them with its caller's loops.
   template <int Columns>
-  BEOSKIT_INLINE void add_tile(T* totals, Index row, Index groups,
-                               const Table (*tables)[Columns]) const {
+  static BEOSKIT_NOINLINE void add_tile(T* totals, const Field* fields, Index groups,
+                                        const Table (*tables)[Columns]) {
     Vector<T> sums[Columns][kLaneVectors] = {};
-    for (const auto* fields = fields_; groups > 0; groups -= kFieldGroups, ++fields) {
+    for (; groups > 0; groups -= kFieldGroups, fields += kMostTileRows) {
       Vector<Field> bits[kLaneVectors];
       BEOSKIT_UNROLL
-      for (int v = 0; v < kLaneVectors; ++v) bits[v] = load(*fields + row + v * kLanes<T>);
+      for (int v = 0; v < kLaneVectors; ++v) bits[v] = load(fields + v * kLanes<T>);
       for (const auto* last = tables + lesser(kFieldGroups, groups); tables != last; ++tables) {
         BEOSKIT_UNROLL
         for (int c = 0; c < Columns; ++c) {
-          Vector<T> high = (*tables)[c].high;
-          asm("" : "+v"(high));  // or the compiler loads it again for each use
+          const auto [low, high] = (*tables)[c];
           BEOSKIT_UNROLL
-          for (int v = 0; v < kLaneVectors; ++v)
-            sums[c][v] += look_up<T>((*tables)[c].low, high, bits[v]);
+          for (int v = 0; v < kLaneVectors; ++v) sums[c][v] += look_up<T>(low, high, bits[v]);
         }
         BEOSKIT_UNROLL
         for (int v = 0; v < kLaneVectors; ++v) bits[v] >>= kBits;
@@ -164,9 +166,10 @@ class LaneSums {
   RowList list_;
   Dense<T> dense_;
   Index rows_;
-  Index columns_ = 0;  // of the present panel
+  const T* panel_ = nullptr;  // the present panel's first row
+  Index columns_ = 0;         // of that panel
   alignas(kLineBytes) Field fields_[kRunBits / kFieldBits][kMostTileRows];
-  alignas(kLineBytes) T terms_[kRunBits][kPanelColumns];
+  alignas(kLineBytes) T weights_[kRunBits];
   alignas(kLineBytes) T totals_[kMostTileRows * kPanelColumns];
 };
 

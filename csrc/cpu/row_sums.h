@@ -55,7 +55,7 @@ void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column, T* 
     }
 
     // A linked list of rows for each count of ones.
-    const Word* words = mask.words + block * mask.stride;
+    const Word* words = mask.block(block);
     int heads[kWordBits + 1];
     int next[kMostTileRows];
     for (int& head : heads) head = -1;
@@ -111,7 +111,7 @@ void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column, T*
     }
     for (Index r = 0; r < list.count; ++r) {
       const Index row = list.rows[r];
-      const Word bits = mask.word(first / kWordBits, row) >> (first % kWordBits);
+      const Word bits = mask.block(first / kWordBits)[row] >> (first % kWordBits);
       Panel<T, Width> sum;
       sum.set(*in_register(tables + bits % kEntries));
       BEOSKIT_UNROLL

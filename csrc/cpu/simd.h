@@ -15,6 +15,7 @@
 #include "common/views.h"
 
 #define BEOSKIT_INLINE inline __attribute__((always_inline))
+#define BEOSKIT_NOINLINE __attribute__((noinline))
 #define BEOSKIT_UNROLL _Pragma("GCC unroll 16")
 
 namespace beoskit::cpu::BEOSKIT_ISA {

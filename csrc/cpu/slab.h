@@ -28,14 +28,14 @@ struct MaskTile {
   Index inner;
 
   Index blocks() const { return ceil_div(inner, kWordBits); }
-  Word word(Index block, Index row) const { return words[block * stride + row]; }
+  const Word* block(Index index) const { return words + index * stride; }
 
   // Block by block, since the words of one row may all fall in one set of the cache.
   void count_ones(int* counts) const {
     for (Index row = 0; row < rows; ++row) counts[row] = 0;
-    for (Index block = 0; block < blocks(); ++block) {
+    for (Index b = 0; b < blocks(); ++b) {
       for (Index row = 0; row < rows; ++row)
-        counts[row] += static_cast<int>(count_bits(word(block, row)));
+        counts[row] += static_cast<int>(count_bits(block(b)[row]));
     }
   }
 };

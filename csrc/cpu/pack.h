@@ -1,6 +1,10 @@
 // Centres the data and lays it out for the kernels.
 #pragma once
 
+#include <sys/mman.h>
+
+#include <cstdint>
+
 #include "common/jobs.h"
 #include "cpu/buffer.h"
 #include "cpu/packed.h"
@@ -60,9 +64,20 @@ void pack_block(const Packed<T>& points, Index block) {
   }
 }
 
+// Huge pages spare large data its page faults, and the rows of wide data a TLB miss each.
+inline void ask_for_huge_pages([[maybe_unused]] std::byte* memory, [[maybe_unused]] Index bytes) {
+#ifdef MADV_HUGEPAGE
+  const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(memory));
+  const Index skipped = round_up(address, kHugePageBytes) - address;
+  const Index covered = (bytes - skipped) / kHugePageBytes * kHugePageBytes;
+  if (covered > 0) madvise(memory + skipped, static_cast<std::size_t>(covered), MADV_HUGEPAGE);
+#endif
+}
+
 template <class T>
 void run(Team& team, const PackJob<T>& job) {
   const Packed<T> points{job.points};
+  ask_for_huge_pages(points.packed, points.bytes());
   find_centre(team, points);
   team.for_ranges(points.blocks(), 4, 4 * kWordBits * points.d * kStreamCost,
                   [&](Index first, Index last) {

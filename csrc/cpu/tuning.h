@@ -8,6 +8,7 @@ namespace beoskit::cpu {
 
 // A cache line and the widest vector. Dense rows are padded to a multiple of it.
 constexpr Index kLineBytes = 64;
+constexpr Index kHugePageBytes = Index{2} << 20;
 
 // Below this many multiply-adds a section runs on the calling thread alone.
 constexpr Index kLeastParallelCost = 400'000;

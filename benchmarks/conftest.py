@@ -1,6 +1,5 @@
 """Times each contender on a job, once its answer is checked, and prints the ratios."""
 
-import functools
 import math
 import time
 from collections import defaultdict
@@ -14,13 +13,14 @@ from workloads import best_seconds, finished
 
 SECONDS_IN_PASS = 0.6
 SECONDS = defaultdict(dict)
-PEAK_SECONDS = {}
+FLOPS = {}
+MATMUL_RATES = []
 NOTES = []
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu, cuda or cuda:N")
-    parser.addoption("--passes", type=int, default=3, help="times to go through the races")
+    parser.addoption("--passes", type=int, default=5, help="times to go through the races")
     parser.addoption("--chart", help="an image file to draw the ratios in")
 
 
@@ -60,30 +60,30 @@ def race(benchmark, device, lap):
         benchmark.group = job
         benchmark.pedantic(finished(call), rounds=rounds)
         SECONDS[job][contender] = min(SECONDS[job][contender], benchmark.stats["min"] / units)
-        PEAK_SECONDS[job] = flops and flops / matmul_peak(device)
+        FLOPS[job] = flops
+        if flops and contender == "beoskit":
+            MATMUL_RATES.append(matmul_rate(device))
 
     return race
 
 
-@functools.cache
-def matmul_peak(device):
+def matmul_rate(device):
     size = 2048 if device.type == "cpu" else 8192
     square = torch.ones(size, size, device=device)
-    return 2 * size**3 / best_seconds(lambda: square @ square, rounds=8)
+    return 2 * size**3 / best_seconds(lambda: square @ square)
 
 
 def pytest_terminal_summary(terminalreporter, config):
     write = terminalreporter.write_line
     terminalreporter.section("peer time over beoskit's")
     write(", ".join(f"{name}: {value}" for name, value in describe_backends().items()))
+    if peak := max(MATMUL_RATES, default=None):
+        write(f"torch's float32 matmul peak: {peak / 1e9:.0f} GFLOP/s")
     ratios = {}
     for job, seconds in SECONDS.items():
         if ours := seconds.pop("beoskit", None):
-            peak = PEAK_SECONDS[job]
-            write(
-                f"{job}: {1000 * ours:.4g} ms"
-                + (f", {peak / ours:.0%} of torch's float32 matmul peak" if peak else "")
-            )
+            share = f", {FLOPS[job] / ours / peak:.0%} of that peak" if FLOPS[job] else ""
+            write(f"{job}: {1000 * ours:.4g} ms{share}")
             ratios[job] = {peer: theirs / ours for peer, theirs in seconds.items()}
             for peer, theirs in seconds.items():
                 write(f"    {theirs / ours:6.1f}×  {peer} ({1000 * theirs:.4g} ms)")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ import torch
 
 from peers import ours
 from workloads import PAPER, best_seconds, hyperplanes, problem, unit_vectors
+
+SECONDS_FOR_RATIO = 40
 
 
 def prepare(job, shape, device, steps=20):
@@ -22,10 +25,13 @@ def prepare(job, shape, device, steps=20):
     return ours.halfspace_weights(x, *hyperplanes(shape, 20 * shape.width, device))
 
 
-def ratio(slow, fast, rounds):
-    """The two take turns, so that a busy spell of the machine meets both."""
-    times = torch.tensor([[best_seconds(call, 2) for call in (slow, fast)] for _ in range(rounds)])
-    return (times[:, 0].min() / times[:, 1].min()).item()
+def ratio(slow, fast):
+    """The two take turns for long enough to outlast a busy spell of the machine."""
+    times, end = [], time.perf_counter() + SECONDS_FOR_RATIO
+    while time.perf_counter() < end:
+        times.append([best_seconds(call, 2) for call in (slow, fast)])
+    slowly, quickly = map(min, zip(*times, strict=True))
+    return slowly / quickly
 
 
 def on_threads(count, call):
@@ -44,14 +50,14 @@ def on_threads(count, call):
 def test_two_threads(note, job):
     one, two = (on_threads(count, prepare(job, PAPER, "cpu")) for count in (1, 2))
     torch.testing.assert_close(one(), two(), rtol=0, atol=0)
-    note(f"{job}: two threads give {ratio(one, two, 100 if job == 'HVP' else 8):.2f}× one")
+    note(f"{job}: two threads give {ratio(one, two):.2f}× one")
 
 
 def test_sharpness_every_25_steps(note, device):
     case = (*problem(PAPER, device), 0.4, 500)
     watched, plain = ours.descent(*case, sharpness_every=25), ours.descent(*case)
     assert watched() == plain()
-    note(f"Sharpness every 25 steps adds {ratio(watched, plain, 4) - 1:.0%} to training")
+    note(f"Sharpness every 25 steps adds {ratio(watched, plain) - 1:.0%} to training")
 
 
 @pytest.mark.parametrize("job", ["GD step", "HVP", "g"])
@@ -61,8 +67,7 @@ def test_growth(note, device, job, axis):
     slow, fast = prepare(job, large, device), prepare(job, PAPER, device)
     assert torch.as_tensor(slow()).isfinite().all()
     name = "n" if axis == "n" else "Q" if job == "g" else "K"
-    growth = ratio(slow, fast, 40 if job == "HVP" else 4)
-    note(f"{job}: ten times {name} takes {growth:.1f}× the time")
+    note(f"{job}: ten times {name} takes {ratio(slow, fast):.1f}× the time")
 
 
 MEMORY = """

@@ -14,13 +14,20 @@ TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPEN
 AVX2 := BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2
 MAIN_RACES := (500_steps or products or million)
 
-.PHONY: demo test bench docs lint sanitize wheel-check gpu-check install sanitized-emulators FORCE
+.PHONY: demo test test-library test-commands bench docs lint sanitize wheel-check gpu-check
+.PHONY: install sanitized-emulators FORCE
 
 demo: install
 	$(BIN)/beoskit reproduce
 
-test: install build/emulator .venv/.cute
-	$(BIN)/pytest --emulator=build/emulator/plain --durations=10
+# In two halves, which `make -j2 test` runs side by side.
+test: test-library test-commands
+
+test-library: install build/emulator .venv/.cute
+	$(BIN)/pytest --emulator=build/emulator/plain --durations=5 --ignore=tests/commands
+
+test-commands: install build/emulator
+	$(BIN)/pytest --emulator=build/emulator/plain --durations=5 tests/commands
 
 bench: install
 	$(PIP) einops jax opt-einsum
@@ -93,7 +100,7 @@ sanitized-emulators: build/emulator
 	touch $@
 
 # Only its headers are used.
-.venv/.cute: .venv/.tools
+.venv/.cute: .venv/.tools | install
 	$(PIP) --no-deps nvidia-cutlass
 	touch $@
 

@@ -162,15 +162,15 @@ class LaneSums {
     return totals_ + (row / kTileRows * columns_ + column) * kTileRows + row % kTileRows;
   }
 
+  alignas(kLineBytes) Field fields_[kRunBits / kFieldBits][kMostTileRows];
+  alignas(kLineBytes) T totals_[kMostTileRows * kPanelColumns];
+  alignas(kLineBytes) T weights_[kRunBits];
   MaskTile mask_;
   RowList list_;
   Dense<T> dense_;
   Index rows_;
   const T* panel_ = nullptr;  // the present panel's first row
   Index columns_ = 0;         // of that panel
-  alignas(kLineBytes) Field fields_[kRunBits / kFieldBits][kMostTileRows];
-  alignas(kLineBytes) T weights_[kRunBits];
-  alignas(kLineBytes) T totals_[kMostTileRows * kPanelColumns];
 };
 
 #endif

@@ -116,7 +116,9 @@ BEOSKIT_SHARED Filter<T> make_filter(const Hyperplane& plane, const Extent& exte
   const double offset = plane.offset * plane.scale;
   const double error = 1.01 * (relative_error + 6 * Precision<T>::kRoundoff);
   const double raw_size = norm * (extent.centre_norm + extent.radius) + fabs(plane.t) * plane.scale;
-  const double underflow = Precision<T>::kTiny * (1 + norm + extent.radius) + DBL_MIN * plane.scale;
+  // The ones keep both products normal: Intel processors are very slow on subnormal numbers.
+  const double underflow =
+      Precision<T>::kTiny * (1 + norm + extent.radius) + DBL_MIN * (1 + plane.scale);
   const double base = error * fabs(offset) + terms * (2 * DBL_EPSILON * raw_size + underflow);
 
   // Near overflow the filter decides nothing. The headroom lets kernels add up its values.

@@ -238,3 +238,36 @@ def test_labels_and_output_bias_far_from_zero():
 def test_the_exact_trace_points_to_the_estimator():
     with pytest.raises(NotImplementedError, match="estimate_trace"):
         bk.Hessian(deep(), X, X[:, :2]).trace()
+
+
+def with_shared_parts(kind):
+    torch.manual_seed(0)
+    block, twin, norm = nn.Linear(3, 3), nn.Linear(3, 3), nn.BatchNorm1d(3)
+    twin.weight = block.weight
+    inner = nn.Sequential(block, nn.Tanh())
+    layers = {
+        "layer": [block, nn.Tanh(), block, nn.Tanh()],
+        "nested": [inner, inner, block, nn.Tanh()],
+        "weight": [block, nn.Tanh(), twin, nn.Tanh()],
+        "buffers": [norm, block, nn.Tanh(), norm],
+    }
+    return nn.Sequential(*layers[kind], nn.Linear(3, 1)).double()
+
+
+@pytest.mark.parametrize("kind", ["layer", "nested", "weight", "buffers"])
+def test_a_model_that_shares_parts_is_measured_and_goes_on_training(kind):
+    measured, alone, y = with_shared_parts(kind), with_shared_parts(kind), X[:, :1]
+    before = measured.state_dict(keep_vars=True)
+    matrix = dense(bk.Hessian(measured, X, y, loss="mse"))
+    after = measured.state_dict(keep_vars=True)
+    assert all(after[name] is part for name, part in before.items())
+    for model in (measured, alone):
+        mse_loss(model(X), y).backward()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+    torch.testing.assert_close(measured.state_dict(), alone.state_dict(), rtol=0, atol=0)
+
+    fresh = with_shared_parts(kind)
+    parts = list(fresh.parameters())
+    gradient = torch.autograd.grad(mse_loss(fresh(X), y), parts, create_graph=True)
+    first_row = torch.autograd.grad(gradient[0].flatten()[0], parts, materialize_grads=True)
+    torch.testing.assert_close(matrix[0], parameters_to_vector(first_row))

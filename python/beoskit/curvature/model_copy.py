@@ -31,6 +31,7 @@ class ModelCopy:
                 for name, part in model.named_buffers()
             }
         self.theta = tuple(self._parameters[name] for name in self._trainable)
+        self._slots = _slots(model)
 
     def outputs(self, theta: Parts, x: Tensor) -> Tensor:
         """Run the model with these trainable parameters. Call it within `differentiable`."""
@@ -38,7 +39,8 @@ class ModelCopy:
         x = model_inputs(self._model, x, self.dtype, theta[0].device).clone()
         buffers = {name: part.clone() for name, part in self._buffers.items()}
         given = self._parameters | dict(zip(self._trainable, theta, strict=True)) | buffers
-        outputs = torch.func.functional_call(self._model, given, (x,))
+        placed = {slot: given[name] for slot, name in self._slots.items()}
+        outputs = torch.func.functional_call(self._model, placed, (x,), tie_weights=False)
         if not isinstance(outputs, Tensor):
             raise InputError(
                 f"The model must return a tensor, not {type(outputs).__name__}. Wrap it."
@@ -74,3 +76,18 @@ class ModelCopy:
             for part, attributes in present.items():
                 vars(part).clear()
                 vars(part).update(attributes)
+
+
+def _slots(model: nn.Module) -> dict[str, str]:
+    """Map each attribute that holds a parameter or buffer to the model's own name for that tensor.
+
+    A layer that is used twice has two paths, and is listed by one. Given both, `functional_call`
+    would take its own stand-ins for the originals, and leave them in the layer.
+    """
+    names = {id(part): name for name, part in [*model.named_parameters(), *model.named_buffers()]}
+    return {
+        slot: names[id(part)]
+        for path, layer in model.named_modules()
+        for members in (layer.named_parameters, layer.named_buffers)
+        for slot, part in members(path, recurse=False, remove_duplicate=False)
+    }

@@ -19,7 +19,7 @@ from beoskit._base.arrays import (
 )
 from beoskit._base.checks import require_memory, whole_number
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 
 
@@ -66,7 +66,7 @@ class TwoLayerReLU(nn.Module):
         dim: int,
         width: int,
         *,
-        seed: int = 0,
+        seed: Seed = 0,
         output_bias: bool = True,
         dtype: torch.dtype | None = None,
     ) -> Self:

@@ -1,16 +1,31 @@
 """Seeded random streams that leave the global generators alone."""
 
 import zlib
+from typing import TypeAlias
 
 import numpy as np
+import torch
 
 from beoskit._base.checks import whole_number
 
+Seed: TypeAlias = int | torch.Generator | np.random.Generator | np.random.RandomState
+"""A number gives the same draw every time. A generator is advanced, so that each draw differs."""
 
-def generator(seed: int, purpose: str) -> np.random.Generator:
+_SEEDS = 1 << 62
+
+
+def seed_number(seed: Seed) -> int:
+    """Return the seed itself, or the next one from a generator."""
+    if isinstance(seed, torch.Generator):
+        return int(torch.randint(_SEEDS, (), generator=seed, device=seed.device))
+    if isinstance(seed, np.random.Generator | np.random.RandomState):
+        return int(np.random.default_rng(seed).integers(_SEEDS))
+    return whole_number("seed", seed, least=0)
+
+
+def generator(seed: Seed, purpose: str) -> np.random.Generator:
     """Return a stream that is independent of those of other purposes with the same seed."""
-    entropy = [whole_number("seed", seed, least=0), zlib.crc32(purpose.encode())]
-    return np.random.default_rng(entropy)
+    return np.random.default_rng([seed_number(seed), zlib.crc32(purpose.encode())])
 
 
 def unit_vectors(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:

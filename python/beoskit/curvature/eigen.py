@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from beoskit._base.arrays import ArrayLike, as_tensor
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.randomness import Seed
 from beoskit.curvature.hessian import Hessian
 from beoskit.curvature.objectives import Loss
 from beoskit.curvature.operator import SymmetricOperator, require_operator
@@ -51,7 +52,7 @@ def top_eigenpairs(
     tol: float = 1e-4,
     start: ArrayLike = None,
     max_products: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Eigenpairs:
     """Find the k algebraically largest eigenvalues of a `Hessian`, and their vectors.
 
@@ -108,7 +109,7 @@ def sharpness(
     tol: float = 1e-4,
     start: ArrayLike = None,
     max_products: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Sharpness:
     """Find the largest eigenvalue of the loss's Hessian on the whole of (x, y).
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.checks import require_memory
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.krylov import KrylovSpace, Ritz
 from beoskit.curvature.operator import SymmetricOperator
 
@@ -33,7 +33,7 @@ class TopSearch:
     """The search for the k largest eigenvalues."""
 
     def __init__(
-        self, operator: SymmetricOperator, k: int, tol: float, starts: Tensor | None, seed: int
+        self, operator: SymmetricOperator, k: int, tol: float, starts: Tensor | None, seed: Seed
     ) -> None:
         self._size = operator.shape[0]
         self._k = k

@@ -11,7 +11,7 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.plotting import axes_to_draw_on
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.krylov import KrylovSpace
 from beoskit.curvature.operator import SymmetricOperator, require_operator
 
@@ -68,7 +68,7 @@ class SpectralDensity:
 
 
 def estimate_trace(
-    operator: SymmetricOperator, *, probes: int = 100, seed: int = 0
+    operator: SymmetricOperator, *, probes: int = 100, seed: Seed = 0
 ) -> TraceEstimate:
     """Estimate the trace as the mean of zᵀHz over random sign vectors z (Hutchinson's method)."""
     require_operator(operator)
@@ -83,7 +83,7 @@ def estimate_trace(
 
 
 def spectral_density(
-    operator: SymmetricOperator, *, steps: int = 60, probes: int = 8, seed: int = 0
+    operator: SymmetricOperator, *, steps: int = 60, probes: int = 8, seed: Seed = 0
 ) -> SpectralDensity:
     """Estimate the density of eigenvalues by Lanczos quadrature, from random sign vectors.
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, float_dtype, working_device
 from beoskit._base.checks import require_memory, whole_number
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import Seed, generator
 from beoskit.geometry.hyperplanes import Hyperplanes
 
 _NUMBERS_AT_ONCE = 1 << 21
@@ -34,12 +34,12 @@ class Distribution(ABC):
         self.dim = whole_number("dim", dim)
         self._components = components or [Component(1, np.zeros(self.dim))]
 
-    def sample(self, n: int, *, seed: int = 0, dtype: torch.dtype | None = None) -> Tensor:
+    def sample(self, n: int, *, seed: Seed = 0, dtype: torch.dtype | None = None) -> Tensor:
         """Draw (n, dim) points on the CPU, in torch's default dtype unless another is given."""
         return self.sample_with_labels(n, seed=seed, dtype=dtype)[0]
 
     def sample_with_labels(
-        self, n: int, *, seed: int = 0, dtype: torch.dtype | None = None
+        self, n: int, *, seed: Seed = 0, dtype: torch.dtype | None = None
     ) -> tuple[Tensor, Tensor]:
         """Draw the points that `sample` would, and the (n,) index of each one's component."""
         return self._draw(generator(seed, "sample"), n, float_dtype(dtype))

@@ -8,7 +8,7 @@ import torch
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, host_array
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator, unit_vectors
+from beoskit._base.randomness import Seed, generator, unit_vectors
 from beoskit.data import tails
 from beoskit.data.distribution import Component, Distribution
 
@@ -152,7 +152,7 @@ class BallMixture(Distribution):
 
     @classmethod
     def random(
-        cls, dim: int, *, m: int, components: int, weights: ArrayLike = None, seed: int = 0
+        cls, dim: int, *, m: int, components: int, weights: ArrayLike = None, seed: Seed = 0
     ) -> Self:
         """Choose linear subspaces uniformly at random."""
         dim, m = whole_number("dim", dim), whole_number("m", m)

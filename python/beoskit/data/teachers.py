@@ -11,7 +11,7 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_data, as_matrix, as_tensor, host_array, working_dtype
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator, unit_vectors
+from beoskit._base.randomness import Seed, generator, unit_vectors
 from beoskit.network import TwoLayerReLU, Weights
 
 
@@ -43,7 +43,7 @@ class QuadraticTeacher(_Teacher):
             raise InputError(f"matrix must be square, not {tuple(self.matrix.shape)}.")
 
     @classmethod
-    def random(cls, dim: int, *, seed: int = 0) -> Self:
+    def random(cls, dim: int, *, seed: Seed = 0) -> Self:
         """Draw each entry of A from N(0, 1), as in the paper's experiment."""
         dim = whole_number("dim", dim)
         return cls(generator(seed, "teacher").standard_normal((dim, dim)))
@@ -65,7 +65,7 @@ class LinearTeacher(_Teacher):
         self.dim = len(self.slope)
 
     @classmethod
-    def random(cls, dim: int, *, seed: int = 0) -> Self:
+    def random(cls, dim: int, *, seed: Seed = 0) -> Self:
         """Draw each entry of a from N(0, 1), so that labels on the sphere have variance near 1."""
         return cls(generator(seed, "teacher").standard_normal(whole_number("dim", dim)))
 
@@ -82,7 +82,7 @@ class ReLUTeacher(_Teacher):
         self.dim = self.network.dim
 
     @classmethod
-    def random(cls, dim: int, *, width: int = 16, seed: int = 0) -> Self:
+    def random(cls, dim: int, *, width: int = 16, seed: Seed = 0) -> Self:
         """Draw neurons with ‖w‖ = √dim and |b| < 1, so that labels on the sphere are of size 1."""
         dim, width = whole_number("dim", dim), whole_number("width", width)
         rng = generator(seed, "teacher")
@@ -93,7 +93,7 @@ class ReLUTeacher(_Teacher):
         return self.network.predict(x).numpy()
 
 
-def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: int = 0) -> Tensor:
+def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: Seed = 0) -> Tensor:
     """Return `labels` plus independent N(0, std²) noise."""
     clean, std = as_tensor("labels", labels), positive_number("std", std, or_zero=True)
     noise = generator(seed, "noise").normal(0, std, clean.shape)

@@ -8,6 +8,7 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
 from beoskit._base.checks import whole_number
 from beoskit._base.progress import progress_bar
+from beoskit._base.randomness import Seed, seed_number
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
 from beoskit.geometry.depth_search import DepthSearch
@@ -39,7 +40,7 @@ def halfspace_depth(
     *,
     directions: int = 1000,
     progress: bool | str = False,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Depth:
     """Find for each of (m, d) points the least share of `x` in a closed halfspace that holds it.
 
@@ -53,7 +54,7 @@ def halfspace_depth(
     """
     x = as_matrix("x", x)
     points = as_matrix("points", points, x.shape[1])
-    directions, seed = whole_number("directions", directions), whole_number("seed", seed, least=0)
+    directions, seed = whole_number("directions", directions), seed_number(seed)
     dtype, device = working_dtype(x, points), working_device(x, points)
     x, points = (
         convert("x", x, torch.float64, device),

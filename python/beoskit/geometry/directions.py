@@ -6,7 +6,7 @@ from torch import Tensor
 
 from beoskit._base.checks import one_of
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 from beoskit.geometry.whitening import Whitening, mean_and_spread
 
@@ -16,7 +16,7 @@ KINDS = ("uniform", "whitened", "data")
 class DirectionStream:
     """Directions of one of the KINDS for the data `x`, drawn on the CPU for any device."""
 
-    def __init__(self, x: Tensor, kind: str, seed: int) -> None:
+    def __init__(self, x: Tensor, kind: str, seed: Seed) -> None:
         self._x = x
         self._kind = one_of("kind", kind, KINDS)
         self._rng = generator(seed, "directions")

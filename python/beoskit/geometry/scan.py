@@ -12,6 +12,7 @@ from beoskit._base.arrays import ArrayLike, as_data, as_tensor, host_array
 from beoskit._base.checks import require_memory, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.progress import progress_bar
+from beoskit._base.randomness import Seed
 from beoskit._kernels import ops
 from beoskit.geometry.directions import DirectionStream
 from beoskit.geometry.halfspaces import HalfspaceStats, measure_into, to_stats
@@ -58,7 +59,7 @@ def scan_halfspaces(
     quantiles: Sequence[float] = (0.05, 0.5, 0.95),
     tile_size: int | None = None,
     progress: bool | str = False,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> HalfspaceScan:
     """Summarise g(u, t) and the mass above t over random unit directions u, at thresholds (T,).
 

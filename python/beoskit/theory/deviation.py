@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data
+from beoskit._base.randomness import Seed
 from beoskit.data.distribution import Distribution
 from beoskit.geometry.directions import DirectionStream
 from beoskit.geometry.scan import as_thresholds, scan_tiles
@@ -28,7 +29,7 @@ def weight_deviation(
     directions: int = 1000,
     kind: str = "uniform",
     progress: bool | str = False,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Deviation:
     """Estimate sup |g_D − g_P| from below, over the directions that `scan_halfspaces` draws.
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike, as_labels
 from beoskit._base.checks import positive_number, whole_number
-from beoskit._base.randomness import generator
+from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 from beoskit.data.distribution import Distribution
 from beoskit.network import Weights
@@ -45,7 +45,7 @@ def generalization_gap(
     noise: float,
     labels: ArrayLike = None,
     samples: int = 100_000,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Gap:
     """Compare the error on (x, y) with that on fresh points, labelled by `teacher` plus noise.
 

@@ -12,6 +12,7 @@ from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, NotFiniteError
 from beoskit._base.plotting import axes_to_draw_on
+from beoskit._base.randomness import Seed
 from beoskit.curvature.batches import read_batches
 from beoskit.curvature.hessian import Hessian
 from beoskit.curvature.objectives import Loss
@@ -55,7 +56,7 @@ class SharpnessMonitor:
         top_k: int = 1,
         tol: float = 1e-3,
         batch_size: int | None = None,
-        seed: int = 0,
+        seed: Seed = 0,
     ) -> None:
         self._model, self._loss, self._optimizer = model, loss, optimizer
         self._every = whole_number("every", every)

@@ -4,6 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.randomness import Seed, seed_number
 from beoskit.curvature.eigen import top_eigenpairs
 from beoskit.curvature.operator import SymmetricOperator
 
@@ -24,9 +25,9 @@ def is_due(steps: np.ndarray, every: int) -> np.ndarray:
 class EigenTracker:
     """Starts each search from the last one's eigenvectors, unless that one was short."""
 
-    def __init__(self, top_k: int, tol: float, seed: int) -> None:
+    def __init__(self, top_k: int, tol: float, seed: Seed) -> None:
         self._tol = positive_number("sharpness_tol", tol)
-        self._seed = whole_number("seed", seed, least=0)
+        self._seed = seed_number(seed)
         self._k = whole_number("top_k", top_k)
         self.vectors: Tensor | None = None
 

@@ -17,6 +17,7 @@ from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.progress import progress_bar
+from beoskit._base.randomness import Seed
 from beoskit._base.stability import stability_threshold
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective, StepRule
@@ -77,7 +78,7 @@ def train(
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_every: int = 1000,
     progress: bool | str = False,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> TrainingRun:
     """Train a copy of a two-layer `model` by gradient descent on all of (x, y).
 

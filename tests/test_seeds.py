@@ -1,0 +1,67 @@
+"""Wherever there is a seed, it may be a generator."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+import beoskit as bk
+from problems import random_problem
+
+NET, X, Y = random_problem(30, 3, 5)
+LAW, TEACHER = bk.Ball(3), bk.LinearTeacher.random(3)
+GENERATORS = {
+    "torch": lambda: torch.Generator().manual_seed(1),
+    "numpy": lambda: np.random.default_rng(1),
+    "legacy": lambda: np.random.RandomState(1),
+}
+HESSIAN = bk.Hessian(NET, X, Y)
+DRAWS = {
+    "Distribution.sample": lambda seed: LAW.sample(4, seed=seed),
+    "Distribution.sample_with_labels": lambda seed: LAW.sample_with_labels(4, seed=seed)[0],
+    "BallMixture.random": lambda seed: bk.BallMixture.random(3, m=1, components=2, seed=seed).bases,
+    "LinearTeacher.random": lambda seed: bk.LinearTeacher.random(3, seed=seed)(X),
+    "QuadraticTeacher.random": lambda seed: bk.QuadraticTeacher.random(3, seed=seed)(X),
+    "ReLUTeacher.random": lambda seed: bk.ReLUTeacher.random(3, seed=seed)(X),
+    "TwoLayerReLU.random": lambda seed: bk.TwoLayerReLU.random(3, 2, seed=seed)(X),
+    "add_noise": lambda seed: bk.add_noise(Y, seed=seed),
+    "estimate_trace": lambda seed: bk.estimate_trace(HESSIAN, seed=seed).value,
+    "spectral_density": lambda seed: bk.spectral_density(HESSIAN, steps=3, seed=seed).nodes,
+    "top_eigenpairs": lambda seed: bk.top_eigenpairs(HESSIAN, tol=0.1, seed=seed).vectors,
+    "sharpness": lambda seed: bk.sharpness(NET, X, Y, tol=0.1, seed=seed).vector,
+    "halfspace_depth": lambda seed: bk.halfspace_depth(X[:1] / 9, X, seed=seed).direction,
+    "scan_halfspaces": lambda seed: bk.scan_halfspaces(X, 0, directions=3, seed=seed).g.mean,
+    "weight_deviation": lambda seed: bk.weight_deviation(X, LAW, directions=3, seed=seed).value,
+    "generalization_gap": lambda seed: (
+        bk.generalization_gap(NET, X, Y, LAW, TEACHER, noise=1, samples=9, seed=seed).value
+    ),
+    "train": lambda seed: bk.train(
+        NET, X, Y, lr=0.1, steps=0, sharpness_every=1, sharpness_tol=0.1, seed=seed
+    ).history.sharpness[0],
+    "SharpnessMonitor.__init__": lambda seed: bk.SharpnessMonitor(
+        NET, X, Y, loss="mse", tol=0.1, seed=seed
+    ).history.sharpness[0],
+}
+
+
+@pytest.mark.parametrize("kind", GENERATORS)
+@pytest.mark.parametrize("name", DRAWS)
+def test_a_generator_is_advanced_and_its_draws_repeat(name, kind):
+    def two_draws():
+        rng = GENERATORS[kind]()
+        return [torch.as_tensor(DRAWS[name](rng)).tolist() for _ in range(2)]
+
+    state = torch.get_rng_state()
+    first, second = two_draws()
+    assert first != second
+    assert two_draws() == [first, second]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_those_are_all_the_seeds():
+    public = [getattr(bk, name) for name in bk.__all__ if "sweep" not in name.lower()]
+    methods = [member for kind in public for _, member in inspect.getmembers(kind, callable)]
+    functions = [f for f in public + methods if inspect.isfunction(f) or inspect.ismethod(f)]
+    seeded = {f.__qualname__ for f in functions if "seed" in inspect.signature(f).parameters}
+    assert seeded == set(DRAWS)

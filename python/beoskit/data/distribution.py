@@ -5,6 +5,7 @@ Each is a mixture of components c + ξF, for a centre c, a matrix F and one isot
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -20,11 +21,25 @@ _NUMBERS_AT_ONCE = 1 << 21
 
 @dataclass(frozen=True)
 class Component:
-    """One part of a mixture. No factor means the identity."""
+    """One part of a mixture."""
 
     weight: float
     centre: np.ndarray
-    factor: np.ndarray | None = None
+    factors: tuple[np.ndarray, ...] = ()
+    """F is `scale` times their product, so that a low rank or the identity takes no d×d matrix."""
+    scale: float = 1.0
+
+    def place(self, local: np.ndarray) -> np.ndarray:
+        """Return c + ξF for each row ξ."""
+        for factor in self.factors:
+            # Unlike a matrix product, einsum gives the same bits for any number of threads.
+            local = np.einsum("im,md->id", local, factor)
+        return self.centre + self.scale * local
+
+    def project(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return uFᵀ and uFᵀF for each row u."""
+        local = self.scale * reduce(np.matmul, [factor.T for factor in self.factors[::-1]], u)
+        return local, self.scale * reduce(np.matmul, self.factors, local)
 
 
 class Distribution(ABC):
@@ -32,6 +47,7 @@ class Distribution(ABC):
 
     def __init__(self, dim: int, components: list[Component] | None = None) -> None:
         self.dim = whole_number("dim", dim)
+        require_memory(32 * self.dim, f"A point of {self.dim:,} dimensions", "Lower dim.")
         self._components = components or [Component(1, np.zeros(self.dim))]
 
     def sample(self, n: int, *, seed: Seed = 0, dtype: torch.dtype | None = None) -> Tensor:
@@ -80,21 +96,16 @@ class Distribution(ABC):
         labels = rng.choice(len(weights), n, p=weights if np.ptp(weights) > 0 else None)
         local, points = self._draw_isotropic(rng, n), np.empty((n, self.dim))
         for label, part in enumerate(self._components):
-            chosen = local[labels == label]
-            # Unlike a matrix product, einsum gives the same bits for any number of threads.
-            placed = chosen if part.factor is None else np.einsum("im,md->id", chosen, part.factor)
-            points[labels == label] = part.centre + placed
+            points[labels == label] = part.place(local[labels == label])
         return torch.from_numpy(points).to(dtype), torch.from_numpy(labels)
 
     def _one_sided(self, u: np.ndarray, t: np.ndarray) -> np.ndarray:
         """Return g̃ = margin · sqrt(mass² + ‖E[X; u·X > t]‖²), for unit u and a (Q, T) grid."""
         mass, margin, moment = np.zeros_like(t), np.zeros_like(t), np.zeros((*t.shape, self.dim))
         for part in self._components:
-            local = u if part.factor is None else u @ part.factor.T
+            local, along = part.project(u)
             spread = np.linalg.norm(local, axis=1, keepdims=True)
-            along = (local if part.factor is None else local @ part.factor) / (
-                spread + (spread == 0)
-            )
+            along /= spread + (spread == 0)
             offset = t - u @ part.centre[:, None]
             distance = np.abs(offset) / np.maximum(spread, 1e-150)
             far_mass, far_margin = (value * (spread > 0) for value in self._tail(distance))

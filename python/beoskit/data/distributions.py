@@ -1,16 +1,18 @@
 """The distributions of inputs that the paper studies."""
 
+import math
 from typing import Self
 
 import numpy as np
 import torch
 
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, host_array
-from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, unit_vectors
 from beoskit.data import tails
 from beoskit.data.distribution import Component, Distribution
+from beoskit.geometry.whitening import principal_axes
 
 
 def _ball_points(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:
@@ -71,16 +73,15 @@ class Gaussian(Distribution):
     """
 
     def __init__(self, dim: int, *, mean: ArrayLike = None, covariance: ArrayLike = 1.0) -> None:
-        dim = whole_number("dim", dim)
+        super().__init__(dim)
+        dim = self.dim
         mean = as_vector("mean", np.zeros(dim) if mean is None else mean, dim, "feature")
         matrix = host_array("covariance", as_tensor("covariance", covariance))
         if matrix.shape not in ((), (dim, dim)):
             raise InputError(f"covariance must be a number or ({dim}, {dim}), not {matrix.shape}.")
-        if matrix.ndim == 0:
-            factor = np.sqrt(positive_number("covariance", matrix.item())) * np.eye(dim)
-        else:
-            factor = _square_root(matrix)
-        super().__init__(dim, [Component(1, host_array("mean", mean), factor)])
+        factors = (_square_root(matrix),) if matrix.ndim else ()
+        variance = 1 if matrix.ndim else positive_number("covariance", matrix.item())
+        self._components = [Component(1, host_array("mean", mean), factors, np.sqrt(variance))]
 
     @classmethod
     def like(cls, x: ArrayLike) -> Self:
@@ -88,7 +89,12 @@ class Gaussian(Distribution):
         rows = host_array("x", as_matrix("x", x))
         mean = rows.mean(axis=0)
         rows -= mean
-        return cls(len(mean), mean=mean, covariance=np.einsum("ij,ik->jk", rows, rows) / len(rows))
+        if len(rows) >= len(mean):
+            covariance = np.einsum("ij,ik->jk", rows, rows) / len(rows)
+            return cls(len(mean), mean=mean, covariance=covariance)
+        law = cls(len(mean))
+        law._components = [Component(1, mean, _thin_square_root(rows))]
+        return law
 
     def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:
         return rng.standard_normal((n, self.dim))
@@ -110,6 +116,14 @@ def _square_root(covariance: np.ndarray) -> np.ndarray:
     variances[variances < 1e-12 * variances[-1]] = 0
     root: np.ndarray = axes * np.sqrt(variances) @ axes.T * spread
     return root
+
+
+def _thin_square_root(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `_square_root` of the covariance of a few centred rows, as two thin factors."""
+    spread = rows.std(axis=0)
+    found = principal_axes(torch.from_numpy(rows / (spread + (spread == 0))))
+    variances, axes = (part.numpy() for part in found)
+    return axes * np.sqrt(variances), axes.T * spread
 
 
 class BallMixture(Distribution):
@@ -145,7 +159,7 @@ class BallMixture(Distribution):
         parts = zip(
             shares / shares.sum(),
             host_array("centres", centres),
-            sizes[:, None, None] * axes,
+            [(factor,) for factor in sizes[:, None, None] * axes],
             strict=True,
         )
         super().__init__(dim, [Component(*part) for part in parts])
@@ -159,6 +173,7 @@ class BallMixture(Distribution):
         if m > dim:
             raise InputError(f"m is {m}, more than dim = {dim}. Lower m.")
         shape = (whole_number("components", components), dim, m)
+        require_memory(32 * math.prod(shape), "This mixture", "Lower dim, m or components.")
         axes = np.linalg.qr(generator(seed, "subspaces").standard_normal(shape))[0]
         return cls(axes.swapaxes(1, 2), weights=weights)
 

@@ -24,7 +24,8 @@ class DirectionStream:
             return
         wide = x.double().cpu()
         if kind == "whitened":
-            rows = Whitening(wide).raw_directions(torch.eye(x.shape[1], dtype=wide.dtype))
+            whitening = Whitening(wide)
+            self._axes, rows = whitening.axes.contiguous(), whitening.raw_axes.contiguous()
         else:
             rows = wide - mean_and_spread(wide)[0]
         if not rows.any():
@@ -38,6 +39,6 @@ class DirectionStream:
         else:
             u = self._rng.standard_normal((count, self._x.shape[1]))
         if self._kind == "whitened":
-            u = ops.combine(torch.from_numpy(u), self._rows).numpy()
+            u = ops.combine(ops.combine(torch.from_numpy(u), self._axes), self._rows).numpy()
         u /= np.sqrt(np.einsum("qj,qj->q", u, u))[:, None]
         return torch.from_numpy(u).to(self._x.device, self._x.dtype)

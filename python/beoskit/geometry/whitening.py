@@ -19,30 +19,49 @@ def mean_and_spread(columns: Tensor) -> tuple[Tensor, Tensor]:
     return columns[0] + columns.new_tensor(mean), columns.new_tensor(spread)
 
 
+def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the variances of centred (n, d) rows along their r axes, and those as (d, r) columns.
+
+    No matrix larger than the rows is formed.
+    """
+    if len(rows) >= rows.shape[1]:
+        variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
+    else:
+        axes, lengths, _ = torch.linalg.svd(rows.T, full_matrices=False)
+        variances = lengths.square() / len(rows)
+    kept = variances > _LEAST_VARIANCE * variances.max()
+    return variances[kept], axes[:, kept]
+
+
 class Whitening:
     """Standardises the columns of float64 data, then multiplies by a symmetric matrix.
 
     Unlike principal axes, which may flip or turn, that matrix changes little when the data does.
+    It is kept as two (d, rank) factors.
     """
 
     def __init__(self, x: Tensor) -> None:
         self.mean, spread = mean_and_spread(x)
         self.scale = spread.where(spread > 0, 1)
-        standard = self._standardised(x)
-        variances, axes = torch.linalg.eigh(standard.T @ standard / len(x))
-        kept = variances > _LEAST_VARIANCE * variances[-1]
-        self.axes = axes[:, kept]
+        variances, axes = principal_axes(self._standardised(x))
+        self.axes = axes
         """Orthonormal columns that span the standardised data."""
-        self._matrix = self.axes * variances[kept].rsqrt() @ self.axes.T
+        self._stretched = (axes * variances.rsqrt()).T
+
+    @property
+    def raw_axes(self) -> Tensor:
+        """The `raw_directions` of the axes, as rows."""
+        raw: Tensor = self._stretched / self.scale
+        return raw
 
     def points(self, x: Tensor) -> Tensor:
         """Map points to whitened coordinates."""
-        whitened: Tensor = self._standardised(x) @ self._matrix
+        whitened: Tensor = self._standardised(x) @ self.axes @ self._stretched
         return whitened
 
     def raw_directions(self, u: Tensor) -> Tensor:
         """Map directions in whitened coordinates to those that order the raw points alike."""
-        raw: Tensor = u @ self._matrix / self.scale
+        raw: Tensor = u @ self.axes @ self.raw_axes
         return raw
 
     def off_the_span(self, x: Tensor) -> Tensor:

@@ -1,15 +1,19 @@
 """Checks of single numbers and options."""
 
-import functools
 import math
 import operator
-import os
 from collections.abc import Collection
 from typing import Any
 
 import torch
 
 from beoskit._base.errors import InputError
+from beoskit._base.memory import memory_limit
+
+# Small calls are spared the reading of the limits.
+_BYTES_ALWAYS_THERE = 1 << 24
+# Days of work at a million a second. More is a slip, whatever the machine.
+MOST_REPEATS = 10**11
 
 
 def whole_number(name: str, value: Any, *, least: int = 1) -> int:
@@ -23,11 +27,19 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
     return number
 
 
+def repeat_count(name: str, value: Any, *, least: int = 1) -> int:
+    """Return a number of draws or steps, which may cost time without costing memory."""
+    count = whole_number(name, value, least=least)
+    if count > MOST_REPEATS:
+        raise InputError(f"{name} is {count:,}, which would not end. Give at most 10¹¹.")
+    return count
+
+
 def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
     """Return `value` as a float, if it is finite and positive."""
     try:
         number = math.nan if isinstance(value, str | bool) else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not (0 < number < math.inf or (or_zero and number == 0)):
         wanted = "zero or a positive finite number" if or_zero else "a positive finite number"
@@ -43,20 +55,18 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-@functools.cache
-def memory_bytes(device: torch.device | None = None) -> int:
-    """Return the memory of a GPU, or else that of the machine."""
-    if device is not None and device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
 def require_memory(needed: int, what: str, remedy: str, device: torch.device | None = None) -> None:
-    """Refuse work that needs more bytes than there are."""
-    present = memory_bytes(device)
+    """Refuse work that needs more bytes than this process may have."""
+    if needed < _BYTES_ALWAYS_THERE:
+        return
+    present, owner = memory_limit(device)
     if needed > present:
-        owner = "this machine" if device is None or device.type == "cpu" else device
+        size = f"{needed / 1e9:,.1f}" if needed < 1e24 else "over 10¹⁵"
         raise InputError(
-            f"{what} needs {needed / 1e9:,.1f} GB of memory and {owner} has "
-            f"{present / 1e9:,.1f} GB. {remedy}"
+            f"{what} needs {size} GB of memory and {owner} {present / 1e9:,.1f} GB. {remedy}"
         )
+
+
+def memory_bytes(device: torch.device | None = None) -> int:
+    """Return the memory that this process may have on a device."""
+    return memory_limit(device).size

@@ -1,6 +1,7 @@
 """The entry point, which turns every failure that a user can mend into one line."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,6 +10,9 @@ import typer
 
 from beoskit._base.errors import InputError
 from beoskit.cli.commands import app
+
+# On the CPU, torch's failed allocations have no class of their own.
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,11 +28,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say("error", error.format_message())
         return 2
     except (InputError, OSError) as error:
-        _say("error", error)
-    except MemoryError:
-        _say("error", "Out of memory. Use fewer rows or a smaller width.")
+        _say("error", str(error), error)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+            raise
+        _say("error", "Out of memory. Use fewer rows or a smaller width.", error)
     return 1
 
 
-def _say(kind: str, message: object) -> None:
-    print(f"{kind}:", *str(message).splitlines(), file=sys.stderr)
+def _say(kind: str, message: object, cause: Exception | None = None) -> None:
+    notes = getattr(cause, "__notes__", [])
+    print(f"{kind}:", *str(message).splitlines(), *notes, file=sys.stderr)

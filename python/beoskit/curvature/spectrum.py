@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
-from beoskit._base.checks import positive_number, require_memory, whole_number
+from beoskit._base.checks import positive_number, repeat_count, require_memory, whole_number
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.krylov import KrylovSpace
@@ -72,7 +72,7 @@ def estimate_trace(
 ) -> TraceEstimate:
     """Estimate the trace as the mean of zᵀHz over random sign vectors z (Hutchinson's method)."""
     require_operator(operator)
-    probes, rng = whole_number("probes", probes, least=2), generator(seed, "trace")
+    probes, rng = repeat_count("probes", probes, least=2), generator(seed, "trace")
     size = max(_NUMBERS_AT_ONCE // operator.shape[0], 1)
     found = []
     for first in range(0, probes, size):
@@ -96,7 +96,7 @@ def spectral_density(
     """
     require_operator(operator)
     size, rng = operator.shape[0], generator(seed, "density")
-    steps, probes = min(whole_number("steps", steps), size), whole_number("probes", probes)
+    steps, probes = min(whole_number("steps", steps), size), repeat_count("probes", probes)
     needed = steps * (size * operator.dtype.itemsize + 32 * steps)
     require_memory(needed, f"A basis of {steps:,} vectors", "Lower steps.", operator.device)
     found = []

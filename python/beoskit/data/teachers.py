@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data, as_matrix, as_tensor, host_array, working_dtype
-from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, unit_vectors
 from beoskit.network import TwoLayerReLU, Weights
@@ -46,6 +46,8 @@ class QuadraticTeacher(_Teacher):
     def random(cls, dim: int, *, seed: Seed = 0) -> Self:
         """Draw each entry of A from N(0, 1), as in the paper's experiment."""
         dim = whole_number("dim", dim)
+        what = f"A quadratic teacher in {dim:,} dimensions"
+        require_memory(24 * dim * dim, what, "Use a linear or ReLU teacher.")
         return cls(generator(seed, "teacher").standard_normal((dim, dim)))
 
     def _label(self, x: np.ndarray) -> np.ndarray:

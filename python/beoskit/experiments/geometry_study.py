@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import convert
-from beoskit._base.checks import whole_number
+from beoskit._base.checks import repeat_count, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
@@ -41,6 +41,7 @@ class GeometrySettings:
 
 def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool) -> Results:
     """Scale a table as `beoskit run` would, and measure it."""
+    repeat_count("--directions", settings.directions)
     x = Standardizer.fit(data.x).inputs(data.x) if settings.standardize else data.x
     x = convert("x", x, torch.float32, resolve_device(settings.device))
     found = measure_geometry(x, data.x, data.rows, settings, progress=progress)

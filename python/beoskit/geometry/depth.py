@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
-from beoskit._base.checks import whole_number
+from beoskit._base.checks import repeat_count
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
 from beoskit._kernels import ops
@@ -54,7 +54,7 @@ def halfspace_depth(
     """
     x = as_matrix("x", x)
     points = as_matrix("points", points, x.shape[1])
-    directions, seed = whole_number("directions", directions), seed_number(seed)
+    directions, seed = repeat_count("directions", directions), seed_number(seed)
     dtype, device = working_dtype(x, points), working_device(x, points)
     x, points = (
         convert("x", x, torch.float64, device),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data, as_tensor, host_array
-from beoskit._base.checks import require_memory, whole_number
+from beoskit._base.checks import repeat_count, require_memory, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
@@ -109,7 +109,7 @@ def scan_tiles(
     progress: bool | str = False,
 ) -> Iterator[tuple[Tensor, HalfspaceStats]]:
     """Yield tiles of directions, with their statistics at every threshold."""
-    directions = whole_number("directions", directions)
+    directions = repeat_count("directions", directions)
     numbers = x.shape[1] + 8 * len(t)
     fitting = max(min(_TILE_NUMBERS // numbers, _TILE_WORK // x.numel()), 256)
     size = min(fitting if tile_size is None else whole_number("tile_size", tile_size), directions)

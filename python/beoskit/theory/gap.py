@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike, as_labels
-from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 from beoskit.data.distribution import Distribution
@@ -57,6 +57,7 @@ def generalization_gap(
 
     weights, variance = Weights.of(model), positive_number("noise", noise, or_zero=True) ** 2
     samples, rng = whole_number("samples", samples, least=2), generator(seed, "fresh")
+    require_memory(48 * samples, f"Keeping {samples:,} errors", "Lower samples.")
     x = weights.inputs(x)
     seen = pd.Series(squared_errors(weights, x, weights.labels(y, x)))
 

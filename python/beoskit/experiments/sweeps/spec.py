@@ -11,6 +11,7 @@ from typing import Any
 
 import charset_normalizer
 
+from beoskit._base.checks import MOST_REPEATS, repeat_count
 from beoskit._base.errors import InputError
 from beoskit.data.reading.dataset import read_dataset
 from beoskit.data.tensor_files import digest
@@ -112,8 +113,10 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
 
 def _cell(kind: str, chosen: dict[str, Any], grid: Grid, file: str | None, spec: Spec) -> Cell:
     time, seed, rows = chosen.pop("time"), chosen.pop("seeds"), spec.files.get(file)
-    if time is not None:
-        chosen["steps"] = round(time / chosen["lr"])
+    if time is not None and time / chosen["lr"] > MOST_REPEATS:
+        raise InputError(f"time = {time:g} at lr = {chosen['lr']:g} would not end. Lower time.")
+    steps = chosen["steps"] if time is None else round(time / chosen["lr"])
+    chosen["steps"] = repeat_count("steps", steps, least=0)
     if rows is not None:
         chosen["d"] = rows.x.shape[1]
     cell = Cell(

@@ -89,6 +89,8 @@ struct Sums {
   BEOSKIT_DEVICE double at(Index row, Index column, Index member = 0) const {
     const T* first = data + (member * splits * rows + row) * columns + column;
     double sum = 0;
+    // For Blackwell nvcc would unroll further, and spill registers.
+    BEOSKIT_UNROLL_BY_FOUR
     for (Index split = 0; split < splits; ++split) sum += first[split * rows * columns];
     return sum;
   }

@@ -9,6 +9,7 @@
 // Declares `name` in the block's shared memory.
 #define BEOSKIT_BLOCK_MEMORY(name, ...) __shared__ std::type_identity_t<__VA_ARGS__> name
 #define BEOSKIT_UNROLL _Pragma("unroll")
+#define BEOSKIT_UNROLL_BY_FOUR _Pragma("unroll 4")
 
 namespace beoskit::cuda {
 

@@ -14,38 +14,27 @@ if(NOT CMAKE_CXX_COMPILER)
 endif()
 enable_language(CXX)
 
-set(BEOSKIT_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
-option(BEOSKIT_OPENMP "Thread the CPU kernels with OpenMP, if the compiler has it" ON)
-option(BEOSKIT_WERROR "Treat compiler warnings as errors" OFF)
-set(BEOSKIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
-
-if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  message(FATAL_ERROR "beoskit's kernels need GCC 11+ or Clang 14+. On Windows, build under WSL.")
+# Apple's library has std::ranges from Xcode 14.3, whose Clang is 14.0.3.
+set(oldest_GNU 11)
+set(oldest_Clang 14)
+set(oldest_AppleClang 14.0.3)
+set(oldest ${oldest_${CMAKE_CXX_COMPILER_ID}})
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS oldest)
+  message(FATAL_ERROR
+    "beoskit needs GCC 11+, Clang 14+ or Xcode 14.3+, but ${CMAKE_CXX_COMPILER} is "
+    "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}. Name another in the variable CXX. "
+    "On Windows, build under WSL.")
 endif()
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Defined, this stops pybind11 adding link-time optimisation, which would mix instruction sets.
-set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+set(BEOSKIT_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc can), ON or OFF")
+option(BEOSKIT_OPENMP "Thread the CPU kernels with OpenMP, if the compiler has it" ON)
+set(BEOSKIT_SANITIZE "" CACHE STRING "Sanitizers to build the CPU kernels with, as for -fsanitize")
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-
-include_directories(csrc)
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno>")
-set(CMAKE_COMPILE_WARNING_AS_ERROR ${BEOSKIT_WERROR})
+include(csrc/settings.cmake)
 if(BEOSKIT_SANITIZE)
   add_compile_options(-fsanitize=${BEOSKIT_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${BEOSKIT_SANITIZE})
 endif()
 
-# The bindings hold no hot loop, and take longer than the kernels to optimise for speed.
-set_source_files_properties(csrc/bindings/cpu_module.cpp csrc/bindings/cuda_module.cpp
-  PROPERTIES COMPILE_OPTIONS -Os)
-
 include(csrc/cpu/cpu.cmake)
-include(csrc/cuda/cuda.cmake)
+include(csrc/cuda/attempt.cmake)

@@ -4,6 +4,10 @@
 #include "cpu/packed.h"
 
 namespace beoskit::bindings {
+
+// The build writes its definition: see cuda/attempt.cmake.
+const char* why_no_cuda();
+
 namespace {
 
 // Runs Python's signal handlers, and leaves whatever they raise as the pending exception.
@@ -58,4 +62,5 @@ PYBIND11_MODULE(_cpu, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("is_threaded", beoskit::cpu::Team::is_threaded);
   module.attr("compiler") = BEOSKIT_COMPILER;
+  module.attr("why_no_cuda") = why_no_cuda();
 }

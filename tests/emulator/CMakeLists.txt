@@ -2,20 +2,10 @@
 cmake_minimum_required(VERSION 3.24)
 project(beoskit_emulator LANGUAGES CXX)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_COMPILE_WARNING_AS_ERROR ${BEOSKIT_WERROR})
-
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
-
-set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/../../csrc)
-include_directories(include ${csrc})
+include(../../csrc/settings.cmake)
+include_directories(BEFORE include)
 add_compile_definitions(BEOSKIT_EMULATED BEOSKIT_COMPILER="the emulator")
-add_compile_options(-O2 -g1 -Wall -Wextra -fno-strict-aliasing)
+add_compile_options(-O2 -g1 -fno-strict-aliasing)
 set_source_files_properties(${csrc}/cuda/kernels.cu PROPERTIES LANGUAGE CXX)
 set_source_files_properties(${csrc}/bindings/cuda_module.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(executor.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fcf-protection=none")

@@ -3,6 +3,7 @@ from torch import Tensor
 from beoskit._kernels.interface import Curvature, Halfspaces, Objective, Points
 
 compiler: str
+why_no_cuda: str  # empty if the CUDA kernels were built
 
 class Kernels:
     def __init__(self, instruction_set: str, threads: int, /) -> None: ...

@@ -1,5 +1,7 @@
 """Stored networks."""
 
+import warnings
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -7,7 +9,8 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.errors import InputError
+from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit.data.reading.table import listed, normalise
 from beoskit.data.tensor_files import read_tensors, write_tensors
 from beoskit.data.transform import Standardizer
 from beoskit.network import TwoLayerReLU, Weights
@@ -25,13 +28,42 @@ class SavedNetwork:
     def predict(self, x: ArrayLike) -> Tensor:
         """Map raw inputs to predictions in the target's units.
 
-        A DataFrame that has every feature's name may have them in any order, and other columns.
+        A DataFrame that has every feature's name, in any letter case, may have them in any order,
+        and other columns. Otherwise columns are taken by position, with a warning if they have
+        other names.
         """
-        if self.feature_names and set(self.feature_names) <= set(getattr(x, "columns", ())):
-            x = x[self.feature_names]
+        columns = [name for name in getattr(x, "columns", ()) if isinstance(name, str)]
+        if self.feature_names and columns and (found := _match(self.feature_names, columns)):
+            x = x[found]
         if self.transform is None:
             return self.network.predict(x)
         return self.transform.predictions(self.network.predict(self.transform.inputs(x)))
+
+
+def _match(features: list[str], columns: list[str]) -> list[str] | None:
+    """Return the column of each feature, or None if they are to be taken by position."""
+    if features == columns:
+        return None
+    exact, alike = set(columns), defaultdict(list)
+    for column in columns:
+        alike[normalise(column)].append(column)
+    found = [[name] if name in exact else alike[normalise(name)] for name in features]
+    uses = Counter(column for matches in found for column in matches)
+    missing = [
+        name
+        for name, matches in zip(features, found, strict=True)
+        if [uses[column] for column in matches] != [1]
+    ]
+    if not missing:
+        return [matches[0] for matches in found]
+    fault = f"x has no single column for {listed(missing)}"
+    if len(columns) != len(features) or any(
+        matches and column not in matches for column, matches in zip(columns, found, strict=True)
+    ):
+        raise InputError(f"{fault}. Name its columns {listed(features)}.")
+    message = f"{fault}, so its columns were taken by position, as {listed(features)}."
+    warnings.warn(message, BeoskitWarning, stacklevel=3)
+    return None
 
 
 def save_network(

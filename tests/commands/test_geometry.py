@@ -4,8 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import beoskit as bk
+from beoskit.experiments.plane import plane_tables
+from beoskit.report.geometry_figures import plane_figure
+from beoskit.report.style import house_style
 from problems import paper_mixture
 
 QUICK = "--directions 200 --no-progress --out a"
@@ -49,6 +53,13 @@ def test_the_plane(beoskit):
         "<tr><td>19</td><td>1 / 40</td>"
         in Path("a/report.html").read_text().split("Mahalanobis")[1][:90]
     )
+
+
+def test_a_name_that_the_font_lacks_gives_way_to_its_number():
+    x = bk.Gaussian(2).sample(9, dtype=torch.float64)
+    with house_style():
+        ax = plane_figure(plane_tables(x, x), ["μήκος", "体重 (kg)"]).axes[1]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("μήκος", "Feature 2")
 
 
 @pytest.mark.parametrize("rows", ["a\n1\n2\n", "a,b\n1,5\n2,5\n3,5\n", "a,b,c\n1,2,3\n2,4,6\n"])

@@ -78,5 +78,5 @@ def plane_figure(tables: dict[str, pd.DataFrame], names: list[str]) -> Figure:
             ),
             fontsize=7,
         )
-    right.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
+    right.set(xlabel=literal(names[0], "Feature 1"), ylabel=literal(names[1], "Feature 2"))
     return figure

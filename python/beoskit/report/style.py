@@ -1,12 +1,12 @@
 """One look for every figure."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
 from cycler import cycler
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -32,8 +32,7 @@ _TEXT_WIDTH_INCHES = 7.0
 @contextmanager
 def house_style() -> Iterator[None]:
     """Draw and save inside this. The user's own Matplotlib settings come back afterwards."""
-    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
+    with matplotlib.style.context(["default", _SETTINGS]):
         yield
 
 
@@ -45,7 +44,13 @@ def panels(
     return figure, list(figure.subplots(1, count, sharex=share, sharey=share, squeeze=False)[0])
 
 
-def literal(text: str, longest: int = 40) -> str:
-    """Keep Matplotlib from reading a user's text as mathematics, and keep it short."""
+def literal(text: str, otherwise: str, longest: int = 40) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics, and keep it short.
+
+    Text in a script that the font lacks would be empty boxes, so it gives way to `otherwise`.
+    """
     text = " ".join(text.split())
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    if not all(font.get_char_index(ord(letter)) for letter in text):
+        return otherwise
     return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")

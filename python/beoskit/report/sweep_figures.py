@@ -1,5 +1,7 @@
 """Figures of a sweep."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,12 +17,13 @@ _MEASURES = {"gap": "Generalization gap", "clean_mse": "Clean MSE"}
 def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
     """Draw the gap and the clean error against n, for as many series as there are colours."""
     figure, axes = panels(2, height=3.3)
-    for fit, colour in zip(slopes.to_dict("records"), COLOURS, strict=False):
+    for (place, fit), colour in zip(slopes.to_dict("index").items(), COLOURS, strict=False):
+        label = _series_label(fit["series"], place)
         series = cells[cells.series == fit["series"]]
         for ax, measure in zip(axes, _MEASURES, strict=True):
             means = series.groupby("n")[measure].mean()
             ax.plot(series.n, series[measure], ".", color=colour, alpha=0.3, markersize=4)
-            ax.plot(means, "o-", color=colour, markersize=3, label=literal(fit["series"], 60))
+            ax.plot(means, "o-", color=colour, markersize=3, label=label)
             if measure == "gap" and len(means) > 0:
                 n = means.index.to_numpy(float)
                 ax.plot(
@@ -55,6 +58,7 @@ def comparison_figure(cells: pd.DataFrame) -> Figure:
         "clean_mse": "Clean MSE",
         "mean_activation_rate": "Activation rate",
     }
+    ticks = [_series_label(name, place) for place, name in enumerate(names)]
     kinds = pd.factorize(cells.distribution)[0]
     for ax, (measure, label) in zip(axes, measures.items(), strict=True):
         ax.scatter(
@@ -66,12 +70,15 @@ def comparison_figure(cells: pd.DataFrame) -> Figure:
             lw=0,
         )
         ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-        ax.set_yticks(
-            range(len(names)), [literal(name, 60) if ax is axes[0] else "" for name in names]
-        )
+        ax.set_yticks(range(len(names)), ticks if ax is axes[0] else [""] * len(names))
         ax.grid(axis="y", color="#eeeeee")
         ax.set_axisbelow(True)
     return figure
+
+
+def _series_label(name: str, place: Any) -> str:
+    """Take the series' place from 0 in the table above the figure."""
+    return literal(name, f"Series {place + 1} of the table", 60)
 
 
 def _scale(values: "pd.Series[float]") -> str:

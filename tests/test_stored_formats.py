@@ -1,22 +1,30 @@
-"""Files that were written in each format version still open. Never rewrite those in stored/."""
+"""What each release wrote still opens, and means the same. Never rewrite the files in stored/."""
 
+import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import beoskit as bk
-from beoskit._base.files import FORMAT_VERSION
+from beoskit._base import formats
 from beoskit.cli.main import main
-from beoskit.experiments.sweeps import runners
+from beoskit.experiments.results import Results
+from beoskit.experiments.sweeps import runners, spec
+from beoskit.training import train
 
 STORED = Path(__file__).with_name("stored")
+DATA = bk.read_dataset(STORED / "table.csv", "y")
+ONE_CELL = {"distribution": "sphere", "n": 8, "d": 3, "lr": 0.1, "steps": 5}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def folder(request, tmp_path):
-    return shutil.copytree(STORED / f"version{request.param}", tmp_path / "copy")
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("beoskit.report.page._saved", lambda *_: b"")
+    return shutil.copytree(STORED / "version1", tmp_path / "copy")
 
 
 def test_a_network_predicts_what_it_did(folder):
@@ -31,30 +39,128 @@ def test_a_network_predicts_what_it_did(folder):
     )
 
 
-def test_a_checkpoint_resumes(folder):
-    data, seen = bk.read_dataset(STORED / "table.csv", "y"), []
+def test_a_float64_run_gives_the_released_numbers(folder):
+    transform = bk.Standardizer.fit(DATA.x, DATA.y)
+    x, y = transform.inputs(DATA.x), transform.labels(DATA.y)
+    run = bk.train(
+        bk.TwoLayerReLU.random(3, 5, seed=1, dtype=x.dtype), x, y, lr=0.2, steps=12, momentum=0.5,
+        weight_decay=0.01, warmup=3, clip=0.5, sharpness_every=3, sharpness_tol=1e-10,
+    )  # fmt: skip
+    points = bk.BallMixture.random(3, m=2, components=2, seed=2).sample(6, seed=3, dtype=x.dtype)
+
+    def scan(x, kind):
+        return bk.scan_halfspaces(x, [0.0, 0.3], directions=50, kind=kind, seed=6).g.mean.tolist()
+
+    found = {
+        "history": run.history[["loss", "gradient_norm", "lr"]].to_dict("list"),
+        "sharpness": run.history.sharpness.dropna().tolist(),
+        "predictions": run.network(x).tolist(),
+        "weighted_path_norm": bk.weighted_path_norm(run.network, x),
+        "sample": points.flatten().tolist(),
+        "labels": bk.add_noise(bk.QuadraticTeacher.random(3, seed=4)(points), 0.5, seed=5).tolist(),
+        "scans": {kind: scan(x, kind) for kind in ("uniform", "whitened", "data")},
+        "wide_scan": scan(x.T, "whitened"),
+        "trace": bk.estimate_trace(bk.Hessian(run.network, x, y), probes=5, seed=7).value,
+    }
+    released = json.loads((folder / "float64_run.json").read_text())
+    torch.testing.assert_close(found, released, rtol=1e-10, atol=0)
+
+    pickled = torch.load(folder / "network.pt", weights_only=False)
+    for predictions in (pickled(x), pickled.predict(x)):
+        assert predictions.tolist() == pytest.approx(released["predictions"], rel=1e-10)
+
+
+def resume(folder=None, **more):
     network = bk.TwoLayerReLU([[1, 0, 1], [0, 1, -1]], [0, 1], [1, -1], 0)
     options = {"lr": 0.001, "steps": 6, "momentum": 0.5, "sharpness_every": 1, "top_k": 2}
-    resumed = bk.train(
-        network,
-        data.x,
-        data.y,
-        checkpoint=folder / "checkpoint.safetensors",
-        callback=seen.append,
-        **options,
-    )
+    checkpoint = folder and folder / "checkpoint.safetensors"
+    return bk.train(network, DATA.x, DATA.y, checkpoint=checkpoint, **options, **more)
+
+
+def test_a_checkpoint_resumes(folder):
+    seen = []
+    resumed = resume(folder, callback=seen.append)
     assert seen[0].step == 3
-    pd.testing.assert_frame_equal(
-        resumed.history, bk.train(network, data.x, data.y, **options).history, rtol=1e-3
-    )
+    pd.testing.assert_frame_equal(resumed.history, resume().history, rtol=1e-3)
 
 
-def test_a_report_is_drawn(folder):
-    assert main(["report", str(folder / "run")]) == 0
-    assert "Predicting y in table.csv" in (folder / "run/report.html").read_text(encoding="utf-8")
+def test_a_command_s_checkpoint_is_extended(folder):
+    place = folder / "resumable_run"
+    before = pd.read_csv(place / "history.csv").loss.tolist()
+    options = "--target y --width 4 --steps 9 --lr 0.1 --momentum 0.5 --checkpoint-every 3"
+    assert main(["run", str(STORED / "table.csv"), *options.split(), "--out", str(place)]) == 0
+    after = pd.read_csv(place / "history.csv").loss.tolist()
+    assert (after[:6], len(after)) == (before[:6], 10)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("run", "Predicting y in table.csv"),
+        ("diverged_run", "The run diverged at step 2."),
+        ("geometry", "a single neuron can cut off 91.7% of the rows"),
+        ("reproduce", "claims hold in this run"),
+        ("sweep", "1 of 1 cells completed."),
+        ("mixed_sweep", "8 of 10 cells completed, of which 2 collapsed."),
+    ],
+)
+def test_a_report_is_drawn(folder, name, words):
+    assert main(["report", str(folder / name)]) == 0
+    assert words in (folder / name / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_sweep_s_cells_are_not_run_again(folder, monkeypatch):
     monkeypatch.delattr(runners, "run_cell")
-    spec = {"distribution": "sphere", "n": 8, "d": 3, "lr": 0.1, "steps": 5}
-    assert bk.sweep(spec, out=folder / "sweep").cells.status.tolist() == ["completed"]
+    assert bk.sweep(ONE_CELL, out=folder / "sweep").cells.status.tolist() == ["completed"]
+
+    before = pd.read_csv(folder / "mixed_sweep/results.csv")
+    with pytest.warns(bk.BeoskitWarning, match="2 of 10 cells collapsed"):
+        cells = bk.sweep(STORED / "sweep.toml", out=folder / "mixed_sweep").cells
+    pd.testing.assert_frame_equal(cells[["gap", "seconds"]], before[["gap", "seconds"]])
+    assert cells.collapsed.tolist() == [False] * 8 + [True] * 2
+
+
+def with_a_later_setting(monkeypatch, module, name, value):
+    @dataclass(frozen=name == "Cell")
+    class Later(getattr(module, name)):
+        novelty: float = 0.0
+
+    monkeypatch.setattr(module, name, lambda **given: Later(**given, novelty=value))
+
+
+def test_a_later_setting_and_an_earlier_checkpoint(folder, monkeypatch):
+    with monkeypatch.context() as later:
+        with_a_later_setting(later, train, "Settings", 0.5)
+        with pytest.raises(bk.InputError, match=r"novelty is 0\.5 but was at its default"):
+            resume(folder)
+        resume(folder / "new")
+    with pytest.raises(bk.InputError, match=r"novelty is at its default but was 0\.5"):
+        resume(folder / "new")
+    with_a_later_setting(monkeypatch, train, "Settings", 0.0)
+    seen = []
+    resume(folder, callback=seen.append)
+    assert seen[0].step == 3
+
+
+@pytest.mark.parametrize(("value", "is_stored"), [(0.0, True), (0.5, False)])
+def test_a_later_setting_and_an_earlier_cell(folder, monkeypatch, value, is_stored):
+    with_a_later_setting(monkeypatch, spec, "Cell", value)
+    (cell,) = spec.read_spec(ONE_CELL).cells
+    assert (folder / f"sweep/cells/{cell.key}.json").exists() == is_stored
+
+
+def test_each_kind_has_its_own_version_and_migrations(folder, monkeypatch):
+    def rename_target(content):
+        return content[0], content[1] | {"target_name": "migrated"}
+
+    monkeypatch.setitem(formats.MIGRATIONS, "network", [rename_target])
+    monkeypatch.setitem(formats.MIGRATIONS, "neurons", [lambda table: table.assign(age=1)])
+    monkeypatch.setitem(formats.MIGRATIONS, "summary", [lambda facts: facts | {"age": 1}])
+    assert bk.load_network(folder / "run/network.safetensors").target_name == "migrated"
+    results = Results.read(folder / "run")
+    assert "age" in results.summary
+    assert [name for name, table in results.tables.items() if "age" in table] == ["neurons"]
+
+    results.write(folder / "run")
+    versions = [pd.read_csv(folder / f"run/{n}.csv").format_version[0] for n in results.tables]
+    assert versions == [1, 2, 1, 1]

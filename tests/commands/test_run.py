@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import beoskit as bk
 from beoskit._kernels.backends import cuda_module
@@ -80,6 +81,46 @@ def test_a_diverged_run_is_reported_and_fails(beoskit, diabetes):
     assert bk.load_network("a/network.safetensors").transform is None
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_a_collapsed_run_says_so(beoskit, diabetes):
+    done = beoskit(f"{QUICK} --lr 10 --out a")
+    assert done.err.count("only clipping keeps it finite") == 1
+    assert "cannot be told: the run collapsed" in done.out
+    assert summary_of("a")["collapsed"]
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_repeated_rows_that_are_held_out(beoskit, diabetes):
+    pd.concat([diabetes[:2]] * 25).to_csv("diabetes.csv", index=False)
+    assert "10 of the 10 held-out rows are also training rows" in beoskit(QUICK).err
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_folder_has_one_writer(beoskit, diabetes, monkeypatch):
+    others = []
+
+    def meanwhile(*arguments, **options):
+        monkeypatch.setattr(table_study, "train", bk.train)
+        for line in (QUICK, f"{QUICK} --overwrite", "geometry diabetes.csv --overwrite"):
+            others.append(beoskit(f"{line} --seed 1 --out a").err)
+        return bk.train(*arguments, **options)
+
+    monkeypatch.setattr(table_study, "train", meanwhile)
+    assert beoskit(f"{QUICK} --out a").status == 0
+    assert others == ["error: Another command is writing a. Wait, or choose another --out.\n"] * 3
+    assert summary_of("a")["settings"]["seed"] == 0
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_the_network_outlives_an_analysis_that_runs_out_of_memory(beoskit, diabetes, monkeypatch):
+    beoskit(f"{QUICK} --width 3 --out a")
+    monkeypatch.setattr(table_study, "summarise", lambda *_, **__: torch.empty(10**17))
+    done = beoskit(f"{QUICK} --out a --overwrite")
+    assert re.fullmatch(r"error: Out of memory.* is in a/network.safetensors.\n", done.err)
+    assert bk.load_network("a/network.safetensors").network.width == 16
+    assert not Path("a/summary.json").exists()  # it was of the other network
+
+
 @pytest.mark.parametrize("table", ["a,y\n1,2\n", "a,y\n" + "1,2\n" * 60])
 def test_tables_with_nothing_to_learn(beoskit, table):
     Path("t.csv").write_text(table)
@@ -121,6 +162,8 @@ def test_names_stay_text(beoskit):
         (f"{QUICK} --lr fast", "--lr"),
         (f"{QUICK} --steps -1", "steps must be"),
         (f"{QUICK} --width 1000000000000", "GB of memory"),
+        (f"{QUICK} --width 2000000000", "Lower --width"),
+        ("geometry diabetes.csv --directions 10000000000000", "would not end"),
         (f"{QUICK} --loss hinge", "loss must be one of"),
         (f"{QUICK} --heldout 1", "--heldout"),
         (f"{QUICK} --device tpu", "device must be"),

@@ -89,6 +89,28 @@ def test_cells_that_diverge_or_fail_are_counted(tmp_path):
     assert "2 diverged, 2 failed" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_collapsed_cells_are_counted_and_stay_out_of_the_slopes(beoskit):
+    spec = TINY | {"n": [8, 16, 32], "lr": [0.1, 10.0], "steps": 20}
+    with pytest.warns(bk.BeoskitWarning, match="3 of 6 cells collapsed"):
+        result = bk.sweep(spec, out="a")
+    assert result.cells.collapsed.tolist() == [False, True] * 3
+    assert set(result.cells.status) == {"completed"}
+    assert result.slopes.left_out.tolist() == [0, 3]
+    assert result.slopes.gap_slope.isna().tolist() == [False, True]
+    assert "of which 3 collapsed" in beoskit("report a").out
+    assert Path("a/report.html").read_text().count("<td>collapsed</td>") == 3
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.filterwarnings("always::beoskit.BeoskitWarning")
+def test_fresh_rows_that_are_training_rows(beoskit):
+    Path("t.csv").write_text("a,b\n" + "1,2\n3,5\n" * 10)
+    Path("s.toml").write_text('file = "t.csv"\nn = 15\nlr = 0.1\nsteps = 2')
+    assert beoskit("sweep s.toml --out a").err.count("fresh rows are also training rows") == 1
+    assert pd.read_csv("a/results.csv").shared_rows[0] == 5
+
+
 def test_every_kind_of_data(beoskit, diabetes):
     Path("diabetes.csv").rename("=$x$.csv")
     kinds = ["sphere", "ball", "beta", "gaussian", "mixture", "file", "file_gaussian"]
@@ -120,6 +142,7 @@ def test_slopes_and_their_intervals():
     same = {
         "series": "a",
         "status": "completed",
+        "collapsed": False,
         "distribution": "mixture",
         "m": 2,
         "mean_depth": np.nan,
@@ -164,6 +187,8 @@ def test_a_dry_run_lists_the_cells(beoskit):
         ({"distribution": "beta"}, "needs the key 'alpha'"),
         ({"distribution": "mixture", "m": 4}, "more than d"),
         ({"time": 3}, "either steps, or time"),
+        ({"case": [{"time": 1e308}]}, "time = 1e+308 at lr = 0.1 would not end"),
+        ({"steps": 10**400}, "would not end"),
         ({"teacher": "target"}, "needs the distribution 'file'"),
         ({"distribution": "file", "file": "nowhere.csv"}, "No such file"),
         ({"seeds": 100_000}, "more than 100,000 cells"),

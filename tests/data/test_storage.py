@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 import beoskit as bk
-from beoskit.data import tensor_files
+from beoskit._base import formats
 from problems import normal, random_problem
 
 
@@ -34,6 +34,34 @@ def test_predictions_are_in_raw_units_and_follow_column_names(tmp_path):
     expected = network((x - x.mean(0)) / x.std(0, correction=0) / 2**0.5) * y.std(correction=0)
     frame = pd.DataFrame({"y": y, "b": x[:, 1], "a": x[:, 0]})
     torch.testing.assert_close(bk.load_network(tmp_path / "n").predict(frame), expected + y.mean())
+
+
+def house_prices(names):
+    network, x, _ = random_problem(4, 3, 5)
+    saved = bk.SavedNetwork(network, None, ["area", "rooms", "age"])
+    return saved.predict(pd.DataFrame(x.numpy(), columns=names)), network, x
+
+
+@pytest.mark.parametrize(
+    ("names", "order"),
+    [
+        (["Age", "Rooms", "Area"], [2, 1, 0]),
+        ([" age", "AREA ", "rooms"], [1, 2, 0]),
+        (None, [0, 1, 2]),
+    ],
+)
+def test_columns_are_matched_as_people_read_their_names(names, order):
+    found, network, x = house_prices(names)
+    assert torch.equal(found, network.predict(x[:, order]))
+
+
+def test_other_names_are_never_taken_by_position_in_silence():
+    with pytest.warns(bk.BeoskitWarning, match="no single column for 'area'.* by position"):
+        found, network, x = house_prices(["size", "rooms", "age"])
+    assert torch.equal(found, network.predict(x))
+    for names in (["age", "rooms", "size"], ["Age", "AGE", "area"]):
+        with pytest.raises(bk.InputError, match="Name its columns 'area', 'rooms', 'age'"):
+            house_prices(names)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
@@ -70,8 +98,9 @@ def test_a_damaged_file_is_refused(path, spoil):
 
 
 def test_a_newer_format_is_refused(path, monkeypatch):
-    monkeypatch.setattr(tensor_files, "FORMAT_VERSION", 99)
-    bk.save_network(path, bk.load_network(path), overwrite=True)
+    with monkeypatch.context() as later:
+        later.setitem(formats.MIGRATIONS, "network", [lambda content: content] * 98)
+        bk.save_network(path, bk.load_network(path), overwrite=True)
     with pytest.raises(bk.InputError, match=r"format version 99.*Upgrade"):
         bk.load_network(path)
 

@@ -19,7 +19,7 @@ OPTIONS = {
 
 
 def train(case, steps, **options):
-    return bk.train(*case, steps=steps, **{"heldout": case[1:], **OPTIONS, **options})
+    return bk.train(*case, steps=steps, **{"heldout": (-case.x, case.y), **OPTIONS, **options})
 
 
 def assert_same_bits(run, expected):
@@ -62,7 +62,12 @@ def test_another_run_is_refused_with_what_differs(tmp_path):
     before = path.read_bytes()
     for other, steps, options, message in [
         (case, 9, {"lr": 0.1, "top_k": 1}, "lr is 0.1 but was 0.2; top_k is 1 but was 2"),
-        (case._replace(y=-case.y), 9, {"heldout": case[1:]}, "run: the training data differs"),
+        (
+            case._replace(y=-case.y),
+            9,
+            {"heldout": (-case.x, case.y)},
+            "run: the training data differs",
+        ),
         (random_problem(21, 3, 5, beta=0.1), 9, {}, "run: the initial network differs"),
         (case, 3, {}, "reached step 4"),
     ]:

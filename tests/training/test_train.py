@@ -49,7 +49,7 @@ def test_watching_changes_nothing(device, dtype):
 
     plain = bk.train(network, x, y, lr=0.3, steps=9)
     watched = bk.train(
-        network, x, y, lr=0.3, steps=9, sharpness_every=4, heldout=(x, y), errors_every=3,
+        network, x, y, lr=0.3, steps=9, sharpness_every=4, heldout=(-x, y), errors_every=3,
         callback=lambda step: step.network.w.detach().zero_(),
     )  # fmt: skip
 

@@ -9,9 +9,17 @@ class NotFiniteError(InputError):
     """A NaN or Inf, given or met."""
 
 
+class DamagedFileError(InputError):
+    """A stored file that is not as beoskit wrote it."""
+
+
 class CheckpointError(InputError):
     """A checkpoint that this run cannot resume from."""
 
 
 class BeoskitWarning(UserWarning):
     """A result that needs care, such as a diverged run or an unconverged eigenvalue."""
+
+
+class TrainingWarning(BeoskitWarning):
+    """What `train` says of its run. Commands and sweeps say it in their own reports instead."""

@@ -1,14 +1,9 @@
-"""Writing files whole or not at all, and the versions of stored formats."""
+"""Writing files whole or not at all."""
 
 import glob
 import os
 import uuid
 from pathlib import Path
-
-from beoskit._base.errors import InputError
-
-FORMAT_VERSION = 1
-"""Of every stored file. Raise it only together with a migration and a fixture of the old one."""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -35,14 +30,3 @@ def remove_drafts(path: Path) -> None:
     """Remove the leftovers of earlier attempts to write `path`."""
     for draft in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         draft.unlink()
-
-
-def check_format_version(path: Path, version: object) -> None:
-    """Refuse a file that this release cannot read."""
-    if not isinstance(version, int) or version < 1:
-        raise InputError(f"{path} has no format version, so it is damaged or not beoskit's.")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this beoskit reads up to "
-            f"{FORMAT_VERSION}. Upgrade beoskit."
-        )

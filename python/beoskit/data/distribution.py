@@ -25,7 +25,7 @@ class Component:
 
     weight: float
     centre: np.ndarray
-    factors: tuple[np.ndarray, ...] = ()
+    factors: tuple[np.ndarray, ...]
     """F is `scale` times their product, so that a low rank or the identity takes no d×d matrix."""
     scale: float = 1.0
 
@@ -34,7 +34,8 @@ class Component:
         for factor in self.factors:
             # Unlike a matrix product, einsum gives the same bits for any number of threads.
             local = np.einsum("im,md->id", local, factor)
-        return self.centre + self.scale * local
+        placed: np.ndarray = self.centre + self.scale * local
+        return placed
 
     def project(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return uFᵀ and uFᵀF for each row u."""
@@ -48,7 +49,7 @@ class Distribution(ABC):
     def __init__(self, dim: int, components: list[Component] | None = None) -> None:
         self.dim = whole_number("dim", dim)
         require_memory(32 * self.dim, f"A point of {self.dim:,} dimensions", "Lower dim.")
-        self._components = components or [Component(1, np.zeros(self.dim))]
+        self._components = components or [Component(1, np.zeros(self.dim), ())]
 
     def sample(self, n: int, *, seed: Seed = 0, dtype: torch.dtype | None = None) -> Tensor:
         """Draw (n, dim) points on the CPU, in torch's default dtype unless another is given."""

@@ -10,8 +10,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from beoskit._base.errors import InputError
-from beoskit._base.files import FORMAT_VERSION, check_format_version, write_atomically
+from beoskit._base.errors import DamagedFileError, InputError
+from beoskit._base.files import write_atomically
+from beoskit._base.formats import check_version, migrated, version_of
 
 # One key, because safetensors writes several in an order that differs from run to run.
 _KEY = "beoskit"
@@ -29,7 +30,7 @@ def digest(tensors: dict[str, Tensor], facts: object = None) -> str:
 def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     """Store tensors, and facts that JSON can hold."""
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    header = {"kind": kind, "format_version": FORMAT_VERSION, "facts": facts}
+    header = {"kind": kind, "format_version": version_of(kind), "facts": facts}
     header["sha256"] = digest(copies, facts)
     write_atomically(path, safetensors.torch.save(copies, {_KEY: json.dumps(header)}))
 
@@ -43,14 +44,14 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
     try:
         tensors = safetensors.torch.load(content)
         header = dict(json.loads(_metadata(content).get(_KEY, "{}")))
-    except (safetensors.SafetensorError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged or is not a beoskit {kind} ({error}).") from None
-    check_format_version(path, header.get("format_version"))
-    if header.get("kind") != kind:
-        raise InputError(f"{path} holds a {header.get('kind')}, not a {kind}.")
+    except (safetensors.SafetensorError, ValueError, TypeError, KeyError, RuntimeError) as error:
+        raise DamagedFileError(f"{path} is damaged or not a beoskit {kind} ({error}).") from None
+    if header.get("kind", kind) != kind:
+        raise InputError(f"{path} holds a {header['kind']}, not a {kind}.")
+    version = check_version(path, kind, header.get("format_version"))
     if header.get("sha256") != digest(tensors, header.get("facts")):
-        raise InputError(f"{path} is damaged: its content does not match its checksum.")
-    return tensors, header["facts"]
+        raise DamagedFileError(f"{path} is damaged: its content does not match its checksum.")
+    return migrated(kind, version, (tensors, header["facts"]))
 
 
 def _metadata(content: bytes) -> dict[str, str]:

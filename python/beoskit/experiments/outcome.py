@@ -41,6 +41,7 @@ def summarise(run: TrainingRun, x: Tensor, y: Tensor, **rule: Any) -> dict[str, 
     """Return the run's losses and, unless it diverged, what `describe_network` does."""
     summary = {
         "status": run.status,
+        "collapsed": run.collapsed,
         "initial_loss": float(run.history.loss.iloc[0]),
         "final_loss": float(run.history.loss.iloc[-1]),
         "threshold": run.threshold,

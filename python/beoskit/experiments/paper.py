@@ -13,7 +13,7 @@ from beoskit.data.storage import SavedNetwork
 from beoskit.data.teachers import QuadraticTeacher, add_noise
 from beoskit.experiments.claims import check_claims
 from beoskit.experiments.outcome import describe_network, summarise
-from beoskit.experiments.results import Results
+from beoskit.experiments.results import KeepNetwork, Results
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.flat import flat_interpolant, flat_sharpness
 from beoskit.theory.gap import generalization_gap
@@ -43,7 +43,7 @@ class Recipe:
     seed: int = 0
 
 
-def study_paper(recipe: Recipe, device: str, *, progress: bool) -> Results:
+def study_paper(recipe: Recipe, device: str, keep: KeepNetwork, *, progress: bool) -> Results:
     """Train on both data sets, from the same network and with the same teacher and noise."""
     seed = recipe.seed
     start = TwoLayerReLU.random(recipe.dim, recipe.width, seed=seed, dtype=torch.float32)
@@ -73,6 +73,7 @@ def study_paper(recipe: Recipe, device: str, *, progress: bool) -> Results:
             progress=progress and name,
             seed=seed,
         )
+        keep(f"{name}/network", SavedNetwork(run.network))
         results.summary[name] = summarise(run, x, y, lr=recipe.lr, loss=recipe.loss)
         results.summary[name]["clean_mse"] = float(run.history.clean_mse.iloc[-1])
         results.tables[f"{name}/history"] = run.history
@@ -80,13 +81,13 @@ def study_paper(recipe: Recipe, device: str, *, progress: bool) -> Results:
         networks = {name: run.network}
         if name == "sphere":
             networks["flat"] = flat_interpolant(x.to(start.w.device), y)
+            keep("flat/network", SavedNetwork(networks["flat"]))
             results.summary["flat"] = _describe_flat(networks["flat"], x, y, recipe)
         for label, network in networks.items():
             gap = generalization_gap(
                 network, x, y, law, teacher, noise=recipe.noise, samples=_FRESH_ROWS, seed=seed
             )
             results.summary[label] |= {"fresh_mse": gap.risk, "gap": gap.value}
-            results.networks[f"{label}/network"] = SavedNetwork(network)
     results.summary["claims"] = [asdict(claim) for claim in check_claims(results)]
     return results
 

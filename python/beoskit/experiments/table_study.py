@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import convert
-from beoskit._base.checks import positive_number
-from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.checks import positive_number, require_memory, whole_number
+from beoskit._base.errors import InputError, TrainingWarning
 from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
 from beoskit._base.stability import stability_threshold
@@ -23,16 +23,19 @@ from beoskit.data.transform import Standardizer
 from beoskit.experiments import verdicts
 from beoskit.experiments.geometry_study import GeometrySettings, measure_geometry
 from beoskit.experiments.outcome import summarise
-from beoskit.experiments.results import Results
+from beoskit.experiments.results import KeepNetwork, Results
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.norms import describe_neurons
-from beoskit.training.checkpoint import Checkpoint
+from beoskit.training.checkpoint import COMMAND_SETTINGS, Checkpoint
+from beoskit.training.health import count_shared_rows
 from beoskit.training.train import train
 
 # Without a step size, the run starts at this share of the threshold: stable, but close enough for
 # the sharpness to reach the edge.
 _START_SHARE = 0.8
 _LARGEST_DEFAULT_LR = 0.5
+# The certificate's eigen-solver holds about 40 float64 vectors. Refuse now, not after the training.
+_BYTES_FOR_PARAMETER = 320
 _RULE = ("loss", "momentum", "nesterov", "weight_decay")
 # The report's section on geometry is a brief form of `beoskit geometry`.
 _DIRECTIONS, _MOST_GEOMETRY_ROWS = 2000, 2000
@@ -59,7 +62,13 @@ class TableSettings:
 
 
 def study_table(
-    data: Dataset, settings: TableSettings, checkpoint: Path, every: int | None, *, progress: bool
+    data: Dataset,
+    settings: TableSettings,
+    checkpoint: Path,
+    every: int | None,
+    keep: KeepNetwork,
+    *,
+    progress: bool,
 ) -> Results:
     """Split, scale, train, certify and judge. With `every`, the training uses the checkpoint."""
     if data.y is None:
@@ -67,6 +76,9 @@ def study_table(
             f"Choose the column to predict with --target: {listed(data.feature_names)}."
         )
     device = resolve_device(settings.device)
+    width = whole_number("width", settings.width)
+    needed = _BYTES_FOR_PARAMETER * width * (len(data.feature_names) + 2)
+    require_memory(needed, f"A run of width {width:,}", "Lower --width.", device)
     trained, held = _split(len(data.x), settings.heldout, settings.seed)
     transform = Standardizer.fit(data.x[trained], data.y[trained]) if settings.standardize else None
     x = convert("x", transform.inputs(data.x) if transform else data.x, torch.float32, device)
@@ -77,9 +89,8 @@ def study_table(
     start.to(device)
     rule: dict[str, Any] = {name: getattr(settings, name) for name in _RULE}
     lr = rule["lr"] = _default_lr(start, x, y, settings) if settings.lr is None else settings.lr
-    identity = {name: getattr(settings, name) for name in ("width", "heldout", "standardize")}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Training diverged", BeoskitWarning)
+    identity = {name: getattr(settings, name) for name in COMMAND_SETTINGS}
+    with warnings.catch_warnings(action="ignore", category=TrainingWarning):
         run = train(
             start,
             x,
@@ -95,6 +106,7 @@ def study_table(
             progress=progress and "training",
             seed=settings.seed,
         )
+    keep("network", SavedNetwork(run.network, transform, data.feature_names, data.target_name))
 
     summary = {
         "rows": len(data.x),
@@ -102,6 +114,7 @@ def study_table(
         "feature_names": data.feature_names,
         "target": data.target_name,
         "heldout_rows": len(held),
+        "shared_rows": count_shared_rows(heldout[0], x) if len(held) > 0 else 0,
         "settings": {**asdict(settings), "lr": lr},
         **summarise(run, x, y, **rule),
         "train_mse": 2 * float(run.history.loss.iloc[-1]) / loss_scale(settings.loss),
@@ -120,8 +133,7 @@ def study_table(
     )
     found = measure_geometry(x, data.x[trained], data.rows[trained], brief, progress=progress)
     summary["geometry"], more_tables = found or (None, {})
-    saved = SavedNetwork(run.network, transform, data.feature_names, data.target_name)
-    return Results("run", summary, tables | more_tables, {"network": saved})
+    return Results("run", summary, tables | more_tables)
 
 
 def _split(n: int, share: float, seed: int) -> tuple[Tensor, Tensor]:

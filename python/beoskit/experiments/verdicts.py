@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from beoskit.experiments.outcome import AT_EDGE
+from beoskit.training.health import shared_rows_warning
 from beoskit.training.train import TrainingRun
 
 _LEAST_HELDOUT_ROWS = 10
@@ -43,6 +44,8 @@ def on_memorisation(summary: dict[str, Any]) -> Verdict:
     unknown = "Whether it memorises cannot be told"
     if summary["status"] == "diverged":
         return Verdict("unknown", f"{unknown}.")
+    if summary["collapsed"]:
+        return Verdict("unknown", f"{unknown}: the run collapsed.")
     if baseline == 0:
         return Verdict("unknown", f"{unknown}: the target is constant.")
     if summary["heldout_rows"] < _LEAST_HELDOUT_ROWS:
@@ -92,9 +95,12 @@ def on_depth(geometry: dict[str, Any]) -> Verdict:
 
 
 def cautions(run: TrainingRun, summary: dict[str, Any]) -> list[str]:
-    """Return what may make the run differ from the plain gradient descent of the theory."""
+    """Return what may make the run mislead, or differ from the theory's gradient descent."""
     history, settings = run.history, summary["settings"]
-    found = []
+    found = [f"{run._collapse} Lower --lr, or use --warmup."] if run.collapsed else []
+    if summary["shared_rows"] > 0:
+        shared = shared_rows_warning(summary["shared_rows"], summary["heldout_rows"])
+        found.append(f"{shared} The table has rows with the same features.")
     initial = history.sharpness[0]
     if initial > run.threshold:
         found.append(

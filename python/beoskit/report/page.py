@@ -10,7 +10,8 @@ import jinja2
 from matplotlib.figure import Figure
 
 from beoskit import __version__
-from beoskit._base.files import FORMAT_VERSION, write_atomically
+from beoskit._base.files import write_atomically
+from beoskit._base.formats import version_of
 
 REPORT = "report.html"
 
@@ -63,7 +64,7 @@ class Page:
             trim_blocks=True,
         )
         html = templates.get_template("page.html").render(
-            page=self, images=images, version=__version__, format_version=FORMAT_VERSION
+            page=self, images=images, version=__version__, format_version=version_of("summary")
         )
         write_atomically(folder / REPORT, html.encode(errors="replace"))
 

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 
 from beoskit.experiments.results import Results
+from beoskit.experiments.sweeps.cautions import cautions
+from beoskit.experiments.sweeps.slopes import fit_slopes, is_usable
 from beoskit.report import sweep_figures as figures
 from beoskit.report.page import Page, Picture, Section, number
 from beoskit.report.sections import settings_table
@@ -32,17 +34,20 @@ _METHOD = (
 
 def sweep_page(results: Results) -> Page:
     """Show a sweep's rates, its means, and the cells that did not complete."""
-    cells, slopes = results.tables["results"], results.tables["slopes"]
-    done, lost = cells[cells.status == "completed"], cells[cells.status != "completed"]
-    fitted = slopes[slopes.gap_slope.notna()]
-    findings = [f"{len(done):,} of {len(cells):,} cells completed."]
+    cells = results.tables["results"]
+    slopes = fit_slopes(cells)  # those that format 1 stored count the collapsed cells
+    done, lost = cells[is_usable(cells)], cells[~is_usable(cells)]
+    fitted = slopes[slopes.gap_slope.notna()].reset_index(drop=True)
+    collapsed = f", of which {cells.collapsed.sum():,} collapsed" if cells.collapsed.any() else ""
+    findings = [
+        f"{(cells.status == 'completed').sum():,} of {len(cells):,} cells completed{collapsed}."
+    ]
     findings += [
         f"{fit['series']}: the gap's slope in n is {_interval(fit, 'gap')}."
         for fit in fitted.to_dict("records")[:10]
     ]
-    counts = ", ".join(
-        f"{count:,} {status}" for status, count in lost.status.value_counts().items()
-    )
+    unfinished = lost.status[~lost.collapsed].value_counts()
+    counts = ", ".join(f"{count:,} {status}" for status, count in unfinished.items())
     warnings = (
         [f"Cells that are in no mean or fit: {counts}. results.csv says why."] if counts else []
     )
@@ -50,15 +55,19 @@ def sweep_page(results: Results) -> Page:
     sections = [_rate_section(done, fitted)] if len(fitted) > 0 else []
     if len(done) > 0:
         sections.append(_mean_section(done, draw=len(fitted) == 0))
-    if counts:
-        rows = lost[["series", "n", "seed", "status", "error"]].astype(str).to_numpy().tolist()
+    if len(lost) > 0:
+        lost = lost.assign(status=lost.status.mask(lost.collapsed, "collapsed"))
+        shown = lost[["series", "n", "seed", "status", "error"]].astype(object).fillna("–")
+        rows = shown.astype(str).to_numpy().tolist()
         sections.append(
             Section("Cells left out", table=[["Series", "n", "Seed", "Status", "Why"], *rows])
         )
     settings = Section(
         "Settings that all cells share", table=settings_table(results.summary["settings"])
     )
-    return Page(results.summary["title"], findings, warnings, [*sections, settings])
+    return Page(
+        results.summary["title"], findings, warnings + cautions(cells), [*sections, settings]
+    )
 
 
 def _interval(fit: Mapping[Any, Any], measure: str) -> str:

@@ -1,5 +1,6 @@
 """A run's state on disk, from which it goes on with the same bits."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,11 @@ from torch import Tensor
 
 from beoskit._base.errors import CheckpointError, InputError
 from beoskit._base.files import remove_drafts
-from beoskit.data.tensor_files import read_tensors, write_tensors
+from beoskit.data.tensor_files import digest, read_tensors, write_tensors
+
+COMMAND_SETTINGS = ("width", "heldout", "standardize")
+"""What `beoskit run` adds, to name why the arrays differ. `train` alone goes by the arrays."""
+_NO_ARRAYS = digest({})
 
 
 @dataclass
@@ -17,12 +22,19 @@ class Checkpoint:
 
     path: Path
     settings: dict[str, Any] = field(default_factory=dict)
+    """As `identity` gives them: one that is absent is at its default."""
     digests: dict[str, str] = field(default_factory=dict)
     """Of the run's arrays, by the words that a message calls them."""
 
     def __fspath__(self) -> str:
         """Let a command give `train` one that holds its own settings too, in place of a path."""
         return str(self.path)
+
+    def identify(self, settings: dict[str, Any], arrays: dict[str, list[Tensor]]) -> None:
+        """Take what the run's result depends on. A list of arrays is empty if none was given."""
+        self.settings |= settings
+        for name, tensors in arrays.items():
+            self.digests[name] = digest({str(index): part for index, part in enumerate(tensors)})
 
     def load(self, steps: int) -> tuple[int, dict[str, Tensor]] | None:
         """Return the stored step and state, if there is a file and it is of this run."""
@@ -33,20 +45,7 @@ class Checkpoint:
             state, facts = read_tensors(self.path, "checkpoint")
         except InputError as error:
             raise CheckpointError(str(error)) from None
-        stored = facts["settings"]
-        differences = [
-            f"{name} is {value} but was {stored[name]}"
-            for name, value in self.settings.items()
-            if stored.get(name, value) != value
-        ]
-        differences += [
-            f"{name} differs"
-            for name, value in self.digests.items()
-            if facts["digests"][name] != value
-        ]
-        if facts["step"] > steps:
-            differences.append(f"it has reached step {facts['step']:,}, beyond steps = {steps:,}")
-        if differences:
+        if differences := list(self._differences(facts, steps)):
             raise CheckpointError(
                 f"{self.path} is of another run: {'; '.join(differences)}. "
                 "Repeat that run, or use another path."
@@ -58,3 +57,17 @@ class Checkpoint:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         facts = {"step": step, "settings": self.settings, "digests": self.digests}
         write_tensors(self.path, "checkpoint", state, facts)
+
+    def _differences(self, facts: dict[str, Any], steps: int) -> Iterator[str]:
+        sides = self.settings, facts["settings"]
+        for name in sides[0] | sides[1]:
+            if name in COMMAND_SETTINGS and not all(name in side for side in sides):
+                continue
+            now, then = (side.get(name, "at its default") for side in sides)
+            if now != then:
+                yield f"{name} is {now} but was {then}"
+        for name in self.digests | facts["digests"]:
+            if self.digests.get(name, _NO_ARRAYS) != facts["digests"].get(name, _NO_ARRAYS):
+                yield f"{name} differs"
+        if facts["step"] > steps:
+            yield f"it has reached step {facts['step']:,}, beyond steps = {steps:,}"

@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.checks import whole_number
 from beoskit._base.errors import BeoskitWarning, NotFiniteError
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed
@@ -61,7 +61,7 @@ class SharpnessMonitor:
         self._model, self._loss, self._optimizer = model, loss, optimizer
         self._every = whole_number("every", every)
         self._batches = read_batches(x, y, batch_size)
-        self._tracker = EigenTracker(top_k, positive_number("tol", tol), seed)
+        self._tracker = EigenTracker(top_k, tol, seed)
         self._step = 0
         self._rows = [[0, *self._eigenvalues(), threshold_of(optimizer)]]
         if optimizer is not None and math.isnan(self._rows[0][-1]):

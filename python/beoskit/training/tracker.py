@@ -26,7 +26,7 @@ class EigenTracker:
     """Starts each search from the last one's eigenvectors, unless that one was short."""
 
     def __init__(self, top_k: int, tol: float, seed: Seed) -> None:
-        self._tol = positive_number("sharpness_tol", tol)
+        self._tol = positive_number("tol", tol)
         self._seed = seed_number(seed)
         self._k = whole_number("top_k", top_k)
         self.vectors: Tensor | None = None
@@ -35,11 +35,6 @@ class EigenTracker:
     def is_rough(self) -> bool:
         """Whether the tolerance is far above the errors of a Hessian made in float32."""
         return self._tol >= 1e-3
-
-    @property
-    def settings(self) -> dict[str, float]:
-        """What its results depend on, by the names that `train` has for them."""
-        return {"top_k": self._k, "sharpness_tol": self._tol, "seed": self._seed}
 
     @property
     def columns(self) -> list[str]:

@@ -3,30 +3,30 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.checks import positive_number, require_memory, whole_number
-from beoskit._base.errors import BeoskitWarning, InputError
-from beoskit._base.losses import loss_scale
+from beoskit._base.checks import require_memory, whole_number
+from beoskit._base.errors import InputError, TrainingWarning
+from beoskit._base.formats import identity
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
-from beoskit._base.stability import stability_threshold
 from beoskit._kernels import ops
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.interface import Objective
 from beoskit.curvature.snapshot import Sample
-from beoskit.data.tensor_files import digest
 from beoskit.network import TwoLayerReLU, Weights
 from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.descent import Descent, Periodic, Status, TrainingStep
+from beoskit.training.health import collapse, count_shared_rows, shared_rows_warning
 from beoskit.training.measurements import error_measurement, sharpness_measurement
+from beoskit.training.settings import Settings
 from beoskit.training.tracker import EigenTracker
 
 if TYPE_CHECKING:
@@ -52,6 +52,13 @@ class TrainingRun:
     """"completed", "stopped" by the callback, or "diverged"."""
     threshold: float
     """The sharpness above which the descent is unstable: 2/lr, or see `stability_threshold`."""
+    _collapse: str | None = field(default=None, repr=False)
+    """How it collapsed, in a sentence."""
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the run did not diverge, but ended with a dead network or a blown-up loss."""
+        return self._collapse is not None
 
 
 def train(
@@ -97,97 +104,112 @@ def train(
     resumes from it, and one with more steps extends the run. None of these, and no measurement,
     changes a bit of the result.
 
+    It warns of a run that diverges or collapses, and of held-out rows that are also in `x`.
+
     >>> import beoskit as bk
     >>> x = bk.Sphere(5).sample(40)
     >>> run = bk.train(bk.TwoLayerReLU.random(5, 32), x, x[:, 0], lr=0.5, steps=200)
     >>> run.status, len(run.history), bool(run.history.loss.iloc[-1] < 0.001)
     ('completed', 201, True)
     """
-    threshold = stability_threshold(
-        lr, momentum=momentum, nesterov=nesterov, weight_decay=weight_decay
-    )
-    steps, warmup = whole_number("steps", steps, least=0), whole_number("warmup", warmup, least=0)
-    clip = math.inf if clip is None or clip == math.inf else positive_number("clip", clip)
-    rule = StepRule(clip, float(momentum), bool(nesterov), float(weight_decay))
-    tracker, scale = EigenTracker(top_k, sharpness_tol, seed), loss_scale(loss)
-    errors_every = whole_number("errors_every", errors_every)
-    require_memory(
-        (steps + 1) * (_BYTES_FOR_STEP + 16 * top_k),
-        f"A history of {steps:,} steps",
-        "Lower steps.",
-    )
+    settings = Settings(
+        lr=lr, loss=loss, warmup=warmup, clip=math.inf if clip is None else clip,
+        momentum=momentum, nesterov=nesterov, weight_decay=weight_decay,
+        sharpness_every=sharpness_every, errors_every=errors_every,
+        top_k=top_k, sharpness_tol=sharpness_tol, seed=seed,
+    )  # fmt: skip
+    steps = whole_number("steps", steps, least=0)
+    observer = Periodic(callback, whole_number("callback_every", callback_every))
+    save = Periodic(None, whole_number("checkpoint_every", checkpoint_every))
     weights = Weights.of(model)
+    data = _checked_data(weights, x, y, heldout, clean_labels)
+    descent = _descent(weights, data, settings, steps)
+    if checkpoint is not None:
+        save = replace(save, call=_resume(descent, checkpoint, settings, data).save)
+    if data.heldout and (shared := count_shared_rows(data.heldout[0], data.x)):
+        advice = "Two samples with the same seed begin alike: give both one generator as the seed."
+        message = f"{shared_rows_warning(shared, len(data.heldout[0]))} {advice}"
+        warnings.warn(message, TrainingWarning, stacklevel=2)
+    with progress_bar(progress, steps, "step", done=descent.step) as bar:
+        status = descent.run(observer, save, bar.update)
+    return _result(descent, status, settings)
+
+
+@dataclass(frozen=True)
+class _Data:
+    """The arrays of a run, in the network's dtype. A list is empty where nothing was given."""
+
+    x: Tensor
+    y: Tensor
+    heldout: list[Tensor]
+    clean: list[Tensor]
+
+
+def _checked_data(
+    weights: Weights,
+    x: ArrayLike,
+    y: ArrayLike,
+    heldout: tuple[ArrayLike, ArrayLike] | None,
+    clean: ArrayLike,
+) -> _Data:
+    x = weights.inputs(x)
+    data = _Data(x, weights.labels(y, x), [], [])
+    if heldout is not None:
+        if not isinstance(heldout, tuple | list) or len(heldout) != 2:
+            raise InputError("heldout must be a pair (x, y).")
+        inputs = weights.inputs(heldout[0], "heldout x")
+        data.heldout.extend([inputs, weights.labels(heldout[1], inputs, "heldout y")])
+    if clean is not None:
+        data.clean.append(weights.labels(clean, x, "clean_labels"))
+    return data
+
+
+def _descent(weights: Weights, data: _Data, settings: Settings, steps: int) -> Descent:
     if not any(weights.trainable):
         raise InputError("The model has no trainable parameters. Unfreeze at least one.")
-    x = weights.inputs(x)
-    sample = Sample(x, weights.labels(y, x))
-
+    needed = (steps + 1) * (_BYTES_FOR_STEP + 16 * settings.top_k)
+    require_memory(needed, f"A history of {steps:,} steps", "Lower steps.")
+    sample, scale, every = Sample(data.x, data.y), settings.scale, settings.errors_every
+    tracker = EigenTracker(settings.top_k, settings.sharpness_tol, settings.seed)
     measurements = []
-    arrays = {"the initial network": [weights.theta], "the training data": [x, sample.labels]}
-    if sharpness_every is not None:
-        sharpness_every = whole_number("sharpness_every", sharpness_every)
-        measurements.append(sharpness_measurement(sharpness_every, tracker, sample, scale))
-    held = arrays["the held-out data"] = [] if heldout is None else _heldout(weights, heldout)
-    if held:
-        measurements.append(
-            error_measurement("heldout_mse", errors_every, ops.pack(held[0]), held[1])
-        )
-    clean = arrays["clean_labels"] = (
-        [] if clean_labels is None else [weights.labels(clean_labels, x, "clean_labels")]
-    )
-    if clean:
-        measurements.append(error_measurement("clean_mse", errors_every, sample.points, clean[0]))
-
-    objective = Objective(sample.points, sample.labels, weights.trainable, scale, rule)
-    rates = float(lr) * np.minimum(1, np.arange(1, steps + 2) / max(warmup, 1))
-    descent = Descent(objective, weights, rates, measurements, tracker)
-    save = Periodic(None, whole_number("checkpoint_every", checkpoint_every))
-    if checkpoint is not None:
-        settings = {"lr": float(lr), "loss": loss, "warmup": warmup, **vars(rule)}
-        settings |= {
-            "sharpness_every": sharpness_every,
-            "errors_every": errors_every,
-            **tracker.settings,
-        }
-        save = replace(save, call=_resume(descent, checkpoint, settings, arrays).save)
-    with progress_bar(progress, steps, "step", done=descent.step) as bar:
-        status = descent.run(
-            Periodic(callback, whole_number("callback_every", callback_every)), save, bar.update
-        )
-    return _result(descent, status, threshold)
-
-
-def _heldout(weights: Weights, pair: tuple[ArrayLike, ArrayLike]) -> list[Tensor]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise InputError("heldout must be a pair (x, y).")
-    x = weights.inputs(pair[0], "heldout x")
-    return [x, weights.labels(pair[1], x, "heldout y")]
+    if settings.sharpness_every is not None:
+        measurements.append(sharpness_measurement(settings.sharpness_every, tracker, sample, scale))
+    if data.heldout:
+        inputs, labels = data.heldout
+        measurements.append(error_measurement("heldout_mse", every, ops.pack(inputs), labels))
+    if data.clean:
+        measurements.append(error_measurement("clean_mse", every, sample.points, data.clean[0]))
+    objective = Objective(sample.points, sample.labels, weights.trainable, scale, settings.rule)
+    return Descent(objective, weights, settings.rates(steps), measurements, tracker)
 
 
 def _resume(
-    descent: Descent,
-    place: str | PathLike[str],
-    settings: dict[str, Any],
-    arrays: dict[str, list[Tensor]],
+    descent: Descent, place: str | PathLike[str], settings: Settings, data: _Data
 ) -> Checkpoint:
     checkpoint = place if isinstance(place, Checkpoint) else Checkpoint(Path(place))
-    checkpoint.settings |= settings | {"trainable": list(descent.weights.trainable)}
-    for name, tensors in arrays.items():
-        checkpoint.digests[name] = digest({str(index): part for index, part in enumerate(tensors)})
+    arrays = {
+        "the initial network": [descent.weights.theta],
+        "the training data": [data.x, data.y],
+        "the held-out data": data.heldout,
+        "clean_labels": data.clean,
+    }
+    checkpoint.identify(identity(settings) | {"trainable": list(descent.weights.trainable)}, arrays)
     if stored := checkpoint.load(len(descent.rates) - 1):
         descent.restore(*stored)
     return checkpoint
 
 
-def _result(descent: Descent, status: Status, threshold: float) -> TrainingRun:
+def _result(descent: Descent, status: Status, settings: Settings) -> TrainingRun:
     import pandas as pd  # noqa: PLC0415 - slow to import
 
-    rows = descent.step + 1
+    rows, weights, objective = descent.step + 1, descent.weights, descent.objective
     columns = {name: column[:rows] for name, column in descent.columns.items()}
-    weights = descent.weights
+    how = None
     if status == "diverged":
         message = f"Training diverged at step {descent.step}. Lower lr, or set clip or warmup."
-        warnings.warn(message, BeoskitWarning, stacklevel=3)
+        warnings.warn(message, TrainingWarning, stacklevel=3)
         weights = replace(weights, theta=torch.nan_to_num(weights.theta))
+    elif how := collapse(weights, objective.points, objective.labels, columns, settings):
+        warnings.warn(f"{how} Lower lr, or set warmup.", TrainingWarning, stacklevel=3)
     history = pd.DataFrame({"step": np.arange(rows), **columns})
-    return TrainingRun(weights.to_network(), history, status, threshold)
+    return TrainingRun(weights.to_network(), history, status, settings.threshold, how)

@@ -1,5 +1,6 @@
-"""Chooses the folder of a result, without overwriting another."""
+"""Chooses the folder of a result, without overwriting another, and keeps other writers out."""
 
+import fcntl
 import itertools
 import os
 from collections.abc import Iterator
@@ -8,8 +9,11 @@ from pathlib import Path
 
 from beoskit._base.errors import InputError
 from beoskit._base.files import is_draft
+from beoskit.data.storage import SavedNetwork
+from beoskit.experiments.results import KeepNetwork, write_network
 
 _PARENT = Path("results")
+_LOCK = ".lock"
 
 
 @contextmanager
@@ -35,16 +39,56 @@ def output_folder(
         is_new = not folder.exists()
         if not is_new and not folder.is_dir():
             raise InputError(f"{folder} is a file. Give --out a folder.")
-        if not (is_new or overwrite or resumes(folder) or all(map(is_draft, folder.iterdir()))):
-            raise InputError(f"{folder} is not empty. Choose another --out, or add --overwrite.")
         folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with sole_writer(folder):
+            is_empty = all(is_draft(path) or path.name == _LOCK for path in folder.iterdir())
+            if not (is_empty or overwrite or resumes(folder)):
+                raise InputError(
+                    f"{folder} is not empty. Choose another --out, or add --overwrite."
+                )
+            yield folder
+    finally:
+        if is_new:
+            with suppress(OSError):  # it is not empty
+                folder.rmdir()
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Hold a folder, or refuse if another command does. A killed process lets go of it."""
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} is not writable. Choose another --out.")
+    busy = InputError(f"Another command is writing {folder}. Wait, or choose another --out.")
+    with (folder / _LOCK).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise busy from None
+        except OSError:  # as on Lustre mounted without locks, where it is better to run unguarded
+            pass
+        if os.fstat(lock.fileno()).st_nlink == 0:  # its holder removed it as we opened it
+            raise busy
+        try:
+            yield
+        finally:
+            (folder / _LOCK).unlink(missing_ok=True)
+
+
+@contextmanager
+def keeping_networks(folder: Path) -> Iterator[KeepNetwork]:
+    """Yield a function that stores a network. Any later error then says where it is."""
+    kept = []
+
+    def keep(name: str, network: SavedNetwork) -> None:
+        kept.append(write_network(folder, name, network))
+
     try:
-        yield folder
-    finally:
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
+        yield keep
+    except Exception as error:
+        for path in kept:
+            error.add_note(f"The trained network is in {path}.")
+        raise
 
 
 def _candidates(name: str) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from beoskit.data.reading.dataset import Dataset
 from beoskit.experiments.geometry_study import GeometrySettings, study_geometry
 from beoskit.workflows.folders import output_folder
-from beoskit.workflows.report import Outcome, report
+from beoskit.workflows.report import Outcome, draw_report
 
 
 def geometry(
@@ -22,4 +22,4 @@ def geometry(
         results = study_geometry(data, settings, progress=progress)
         results.summary["file"] = file.name
         results.write(folder)
-        return report(folder)
+        return draw_report(folder)

@@ -11,8 +11,10 @@ from beoskit.report.paper_page import paper_page
 from beoskit.report.run_page import run_page
 from beoskit.report.style import house_style
 from beoskit.report.sweep_page import sweep_page
+from beoskit.workflows.folders import sole_writer
 
 _PAGES = {"geometry": geometry_page, "reproduce": paper_page, "run": run_page, "sweep": sweep_page}
+_WRONG_CONTENT = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,22 @@ class Outcome:
 
 
 def report(folder: Path) -> Outcome:
-    """Write report.html and the figures from the files in `folder`."""
-    with house_style():
+    """Draw again the report of a folder that a command wrote earlier."""
+    if not (folder / SUMMARY).is_file():
+        raise InputError(f"{folder} has no {SUMMARY}. Give the folder of a finished command.")
+    with sole_writer(folder):
         try:
-            results = Results.read(folder)
-            page = _PAGES[results.command](results)
-        except (KeyError, AttributeError) as error:
+            return draw_report(folder)
+        except InputError:
+            raise
+        except _WRONG_CONTENT as error:
             raise InputError(f"{folder / SUMMARY} or a table is damaged: {error!r}.") from None
+
+
+def draw_report(folder: Path) -> Outcome:
+    """Write report.html and the figures from the files in a folder that the caller holds."""
+    with house_style():
+        results = Results.read(folder)
+        page = _PAGES[results.command](results)
         page.write(folder)
     return Outcome(folder / REPORT, page.findings, page.warnings)

@@ -3,14 +3,17 @@
 from pathlib import Path
 
 from beoskit.experiments.paper import Recipe, study_paper
-from beoskit.workflows.folders import output_folder
-from beoskit.workflows.report import Outcome, report
+from beoskit.workflows.folders import keeping_networks, output_folder
+from beoskit.workflows.report import Outcome, draw_report
 
 
 def reproduce(
     recipe: Recipe, device: str, *, out: Path | None, overwrite: bool, progress: bool
 ) -> Outcome:
     """Run the paper's experiment, and write the folder."""
-    with output_folder(out, "reproduce", overwrite=overwrite) as folder:
-        study_paper(recipe, device, progress=progress).write(folder)
-        return report(folder)
+    with (
+        output_folder(out, "reproduce", overwrite=overwrite) as folder,
+        keeping_networks(folder) as keep,
+    ):
+        study_paper(recipe, device, keep, progress=progress).write(folder)
+        return draw_report(folder)

@@ -7,8 +7,8 @@ from pathlib import Path
 from beoskit._base.errors import CheckpointError
 from beoskit.data.reading.dataset import Dataset
 from beoskit.experiments.table_study import TableSettings, study_table
-from beoskit.workflows.folders import output_folder
-from beoskit.workflows.report import Outcome, report
+from beoskit.workflows.folders import keeping_networks, output_folder
+from beoskit.workflows.report import Outcome, draw_report
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -25,9 +25,18 @@ def run(
 ) -> Outcome:
     """Train on the data read from `file`, and write the folder."""
     resume_from = None if checkpoint_every is None else CHECKPOINT
-    with output_folder(out, file.stem, overwrite=overwrite, resume_from=resume_from) as folder:
+    with (
+        output_folder(out, file.stem, overwrite=overwrite, resume_from=resume_from) as folder,
+        keeping_networks(folder) as keep,
+    ):
         study = partial(
-            study_table, data, settings, folder / CHECKPOINT, checkpoint_every, progress=progress
+            study_table,
+            data,
+            settings,
+            folder / CHECKPOINT,
+            checkpoint_every,
+            keep,
+            progress=progress,
         )
         try:
             results = study()
@@ -38,7 +47,7 @@ def run(
             results = study()
         results.summary["file"] = file.name
         results.write(folder)
-        outcome = report(folder)
+        outcome = draw_report(folder)
     if results.summary["status"] == "diverged":
         remedy = "Lower --lr" + (
             "." if settings.standardize else ", or leave out --no-standardize."

@@ -1,7 +1,8 @@
 """`beoskit sweep`, and the same from Python."""
 
+import warnings
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -10,15 +11,16 @@ from typing import Any
 import pandas as pd
 
 from beoskit._base.checks import whole_number
-from beoskit._base.errors import InputError
+from beoskit._base.errors import BeoskitWarning, DamagedFileError, InputError
 from beoskit._base.progress import progress_bar
 from beoskit.experiments.results import Results, read_json, write_json, write_table
+from beoskit.experiments.sweeps.cautions import cautions
 from beoskit.experiments.sweeps.cell import MEASURES, Cell
 from beoskit.experiments.sweeps.runners import run_locally, run_on_cluster
 from beoskit.experiments.sweeps.slopes import SETTINGS, fit_slopes, series_names
 from beoskit.experiments.sweeps.spec import Spec, read_spec
 from beoskit.workflows.folders import output_folder
-from beoskit.workflows.report import Outcome, report
+from beoskit.workflows.report import Outcome, draw_report
 
 _CELLS = "cells"
 # results.csv is rewritten after every cell at first, and less often as it grows long.
@@ -49,8 +51,9 @@ def sweep(
 ) -> SweepResult:
     """Run every cell of a TOML file, or of a mapping with the same keys, and write the folder.
 
-    Cells that `out` already holds are not run again, unless they failed or `overwrite` is set. They
-    run in `jobs` processes, or on the Dask cluster at the address `scheduler`.
+    Cells that `out` already holds are not run again, unless they failed, their file is damaged or
+    `overwrite` is set. They run in `jobs` processes, or on the Dask cluster at the address
+    `scheduler`. It warns of cells that collapsed, and of fresh rows that are also training rows.
     """
     if jobs is not None and scheduler is not None:
         raise InputError("Give jobs or a scheduler, not both.")
@@ -74,14 +77,18 @@ def sweep(
         ):
             for cell, row in finished if waiting else ():
                 (folder / _CELLS).mkdir(exist_ok=True)
-                write_json(_row_path(folder, cell), row)
+                write_json(_row_path(folder, cell), "cell", row)
                 rows[cell] = row
                 bar.update()
                 if len(rows) % (1 + len(rows) // _ROWS_FOR_REWRITE) == 0:
                     write_table(folder / "results.csv", _table(plan, rows))
         results = _results(plan, rows)
         results.write(folder)
-        outcome = report(folder)
+        outcome = draw_report(folder)
+    doubts = cautions(results.tables["results"])
+    for doubt in doubts:
+        warnings.warn(doubt, BeoskitWarning, stacklevel=2)
+    outcome = replace(outcome, warnings=[text for text in outcome.warnings if text not in doubts])
     if (results.tables["results"].status == "failed").all():
         outcome = replace(
             outcome, failure=f"Every cell failed: {results.tables['results'].error[0]}"
@@ -106,9 +113,18 @@ def _row_path(folder: Path, cell: Cell) -> Path:
 
 
 def _stored_rows(folder: Path, cells: list[Cell]) -> dict[Cell, dict[str, Any]]:
-    paths = {cell: _row_path(folder, cell) for cell in cells}
-    rows = {cell: read_json(path) for cell, path in paths.items() if path.exists()}
-    return {cell: row for cell, row in rows.items() if row.get("status", "failed") != "failed"}
+    """Return the rows that need not be made again."""
+    rows = {}
+    for cell in cells:
+        with suppress(FileNotFoundError, DamagedFileError):
+            rows[cell] = read_json(_row_path(folder, cell), "cell")
+    return {cell: row for cell, row in rows.items() if _is_whole(row)}
+
+
+def _is_whole(row: dict[str, Any]) -> bool:
+    has_numbers = all(isinstance(row.get(name, ""), int | float | None) for name in MEASURES)
+    is_completed = row.get("status") == "completed" and "collapsed" in row and has_numbers
+    return is_completed or row.get("status") == "diverged"
 
 
 def _shared_settings(cells: pd.DataFrame) -> dict[str, Any]:
@@ -121,9 +137,10 @@ def _shared_settings(cells: pd.DataFrame) -> dict[str, Any]:
 
 
 def _table(plan: Spec, rows: dict[Cell, dict[str, Any]]) -> pd.DataFrame:
-    columns = [*SETTINGS, "status", *MEASURES, "seconds", "device", "error"]
+    columns = [*SETTINGS, "status", "collapsed", *MEASURES, "seconds", "device", "error"]
     finished = [rows[cell] | asdict(cell) for cell in plan.cells if cell in rows]
     cells = pd.DataFrame(finished, columns=columns).astype(dict.fromkeys(MEASURES, float))
+    cells["collapsed"] = cells.collapsed.eq(True)
     cells.insert(0, "series", series_names(cells))
     return cells
 
@@ -137,6 +154,7 @@ def _results(plan: Spec, rows: dict[Cell, dict[str, Any]]) -> Results:
             status: int((cells.status == status).sum())
             for status in ("completed", "diverged", "failed")
         },
+        "collapsed": int(cells.collapsed.sum()),
         "settings": _shared_settings(cells),
     }
     return Results("sweep", summary, {"results": cells, "slopes": fit_slopes(cells)})

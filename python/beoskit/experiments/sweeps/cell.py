@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.errors import BeoskitWarning
+from beoskit._base.errors import TrainingWarning
+from beoskit._base.formats import identity
 from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
@@ -25,12 +26,14 @@ from beoskit.geometry.depth import halfspace_depth
 from beoskit.network import TwoLayerReLU, Weights
 from beoskit.theory.gap import squared_errors
 from beoskit.theory.norms import describe_neurons
+from beoskit.training.health import count_shared_rows
 from beoskit.training.train import train
 
 MEASURES = (
     *("train_loss", "train_mse", "clean_mse", "fresh_mse", "gap", "gap_error"),
     *("sharpness", "threshold", "path_norm", "weighted_path_norm"),
     *("mean_activation_rate", "dead_share", "rare_share", "common_share", "mean_depth"),
+    "shared_rows",
 )
 _TEACHERS: dict[str, Any] = {
     "quadratic": QuadraticTeacher,
@@ -42,7 +45,10 @@ _MOST_DEPTH_POINTS = 200
 
 @dataclass(frozen=True)
 class Cell:
-    """The settings of one run. Those that have no bearing on it are None."""
+    """The settings of one run. Those that have no bearing on it are None.
+
+    See `identity` before adding one.
+    """
 
     distribution: str
     file: str | None
@@ -74,7 +80,7 @@ class Cell:
     @property
     def key(self) -> str:
         """Names the cell's stored row. A file counts by its numbers, and not by its name."""
-        return digest({}, asdict(self) | {"file": None})[:20]
+        return digest({}, identity(self) | {"file": None})[:20]
 
 
 @dataclass(frozen=True)
@@ -116,8 +122,7 @@ def _measure(cell: Cell, rows: Rows | None, device: torch.device, threads: int) 
     inputs, clean = (part.to(device) for part in _draw(cell, rows))
     x, y = inputs[: cell.n], add_noise(clean[: cell.n], cell.noise, seed=cell.seed)
     start = TwoLayerReLU.random(cell.d, cell.width, seed=cell.seed, dtype=x.dtype).to(device)
-    with _threads(threads), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Training diverged", BeoskitWarning)
+    with _threads(threads), warnings.catch_warnings(action="ignore", category=TrainingWarning):
         run = train(
             start, x, y, lr=cell.lr, steps=cell.steps, loss=cell.loss, clip=cell.clip,
             warmup=cell.warmup, weight_decay=cell.weight_decay,
@@ -132,6 +137,8 @@ def _measure(cell: Cell, rows: Rows | None, device: torch.device, threads: int) 
     depth = halfspace_depth(x[:_MOST_DEPTH_POINTS], x, seed=cell.seed) if cell.depth else None
     return {
         "status": "completed",
+        "collapsed": run.collapsed,
+        "error": run._collapse,
         "train_loss": loss,
         "train_mse": train_mse,
         "clean_mse": float(errors[: cell.n].mean()),
@@ -143,6 +150,7 @@ def _measure(cell: Cell, rows: Rows | None, device: torch.device, threads: int) 
         "weighted_path_norm": float(neurons.weighted_size.sum()),
         **activation_summary(neurons),
         "mean_depth": None if depth is None else depth.value.double().mean().item(),
+        "shared_rows": count_shared_rows(inputs[cell.n :], x),
     }
 
 

@@ -36,6 +36,11 @@ def series_names(cells: pd.DataFrame) -> "pd.Series[str]":
     return cells.apply(describe, axis=1)
 
 
+def is_usable(cells: pd.DataFrame) -> "pd.Series[bool]":
+    """Say which cells count in means and fits."""
+    return (cells.status == "completed") & ~cells.collapsed
+
+
 def fit_slopes(cells: pd.DataFrame) -> pd.DataFrame:
     """Return for each series the slope of log(mean over seeds) against log n.
 
@@ -44,7 +49,7 @@ def fit_slopes(cells: pd.DataFrame) -> pd.DataFrame:
     """
     rows = []
     for name, series in cells.groupby("series", sort=False):
-        done = series[series.status == "completed"]
+        done = series[is_usable(series)]
         row = {"series": name, "cells": len(series), "left_out": len(series) - len(done)}
         for measure in FITTED:
             names = [f"{measure}_{part}" for part in ("slope", "low", "high")]

@@ -1,0 +1,75 @@
+"""The versions of stored files, and how each kind is brought up to date.
+
+A change that an earlier release could not read, or that this one could not do without, is a new
+version: append its migration, and keep a file of the old version under tests/stored.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from beoskit._base.errors import DamagedFileError, InputError
+
+Content = TypeVar("Content")
+
+
+def _mark_dead_cells(cells: Any) -> Any:
+    """Take one cell or a table of them. Version 1 has no trace of a blow-up, or of shared rows."""
+    cells["collapsed"], cells["shared_rows"] = cells.get("dead_share") == 1, None
+    return cells
+
+
+MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
+    # Of a pair (tensors, facts).
+    "network": [],
+    "checkpoint": [],
+    # Of a dictionary.
+    "summary": [],
+    "cell": [_mark_dead_cells],
+    # Of a DataFrame.
+    "depths": [],
+    "history": [],
+    "neurons": [],
+    "plane_depth": [],
+    "plane_points": [],
+    "plane_weight": [],
+    "profile": [],
+    "results": [_mark_dead_cells],
+    "slopes": [],
+}
+"""For each kind of file, the functions that take its content from version 1 to 2, 2 to 3, ..."""
+
+
+def version_of(kind: str) -> int:
+    """Return the version that this release writes."""
+    return 1 + len(MIGRATIONS[kind])
+
+
+def check_version(path: Path, kind: str, version: object) -> int:
+    """Return a file's version, if this release can read it."""
+    if not isinstance(version, int) or version < 1:
+        raise DamagedFileError(f"{path} has no format version, so it is damaged or not beoskit's.")
+    if version > version_of(kind):
+        raise InputError(
+            f"{path} has format version {version}, and this beoskit reads up to "
+            f"{version_of(kind)}. Upgrade beoskit."
+        )
+    return version
+
+
+def migrated(kind: str, version: int, content: Content) -> Content:
+    """Return the content of a file of this version as the present release would have stored it."""
+    for migrate in MIGRATIONS[kind][version - 1 :]:
+        content = migrate(content)
+    return content
+
+
+def identity(settings: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass by which stored work is recognised.
+
+    Give a new setting the default that does what was done before it existed, and never change that.
+    It is left out at that value, so that what earlier releases stored still matches.
+    """
+    values = ((each, getattr(settings, each.name)) for each in fields(settings))
+    return {each.name: value for each, value in values if value != each.default}

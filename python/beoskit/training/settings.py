@@ -1,0 +1,57 @@
+"""The settings of `train` that shape its result."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.losses import loss_scale
+from beoskit._base.randomness import seed_number
+from beoskit._base.stability import stability_threshold
+from beoskit._kernels.interface import StepRule
+
+
+@dataclass
+class Settings:
+    """Checked, and in the form that a checkpoint stores. See `identity` before adding one."""
+
+    lr: float
+    loss: str
+    warmup: int
+    clip: float
+    momentum: float
+    nesterov: bool
+    weight_decay: float
+    sharpness_every: int | None
+    errors_every: int
+    top_k: int
+    sharpness_tol: float
+    seed: Any
+
+    def __post_init__(self) -> None:
+        self.threshold = stability_threshold(
+            self.lr, momentum=self.momentum, nesterov=self.nesterov, weight_decay=self.weight_decay
+        )
+        self.scale = loss_scale(self.loss)
+        self.lr, self.weight_decay = float(self.lr), float(self.weight_decay)
+        self.momentum, self.nesterov = float(self.momentum), bool(self.nesterov)
+        self.warmup = whole_number("warmup", self.warmup, least=0)
+        self.clip = math.inf if self.clip == math.inf else positive_number("clip", self.clip)
+        if self.sharpness_every is not None:
+            self.sharpness_every = whole_number("sharpness_every", self.sharpness_every)
+        self.errors_every = whole_number("errors_every", self.errors_every)
+        self.top_k = whole_number("top_k", self.top_k)
+        self.sharpness_tol = positive_number("sharpness_tol", self.sharpness_tol)
+        self.seed = seed_number(self.seed)
+
+    @property
+    def rule(self) -> StepRule:
+        """How a gradient becomes a step."""
+        return StepRule(self.clip, self.momentum, self.nesterov, self.weight_decay)
+
+    def rates(self, steps: int) -> np.ndarray:
+        """Return the step size of the update that follows each row of the history."""
+        rates: np.ndarray = self.lr * np.minimum(1, np.arange(1, steps + 2) / max(self.warmup, 1))
+        return rates

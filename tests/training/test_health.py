@@ -1,0 +1,68 @@
+"""Runs that go wrong without diverging."""
+
+import pytest
+import torch
+
+import beoskit as bk
+from problems import normal
+
+X = bk.Ball(10).sample(512)
+Y = bk.add_noise(bk.LinearTeacher.random(10)(X) / 3)
+
+
+def kaiming(width=2048):
+    w, v = normal(width, 10, seed=0) * (2 / 10) ** 0.5, normal(width, seed=1) * (2 / width) ** 0.5
+    return bk.TwoLayerReLU(w, 0 * v, v, 0.0).float()
+
+
+def test_a_dead_network():
+    with pytest.warns(bk.BeoskitWarning, match="Every neuron is dead"):
+        run = bk.train(kaiming(), X, Y, lr=0.9, steps=100)
+    assert (run.status, run.collapsed) == ("completed", True)
+    assert bk.activation_rates(run.network, X).max() == 0
+
+
+def test_a_neuron_on_one_row_is_a_life_only_if_that_row_matters(device):
+    x = torch.arange(100.0, device=device)[:, None]
+    network = bk.TwoLayerReLU(x[1:2], x[98], x[1], 0)
+    assert not bk.train(network, x, x[:, 0] == 99, lr=1e-3, steps=1).collapsed
+    with pytest.warns(bk.BeoskitWarning, match="all but dead: at most 1 of 100"):
+        assert bk.train(network, x, x[:, 0] % 2, lr=1e-3, steps=1).collapsed
+
+
+@pytest.mark.parametrize(("lr", "clip"), [(2.1, 50), (2.1, 3), (10, 3)])
+def test_a_blow_up_that_clipping_hides(lr, clip):
+    with pytest.warns(bk.BeoskitWarning, match="blown up .* only clipping keeps it finite"):
+        run = bk.train(bk.TwoLayerReLU.random(10, 64), X, Y, lr=lr, steps=300, clip=clip)
+    assert (run.status, run.collapsed) == ("completed", True)
+
+
+def test_a_blow_up_that_has_not_overflowed_yet():
+    with pytest.warns(bk.BeoskitWarning, match="blown up from"):
+        assert bk.train(bk.TwoLayerReLU.random(10, 64), X, Y, lr=10, steps=4).collapsed
+
+
+@pytest.mark.parametrize(
+    ("network", "options"),
+    [
+        (kaiming, {"lr": 0.9, "clip": 50}),
+        (kaiming, {"lr": 0.01, "clip": 1e-3}),
+        (lambda: bk.TwoLayerReLU.random(10, 64), {"lr": 1.5, "clip": 3}),
+    ],
+    ids=["a spike that passes", "always clipped", "at the edge"],
+)
+def test_rough_runs_that_are_sound(network, options):
+    assert not bk.train(network(), X, Y, steps=100, **options).collapsed
+
+
+def test_held_out_rows_that_are_training_rows():
+    def train(x, heldout):
+        network = bk.TwoLayerReLU.random(10, 8)
+        bk.train(network, x, x[:, 0], lr=0.1, steps=1, heldout=(heldout, heldout[:, 1]))
+
+    sphere, rng = bk.Sphere(10), torch.Generator().manual_seed(0)
+    with pytest.warns(bk.BeoskitWarning, match="100 of the 100 held-out rows are also training"):
+        train(sphere.sample(200), sphere.sample(100))
+    with pytest.warns(bk.BeoskitWarning, match="1 of the 2 held-out rows"):
+        train(torch.eye(10), torch.stack([-torch.eye(10)[3], -(0 - torch.eye(10)[3])]).double())
+    train(sphere.sample(200, seed=rng), sphere.sample(100, seed=rng))

@@ -8,6 +8,14 @@ from hypothesis import HealthCheck, settings
 from beoskit._kernels import backends
 from emulator import pretend_gpu
 
+# The values of --backend that select each backend's tests. Every other test is the CPU's.
+KINDS = {
+    "emulator": ["emulator"],
+    "cuda": ["cuda"],
+    "torch": ["torch", "cpu"],
+    "torch-cuda": ["torch"],
+}
+
 settings.register_profile(
     "beoskit",
     derandomize=True,
@@ -22,34 +30,43 @@ settings.load_profile("beoskit")
 
 def pytest_addoption(parser):
     parser.addoption("--emulator", type=Path, help="a module's folder in build/emulator")
-    parser.addoption("--backend", choices=["cpu", "emulator", "cuda"], help="test this one alone")
+    parser.addoption(
+        "--backend", choices=["cpu", "torch", "emulator", "cuda"], help="test this one alone"
+    )
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "compiled: about what the torch backend does not have")
     # A shell's background job inherits an ignored SIGINT, and the tests of Ctrl-C would never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):
-    if "backend" in metafunc.fixturenames:
-        names = [] if "gpu" in metafunc.fixturenames else backends.instruction_sets()
-        names += ["cuda"] * bool(backends.usable_gpus())
-        if metafunc.config.option.emulator and not metafunc.definition.get_closest_marker("large"):
-            names.append("emulator")
-        metafunc.parametrize("backend", names)
+    if "backend" not in metafunc.fixturenames:
+        return
+    only_cuda, marked = "gpu" in metafunc.fixturenames, metafunc.definition.get_closest_marker
+    names = [] if only_cuda else backends.instruction_sets()
+    names += ["cuda"] * bool(backends.usable_gpus() and backends.cuda_module())
+    if metafunc.config.option.emulator and not marked("large"):
+        names.append("emulator")
+    if not only_cuda and not marked("compiled"):
+        # A sanitizer has nothing to find in torch, and its runs leave out what is large.
+        places = ["torch", *["torch-cuda"] * bool(backends.usable_gpus())]
+        names += [pytest.param(name, marks=pytest.mark.large) for name in places]
+    metafunc.parametrize("backend", names)
 
 
 def pytest_collection_modifyitems(config, items):
-    def kind(item):
+    def kinds(item):
         name = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        return name if name in ("emulator", "cuda") else "cpu"
+        return KINDS.get(name, ["cpu"])
 
-    items[:] = [item for item in items if config.option.backend in (None, kind(item))]
+    items[:] = [item for item in items if config.option.backend in (None, *kinds(item))]
 
 
 @pytest.fixture(params=backends.instruction_sets())
 def instruction_set(request):
-    with backends.using_instruction_set(request.param):
+    with backends.using_instruction_set(request.param), backends.using_backend("compiled"):
         yield request.param
 
 
@@ -60,15 +77,21 @@ def emulator(request):
 
 @pytest.fixture
 def device(backend, request, monkeypatch):
-    """Run the test once on each backend, and give the device that its tensors belong on."""
-    if backend == "emulator":
-        with pretend_gpu.install(request.getfixturevalue("emulator"), monkeypatch):
-            yield pretend_gpu.GPU
-    elif backend == "cuda":
-        yield torch.device("cuda", 0)
-    else:
-        with backends.using_instruction_set(backend):
+    """Run the test once on each backend, and give the device that its tensors belong on.
+
+    The backend is insisted on, so no test repeats a card's first-use check or falls back unseen.
+    """
+    with backends.using_backend("torch" if backend.startswith("torch") else "compiled"):
+        if backend == "emulator":
+            with pretend_gpu.install(request.getfixturevalue("emulator"), monkeypatch):
+                yield pretend_gpu.GPU
+        elif backend.endswith("cuda"):
+            yield torch.device("cuda", 0)
+        elif backend == "torch":
             yield torch.device("cpu")
+        else:
+            with backends.using_instruction_set(backend):
+                yield torch.device("cpu")
 
 
 @pytest.fixture

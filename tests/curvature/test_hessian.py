@@ -16,7 +16,7 @@ def dense(hessian):
 
 @pytest.mark.parametrize("frozen", [[], ["w"], ["b", "beta"], ["w", "b", "beta"]])
 @pytest.mark.parametrize(("loss", "scale"), [("half_mse", 1), ("mse", 2)])
-def test_it_is_the_submatrix_of_the_trainable_parameters(device, frozen, loss, scale):
+def test_it_is_the_submatrix_of_the_trainable_parameters(device, backend, frozen, loss, scale):
     network, x, y = random_problem(21, 3, 4, device=device)
     for name in frozen:
         getattr(network, name).requires_grad_(False)
@@ -27,7 +27,7 @@ def test_it_is_the_submatrix_of_the_trainable_parameters(device, frozen, loss, s
     torch.testing.assert_close(dense(hessian), expected)
     torch.testing.assert_close(wide(hessian.diagonal()), expected.diagonal())
     assert hessian.trace() == pytest.approx(expected.trace().item())
-    assert hessian.backend == device.type
+    assert hessian.backend == ("torch" if backend.startswith("torch") else device.type)
 
 
 def test_it_is_a_snapshot():

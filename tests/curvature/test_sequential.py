@@ -25,7 +25,7 @@ def test_the_kernels_order_and_sign_vectors_as_the_model_does(device, biases, fr
     model[0].weight.requires_grad_(not frozen)
     fast, plain = (kind(model, X, Y, loss=nn.MSELoss(), backend=b) for b in ("auto", "autograd"))
     identity = torch.eye(fast.shape[0], dtype=torch.float64, device=device)
-    assert fast.backend == device.type
+    assert fast.backend in (device.type, "torch")
     torch.testing.assert_close(fast @ identity, plain @ identity)
     torch.testing.assert_close(fast.diagonal(), (plain @ identity).diagonal())
 

@@ -39,6 +39,9 @@ def load(folder):
 def install(module, monkeypatch):
     """Patch what is not a tensor operation, and return the mode that patches the rest."""
     monkeypatch.setattr(backends, "cuda_module", lambda: module)
+    monkeypatch.setattr(backends, "_verdicts", {})
+    monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
     monkeypatch.setattr(torch.cuda, "device", lambda _: nullcontext())
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda _: torch.zeros(1))

@@ -1,11 +1,15 @@
 """The compiled module checks every tensor, so that a mistake in Python cannot corrupt memory."""
 
+import os
+
 import pytest
 import torch
 
 import beoskit as bk
 from beoskit._kernels import backends, ops
 from beoskit._kernels.interface import Points
+
+pytestmark = pytest.mark.compiled
 
 
 @pytest.mark.parametrize(
@@ -29,14 +33,43 @@ def test_points_packed_for_other_data_are_refused(device):
         ops.predict(Points(torch.ones(500, 2, device=device), packed), torch.ones(5, device=device))
 
 
-def test_the_environment_chooses_the_instruction_set(instruction_set):
-    assert backends.describe_backends()["instruction set"].startswith(instruction_set)
+@pytest.fixture
+def set_variable(monkeypatch):
+    def set_(value):
+        monkeypatch.setenv("BEOSKIT_ISA", value)
+        backends.instruction_set.cache_clear()
+
+    yield set_
+    backends.instruction_set.cache_clear()
+
+
+@pytest.mark.parametrize("name", backends.instruction_sets())
+def test_the_environment_chooses_the_instruction_set(name, set_variable, monkeypatch):
+    asked = []
+    kernels = backends._cpu_kernels
+    monkeypatch.setattr(backends, "_cpu_kernels", lambda *how: asked.append(how) or kernels(*how))
+    set_variable(f" {name.upper()} ")
+    with backends.using_backend("compiled"):
+        bk.halfspace_weight([[1.0]], [[1.0]], 0)
+    assert {used for used, _ in asked} == {name}
+
+
+@pytest.mark.parametrize("before", [None, "portable"])
+def test_an_instruction_set_is_put_back(before, set_variable, monkeypatch):
+    set_variable(before or "")
+    if before is None:
+        monkeypatch.delenv("BEOSKIT_ISA")
+    with backends.using_instruction_set("sse9"):
+        pass
+    assert os.environ.get("BEOSKIT_ISA") == before
+    assert backends.instruction_set() == (before or backends.instruction_sets()[0])
 
 
 @pytest.mark.parametrize(
     "name", sorted({"avx512", "avx2", "sse9"} - {*backends.instruction_sets()})
 )
-def test_an_instruction_set_that_the_processor_lacks_is_refused(name):
+def test_an_instruction_set_that_the_processor_lacks_is_refused(name, set_variable):
+    set_variable(name)
     message = f"BEOSKIT_ISA={name} .* choose from .*portable"
-    with backends.using_instruction_set(name), pytest.raises(bk.InputError, match=message):
+    with backends.using_backend("compiled"), pytest.raises(bk.InputError, match=message):
         bk.halfspace_weight([[1.0]], [[1.0]], 0)

@@ -86,6 +86,7 @@ def test_counts_beyond_float32(device):
 
 
 @pytest.mark.large
+@pytest.mark.compiled
 def test_more_pairs_than_32_bits_can_index(device):
     x = torch.tensor(AXES, device=device).repeat(1024, 1)
     u = x.new_tensor([1.0, 1e-3]).repeat(2**20 + 1, 1)

@@ -1,19 +1,45 @@
-"""Chooses the compiled backend for a device."""
+"""Chooses the backend for a device: the compiled kernels where they are fit, and else torch."""
 
 import functools
 import importlib.util
 import os
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass
 from types import ModuleType
+from typing import Literal
 
 # torch goes first, so that the compiled module finds torch's OpenMP runtime and shares its threads.
 import torch
 
-from beoskit._base.errors import InputError
-from beoskit._kernels import _cpu
+from beoskit._base.checks import one_of
+from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._kernels import _cpu, cards, plain, trial
 
 ISA_VARIABLE = "BEOSKIT_ISA"
+BACKEND_VARIABLE = "BEOSKIT_BACKEND"
+
+Kernels = _cpu.Kernels | plain.Kernels
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The backend that serves a device, and why."""
+
+    name: Literal["cpu", "cuda", "torch"]
+    reason: str
+    is_fallback: bool = False
+    """Whether the CUDA kernels were expected to serve."""
+
+
+_ON_CPU = Choice("cpu", "the compiled kernels serve every CPU")
+_insisted: ContextVar[str | None] = ContextVar("backend", default=None)
+_verdicts: dict[torch.device, Choice] = {}
+_warned: set[torch.device] = set()
+_first_use = threading.Lock()
 
 
 def instruction_sets() -> list[str]:
@@ -36,18 +62,29 @@ def instruction_set() -> str:
 
 @contextmanager
 def using_instruction_set(name: str) -> Iterator[None]:
-    """Run the CPU kernels of the whole process on this build for a while."""
-    before = instruction_set()
+    """Run the CPU kernels of the whole process, and of those it starts, on this build a while."""
+    before = os.environ.get(ISA_VARIABLE)
     try:
-        _choose(name)
+        os.environ[ISA_VARIABLE] = name
+        instruction_set.cache_clear()
         yield
     finally:
-        _choose(before)
+        os.environ.pop(ISA_VARIABLE, None)
+        os.environ.update({} if before is None else {ISA_VARIABLE: before})
+        instruction_set.cache_clear()
 
 
-def _choose(name: str) -> None:
-    os.environ[ISA_VARIABLE] = name
-    instruction_set.cache_clear()
+@contextmanager
+def using_backend(name: Literal["torch", "compiled"]) -> Iterator[None]:
+    """Overrule the choice of backend, in this thread.
+
+    "compiled" runs the CUDA kernels untried and with no fallback, so it is for checking them.
+    """
+    token = _insisted.set(one_of("name", name, ["torch", "compiled"]))
+    try:
+        yield
+    finally:
+        _insisted.reset(token)
 
 
 @functools.cache
@@ -57,8 +94,86 @@ def cuda_module() -> ModuleType | None:
     return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
-def kernels_for(tensor: torch.Tensor) -> AbstractContextManager[_cpu.Kernels]:
-    """Give the kernels that work on a tensor's device, set up for one call."""
+def choose_backend(device: torch.device) -> Choice:
+    """Return the backend for a tensor's device. The first use of a card puts it on trial."""
+    choice = _choice(device)
+    if choice.is_fallback:
+        with _first_use:
+            is_news = device not in _warned
+            _warned.add(device)
+        if is_news:
+            message = f"beoskit uses its slower torch backend on {device}: {choice.reason}."
+            warnings.warn(message, BeoskitWarning, stacklevel=2)
+    return choice
+
+
+def _choice(device: torch.device) -> Choice:
+    insisted = _insisted.get()
+    if insisted == "torch":
+        return Choice("torch", "it was asked for")
+    if insisted is None and _environment_forces_torch():
+        return Choice("torch", f"{BACKEND_VARIABLE}=torch is set")
+    if device.type == "cpu":
+        return _ON_CPU
+    if device.type != "cuda" or torch.version.hip:
+        kind = "ROCm" if device.type == "cuda" else device.type
+        return Choice("torch", f"there are no compiled kernels for {kind}")
+    if insisted == "compiled":
+        return Choice("cuda", "it was asked for")
+    with _first_use:
+        if device not in _verdicts:
+            _verdicts[device] = _try_card(device)
+        return _verdicts[device]
+
+
+def _environment_forces_torch() -> bool:
+    value = os.environ.get(BACKEND_VARIABLE, "")
+    if value.strip().lower() not in ("", "auto", "torch"):
+        raise InputError(
+            f"{BACKEND_VARIABLE}={value} is not understood. Unset it, or choose from auto, torch."
+        )
+    return value.strip().lower() == "torch"
+
+
+def _try_card(device: torch.device) -> Choice:
+    try:
+        cause = why_cuda_cannot_run(device) or trial_fault(device)
+    except Exception as error:  # whatever it is, the torch backend does without
+        cause = f"loading the CUDA kernels raised {_first_line(error)}"
+    if cause:
+        return Choice("torch", cause, is_fallback=True)
+    return Choice("cuda", "the CUDA kernels passed their check on this card")
+
+
+def why_cuda_cannot_run(device: torch.device) -> str | None:
+    """Say what keeps the CUDA kernels off a card, short of running them."""
+    module = cuda_module()
+    if module is None:
+        return (
+            f"the CUDA kernels were not built ({_cpu.why_no_cuda}). To build them, put nvcc on "
+            "the PATH and run BEOSKIT_CUDA=ON pip install --force-reinstall --no-deps on the source"
+        )
+    return cards.why_unfit(device, module.compiler)
+
+
+def trial_fault(device: torch.device) -> str | None:
+    """Run every CUDA job on a card, and describe what went wrong, if anything did."""
+    try:
+        with _cuda_kernels(device) as kernels:
+            fault = trial.first_fault(kernels, device)
+    except Exception as error:  # as above
+        return f"the check of the CUDA kernels raised {_first_line(error)}"
+    return fault and f"in the check of the CUDA kernels, {fault}"
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0].rstrip(". ")
+
+
+def kernels_for(tensor: torch.Tensor, name: str | None = None) -> AbstractContextManager[Kernels]:
+    """Give the named backend's kernels, or those chosen for a tensor's device, for one call."""
+    if (name or choose_backend(tensor.device).name) == "torch":
+        return nullcontext(plain.Kernels())
     if tensor.is_cpu:
         return _cpu_kernels(instruction_set(), torch.get_num_threads())
     return _cuda_kernels(tensor.device)
@@ -71,59 +186,75 @@ def _cpu_kernels(name: str, threads: int) -> AbstractContextManager[_cpu.Kernels
 
 @contextmanager
 def _cuda_kernels(device: torch.device) -> Iterator[_cpu.Kernels]:
-    module = _require_cuda(device)
+    module = cuda_module()
+    if module is None:
+        raise InputError(f"beoskit cannot insist on CUDA: {why_cuda_cannot_run(device)}.")
     with torch.cuda.device(device):
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
         yield module.Kernels(device.index, torch.cuda.current_stream(device).cuda_stream, allocate)
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
-    """Return the named device, if beoskit can work on it."""
+    """Return the named device, if there is one and the environment's settings make sense."""
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
-        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}.") from None
+        raise InputError(
+            f"device must be one of torch's, such as 'cpu', 'cuda:N' or 'mps', not {name!r}."
+        ) from None
+    instruction_set()
+    _environment_forces_torch()
     if device.type == "cpu":
-        instruction_set()
         return torch.device("cpu")
-    _require_cuda(device)
-    if (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"There is no device {device}: {_describe_gpus()}. Use --device cpu.")
+    if (device.index or 0) >= _device_count(device.type):
+        raise InputError(
+            f"There is no device {device}: {_describe_gpus()}. Use the CPU, with --device cpu."
+        )
     return device
 
 
+def _device_count(kind: str) -> int:
+    count = getattr(getattr(torch, kind, None), "device_count", None)
+    return 0 if count is None else int(count())
+
+
 def usable_gpus() -> list[torch.device]:
-    """Return the GPUs that both torch and this build can work on."""
-    count = torch.cuda.device_count() if cuda_module() else 0
-    return [torch.device("cuda", index) for index in range(count)]
+    """Return the devices that torch calls "cuda". One backend or another serves each."""
+    return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+
+
+def accelerators() -> list[torch.device]:
+    """Return those, and the GPUs of Apple and Intel."""
+    others = [torch.device(kind, i) for kind in ("mps", "xpu") for i in range(_device_count(kind))]
+    return usable_gpus() + others
 
 
 def describe_backends() -> dict[str, str]:
-    """Return what was built and what is in use."""
+    """Return what was built, and what is in use on each device and why."""
     threads = torch.get_num_threads() if _cpu.is_threaded() else "1 (built without OpenMP)"
-    cuda = cuda_module()
+    choices = {device: _choice(device) for device in [torch.device("cpu"), *accelerators()]}
     return {
         "compiler": _cpu.compiler,
         "instruction set": f"{instruction_set()} (available: {', '.join(instruction_sets())})",
         "threads": str(threads),
-        "CUDA": f"built by {cuda.compiler}; {_describe_gpus()}" if cuda else "not built",
-    }
+        "CUDA": f"{_describe_build()}; {_describe_gpus()}",
+    } | {f"{device} backend": f"{each.name} ({each.reason})" for device, each in choices.items()}
 
 
-def _require_cuda(device: torch.device) -> ModuleType:
-    if device.type != "cuda":
-        raise InputError(f"beoskit has no kernels for {device}. Use the CPU or CUDA.")
-    module = cuda_module()
-    if module is None:
-        raise InputError(
-            "beoskit was built without CUDA. Use the CPU, or put nvcc on the PATH and rebuild: "
-            "BEOSKIT_CUDA=ON pip install --force-reinstall --no-deps ."
-        )
-    return module
+def _describe_build() -> str:
+    try:
+        module = cuda_module()
+    except ImportError as error:
+        return f"built, but loading it raised {_first_line(error)}"
+    return f"built by {module.compiler}" if module else f"not built ({_cpu.why_no_cuda})"
 
 
 def _describe_gpus() -> str:
-    names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    names = [
+        torch.cuda.get_device_name(gpu) if gpu.type == "cuda" else str(gpu)
+        for gpu in accelerators()
+    ]
     if names:
         return f"torch sees {', '.join(names)}"
-    return "torch sees no GPU" if torch.version.cuda else "this torch has no CUDA support"
+    has_support = torch.version.cuda or torch.version.hip
+    return "torch sees no GPU" if has_support else "this torch has no CUDA support"

@@ -1,7 +1,8 @@
-"""The bundles of tensors that the compiled backends take. See csrc/common/jobs.h.
+"""The bundles of tensors that every backend takes. See csrc/common/jobs.h.
 
 A mask of shape (rows, inner) is an int64 tensor of shape (ceil(inner / 64), rows). `theta` is w, b,
-v and beta end to end, with beta = 0 for a network that has none.
+v and beta end to end, with beta = 0 for a network that has none. Where the data's device lacks
+float64, the tensors that are always float64 are on the host.
 """
 
 import math
@@ -10,6 +11,8 @@ from typing import Any
 
 from torch import Tensor
 
+WORD_BITS = 64
+
 
 @dataclass(frozen=True)
 class Points:
@@ -17,6 +20,8 @@ class Points:
 
     x: Tensor
     packed: Tensor
+    backend: str | None = None
+    """The backend that packed them, and so the only one that can work on them."""
 
 
 @dataclass(frozen=True)

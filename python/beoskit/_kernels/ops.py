@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from beoskit._base.checks import require_memory
-from beoskit._kernels.backends import kernels_for
-from beoskit._kernels.interface import Curvature, Halfspaces, Objective, Points
-
-WORD_BITS = 64
+from beoskit._base.devices import wide_device
+from beoskit._kernels.backends import choose_backend, kernels_for
+from beoskit._kernels.interface import WORD_BITS, Curvature, Halfspaces, Objective, Points
 
 
 def _require_masks(like: Tensor, rows: int, inner: int) -> None:
@@ -23,22 +22,27 @@ def _empty_mask(like: Tensor, rows: int, inner: int) -> Tensor:
     return like.new_empty((math.ceil(inner / WORD_BITS), rows), dtype=torch.int64)
 
 
+def _empty_wide(like: Tensor, size: int) -> Tensor:
+    return torch.empty(size, dtype=torch.float64, device=wide_device(like.device))
+
+
 def pack(x: Tensor) -> Points:
     """Prepare (n, d) data for the other kernels. The result refers to `x`."""
-    with kernels_for(x) as kernels:
+    backend = choose_backend(x.device).name
+    with kernels_for(x, backend) as kernels:
         size = kernels.packed_size(x)
         require_memory(
             size + x.nbytes, f"Data of shape {tuple(x.shape)}", "Use fewer rows.", x.device
         )
-        points = Points(x, x.new_empty(size, dtype=torch.uint8))
+        points = Points(x, x.new_empty(size, dtype=torch.uint8), backend)
         kernels.pack(points)
     return points
 
 
 def predict(points: Points, theta: Tensor, mask: Tensor | None = None) -> Tensor:
     """Return the network's outputs in float64."""
-    outputs = theta.new_empty(len(points.x), dtype=torch.float64)
-    with kernels_for(theta) as kernels:
+    outputs = _empty_wide(theta, len(points.x))
+    with kernels_for(theta, points.backend) as kernels:
         kernels.project(points, theta, outputs, mask)
     return outputs
 
@@ -53,7 +57,7 @@ def project(points: Points, theta: Tensor) -> tuple[Tensor, Tensor]:
 def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
     """Return mask @ (weights[:, None] * [x, -1])."""
     sums = weights.new_empty((mask.shape[1], points.x.shape[1] + 1))
-    with kernels_for(mask) as kernels:
+    with kernels_for(mask, points.backend) as kernels:
         kernels.mask_product(points, mask, weights, sums)
     return sums
 
@@ -76,7 +80,7 @@ def unpack(mask: Tensor, inner: int) -> Tensor:
 def hessian_product(curvature: Curvature, vectors: Tensor, out: Tensor | None = None) -> Tensor:
     """Multiply each row of `vectors` by the Hessian. `out` must not overlap them."""
     products = torch.empty_like(vectors) if out is None else out
-    with kernels_for(vectors) as kernels:
+    with kernels_for(vectors, curvature.points.backend) as kernels:
         kernels.hessian_product(curvature, vectors, products)
     return products
 
@@ -86,7 +90,7 @@ def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor
     n, dim = objective.points.x.shape
     _require_masks(theta, len(theta) // (dim + 2), n)
     records = rates.new_full((len(rates), 2), math.nan)
-    with kernels_for(theta) as kernels:
+    with kernels_for(theta, objective.points.backend) as kernels:
         kernels.descend(objective, theta, velocity, rates, records)
     return records
 
@@ -106,13 +110,13 @@ def empty_halfspaces(x: Tensor, shape: tuple[int, int], *, sides: bool, means: b
 
 def halfspaces(points: Points, u: Tensor, t: Tensor, out: Halfspaces) -> None:
     """Measure the hyperplanes u[q] . x = t[q, j], for float64 rows of `t` that strictly ascend."""
-    with kernels_for(u) as kernels:
+    with kernels_for(u, points.backend) as kernels:
         kernels.halfspaces(points, u, t, out)
 
 
 def orthogonalize(basis: Tensor) -> Tensor:
     """Orthonormalise the last row in place; return its old coefficients in the new basis."""
-    coefficients = basis.new_empty(len(basis), dtype=torch.float64)
+    coefficients = _empty_wide(basis, len(basis))
     with kernels_for(basis) as kernels:
         kernels.orthogonalize(basis, coefficients)
     return coefficients

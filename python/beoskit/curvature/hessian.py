@@ -1,5 +1,7 @@
 """The Hessian of the training loss, and its Gauss-Newton part."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 
@@ -7,12 +9,15 @@ from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
+from beoskit._kernels.backends import choose_backend, using_backend
 from beoskit.curvature.autograd import AutogradSnapshot
 from beoskit.curvature.batches import read_batches
 from beoskit.curvature.objectives import Loss, squared_error_name
 from beoskit.curvature.operator import SymmetricOperator
 from beoskit.curvature.snapshot import Sample, Snapshot
 from beoskit.network import Weights, two_layer_parts
+
+_NOT_ON_KERNELS = "the kernels serve only plain two-layer ReLU networks with a squared error"
 
 
 class Hessian(SymmetricOperator):
@@ -25,7 +30,8 @@ class Hessian(SymmetricOperator):
 
     A `TwoLayerReLU` or a one-output `Sequential(Linear, ReLU, Linear)` with a squared error runs on
     the kernels, which have no use for `batch_size`. Anything else runs on autograd, where
-    `batch_size` bounds the memory. `backend` may insist on "autograd", "cpu" or "cuda".
+    `batch_size` bounds the memory. `backend` may insist on "autograd", on the "torch" backend, or
+    on the kernels of whichever backend serves a model on "cpu" or "cuda".
 
     >>> import beoskit as bk
     >>> net = bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0)
@@ -48,26 +54,31 @@ class Hessian(SymmetricOperator):
         batch_size: int | None = None,
         backend: str = "auto",
     ) -> None:
-        one_of("backend", backend, ["auto", "autograd", "cpu", "cuda"])
+        one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
         if batch_size is not None:
             whole_number("batch_size", batch_size)
         name, parts = squared_error_name(loss), two_layer_parts(model)
         place = None if name is None or parts is None else parts[0].device.type
-        if backend not in ("auto", "autograd", place):
+        if backend not in ("auto", "autograd", place, place and "torch"):
             raise InputError(
                 f"backend={backend!r} needs a two-layer ReLU model on that device, and a squared "
                 "error. Use backend='auto'."
             )
         self._snapshot: Snapshot | AutogradSnapshot
-        if name is not None and place in ("cpu", "cuda") and backend != "autograd":
-            self._snapshot = self._on_kernels(model, x, y, name)
-            self.backend = self._snapshot.device.type
-            """What does the work: "cpu" or "cuda" for the kernels, or else "autograd"."""
+        if name is not None and parts is not None and backend != "autograd":
+            with using_backend("torch") if backend == "torch" else nullcontext():
+                self._snapshot = self._on_kernels(model, x, y, name)
+                choice = choose_backend(self._snapshot.device)
+            self.backend: str = choice.name
+            """What does the work: the kernels of "cpu", "cuda" or "torch", or else "autograd"."""
+            self.backend_reason = choice.reason
+            """Why that does it, in words."""
         else:
             self._snapshot = AutogradSnapshot(
                 model, read_batches(x, y, batch_size), loss, self._is_gauss_newton
             )
             self.backend = "autograd"
+            self.backend_reason = "it was asked for" if backend == "autograd" else _NOT_ON_KERNELS
         super().__init__(self._snapshot.shape[0], self._snapshot.dtype, self._snapshot.device)
 
     def diagonal(self) -> Tensor:

@@ -21,7 +21,7 @@ Status = Literal["completed", "stopped", "diverged"]
 COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
 
 # One kernel call does at most about this many multiply-adds, so that a progress bar keeps moving.
-_WORK_IN_CALL = {"cpu": 2e10, "cuda": 1e12}
+_WORK_IN_CPU_CALL, _WORK_IN_GPU_CALL = 2e10, 1e12
 _MOST_STEPS_IN_CALL = 1000
 
 
@@ -124,7 +124,7 @@ class Descent:
 
     def _stops(self, *periodic: Periodic) -> list[int]:
         steps = np.arange(len(self.rates))
-        work = _WORK_IN_CALL[self.weights.theta.device.type]
+        work = _WORK_IN_CPU_CALL if self.weights.theta.is_cpu else _WORK_IN_GPU_CALL
         step_work = len(self.objective.labels) * len(self.weights.theta)
         strides = [int(np.clip(work / step_work, 1, _MOST_STEPS_IN_CALL))]
         strides += [each.every for each in periodic if each.call is not None]

@@ -1,0 +1,31 @@
+"""Where float64 numbers live, since some devices have none."""
+
+import torch
+from torch import Tensor
+
+HOST = torch.device("cpu")
+
+
+def wide_device(device: torch.device) -> torch.device:
+    """Return the device that does the float64 part of this one's work: itself, or the host."""
+    if device.type == "xpu":
+        return device if torch.xpu.get_device_properties(device).has_fp64 else HOST
+    return HOST if device.type == "mps" else device
+
+
+def moved(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Return the tensor in `dtype` on `device`, or on the host if the device lacks that dtype."""
+    # Two steps, so that a device without float64 never has to convert to it or from it.
+    if dtype == torch.float64:
+        return tensor.to(wide_device(device)).to(dtype)
+    return tensor.to(dtype).to(device)
+
+
+def wide(tensor: Tensor) -> Tensor:
+    """Return the tensor in float64, on its `wide_device`."""
+    return moved(tensor, torch.float64, tensor.device)
+
+
+def like(tensor: Tensor, other: Tensor) -> Tensor:
+    """Return the tensor with the dtype and device of `other`."""
+    return moved(tensor, other.dtype, other.device)

@@ -1,0 +1,22 @@
+"""The torch backend: every job of csrc/common/jobs.h in ordinary torch operations, on any device.
+
+Work goes in tiles, and sums over tiles are taken in float64. Whatever is float64 is on the data's
+`wide_device`. Of the n×K pairs of points and hyperplanes, only one tile is ever in memory.
+"""
+
+from beoskit._kernels.plain import basis, centred, descent, halfspaces, masks, network
+
+
+class Kernels:
+    """The same methods as the compiled backends have."""
+
+    packed_size = staticmethod(centred.packed_size)
+    pack = staticmethod(centred.pack)
+    project = staticmethod(network.project)
+    mask_product = staticmethod(network.mask_product)
+    transpose = staticmethod(masks.transpose)
+    hessian_product = staticmethod(network.hessian_product)
+    descend = staticmethod(descent.descend)
+    halfspaces = staticmethod(halfspaces.halfspaces)
+    orthogonalize = staticmethod(basis.orthogonalize)
+    combine = staticmethod(basis.combine)

@@ -1,0 +1,57 @@
+"""Products and norms that keep their precision, whatever the user has told torch."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from beoskit._base.devices import wide
+from beoskit._kernels.plain.tiles import MOST_TERMS
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """Return the matrix product a @ b."""
+    if len(b) > MOST_TERMS:
+        parts = map(product, a.split(MOST_TERMS, 1), b.split(MOST_TERMS))
+        return functools.reduce(Tensor.add_, parts)
+    if a.dtype == torch.float32 and _may_round_factors(a.device):
+        # The setting is the whole process's, so to switch it off would reach other threads.
+        return product(a.double(), b.double()).float()
+    # Autocast leaves alone a call that is given `out`.
+    return torch.mm(a, b, out=a.new_empty((len(a), b.shape[1])))
+
+
+def _may_round_factors(device: torch.device) -> bool:
+    """Say whether torch is allowed to multiply float32 matrices in TF32 or bfloat16 there."""
+    if device.type == "mps":
+        return False
+    if device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    if not hasattr(torch.backends, "fp32_precision"):  # before torch 2.9
+        return torch.get_float32_matmul_precision() != "highest"
+    library = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+    return library.matmul.fp32_precision not in ("none", "ieee")
+
+
+def lengths(rows: Tensor) -> Tensor:
+    """Return the norm of each row in float64, even where its square would not fit."""
+    if rows.dtype == torch.float32:
+        return wide(rows).square_().sum(-1).sqrt_()
+    largest = rows.abs().amax(-1, keepdim=True).clamp_(min=torch.finfo(rows.dtype).tiny)
+    return (rows / largest).square_().sum(-1).sqrt_() * largest[..., 0]
+
+
+def offsets(u: Tensor, t: Tensor, centre: Tensor) -> Tensor:
+    """Return t − u·centre for each row, beyond the precision of u: far out, the terms cancel."""
+    if u.dtype == torch.float32:
+        return wide(t) - wide(u).mul_(wide(centre)).sum(1)
+    # The leading bits have products, and sums of those, that float64 holds exactly.
+    u_high, centre_high = _leading_bits(u), _leading_bits(centre)
+    low_terms = (u - u_high) * centre + u_high * (centre - centre_high)
+    return t - (u_high * centre_high).sum(1) - low_terms.sum(1)
+
+
+def _leading_bits(rows: Tensor) -> Tensor:
+    """Round each row to about 20 bits of its largest entry."""
+    pivot = (rows.abs().amax(-1, keepdim=True) * 2.0**33).nan_to_num_(posinf=0)
+    return (rows + pivot) - pivot

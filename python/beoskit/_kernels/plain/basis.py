@@ -1,0 +1,34 @@
+"""The eigen-solver's work on its basis."""
+
+import torch
+from torch import Tensor
+
+from beoskit._base.devices import like, wide
+from beoskit._kernels.plain.arithmetic import lengths, product
+from beoskit._kernels.plain.tiles import fitting, runs
+
+
+def orthogonalize(basis: Tensor, coefficients: Tensor) -> None:
+    """Orthonormalise the last row by classical Gram-Schmidt, twice, and give its coefficients."""
+    known, vector = basis[:-1], basis[-1]
+    coefficients.zero_()
+    for _ in range(2):
+        # `sum` adds in pairs, so its error hardly grows with the length. A matrix product's does.
+        parts = [wide((known[:, run] * vector[run]).sum(1)) for run in _columns(basis)]
+        shares = torch.stack(parts).sum(0)
+        coefficients[:-1] += shares
+        for run in _columns(basis):
+            vector[run] -= product(like(shares, basis)[None], known[:, run])[0]
+    coefficients[-1] = length = lengths(vector)
+    is_empty = length <= torch.finfo(length.dtype).tiny
+    vector.copy_(like((wide(vector) / length).masked_fill_(is_empty, 0), vector))
+
+
+def combine(coefficients: Tensor, basis: Tensor, combined: Tensor) -> None:
+    """Find coefficients @ basis."""
+    for run in _columns(basis):
+        combined[:, run] = product(like(coefficients, basis), basis[:, run])
+
+
+def _columns(basis: Tensor) -> list[slice]:
+    return runs(basis.shape[1], fitting(len(basis), basis))

@@ -1,0 +1,51 @@
+"""The data about its mean, where float32 loses nothing to a distant origin."""
+
+from torch import Tensor
+
+from beoskit._base.devices import wide
+from beoskit._kernels.interface import Points
+from beoskit._kernels.plain.arithmetic import lengths
+from beoskit._kernels.plain.tiles import fitting, point_tiles
+
+
+class Centred:
+    """Views of packed points."""
+
+    def __init__(self, points: Points) -> None:
+        self.raw = points.x
+        self.n, self.dim = points.x.shape
+        table = points.packed.view(points.x.dtype).view(self.n + 1, self.dim + 1)
+        self.rows = table[:-1]
+        """Each [x_i − centre, −1]."""
+        self.centre = table[-1, :-1]
+        self.radius = table[-1, -1:]
+        """How far the furthest point is from the centre."""
+
+    def tiles(self, planes: int) -> list[slice]:
+        """Cut the points into tiles for work with this many hyperplanes."""
+        return point_tiles(self.n, max(planes, self.dim), self.raw)
+
+    def uncentre(self, sums: Tensor) -> Tensor:
+        """Turn weighted sums of `rows`, in place, into the same sums of [x_i, −1]."""
+        sums[..., :-1].addcmul_(sums[..., -1:], self.centre, value=-1)
+        return sums
+
+    def total(self) -> Tensor:
+        """Return the sum of `rows` in float64."""
+        parts = self.rows.split(fitting(self.dim, self.raw))
+        return sum((wide(part).sum(0) for part in parts[1:]), wide(parts[0]).sum(0))
+
+
+def packed_size(x: Tensor) -> int:
+    """Return the bytes that `pack` fills."""
+    return (x.shape[0] + 1) * (x.shape[1] + 1) * x.dtype.itemsize
+
+
+def pack(points: Points) -> None:
+    """Centre the data."""
+    data = Centred(points)
+    data.centre.copy_(data.raw.mean(0).nan_to_num_(0, 0, 0))  # any centre serves, if finite
+    data.rows[:, :-1].copy_(data.raw).sub_(data.centre)
+    data.rows[:, -1] = -1
+    parts = data.rows[:, :-1].split(fitting(data.dim, data.raw))
+    data.radius.copy_(max(lengths(part).max() for part in parts).to(data.raw.dtype))

@@ -1,0 +1,60 @@
+"""Gradient descent: one projection and one mask product a step."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from beoskit._base.devices import like, wide
+from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.plain.arithmetic import product
+from beoskit._kernels.plain.centred import Centred
+from beoskit._kernels.plain.network import split
+from beoskit._kernels.plain.sides import Planes
+
+
+def descend(
+    objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor, records: Tensor
+) -> None:
+    """Record the loss and the gradient's norm, then step. Stop once either is not finite."""
+    data, rule = Centred(objective.points), objective.rule
+    parts = zip(split(theta, data.dim), split(velocity, data.dim), strict=True)
+    moving = {index: pair for index, pair in enumerate(parts) if objective.trainable[index]}
+    for step, rate in enumerate(rates.tolist()):
+        loss, gradient = _loss_and_gradient(objective, data, theta)
+        norm = wide(torch.cat([gradient[index].flatten() for index in moving])).norm()
+        records[step] = torch.stack([loss, norm])
+        found = records[step].tolist()
+        if not all(map(math.isfinite, found)):
+            return
+        clipped = rule.clip / found[1] if found[1] > rule.clip else 1
+        for index, (parameter, speed) in moving.items():
+            parameter.sub_(rate * _slope(rule, clipped * gradient[index], parameter, speed))
+
+
+def _loss_and_gradient(
+    objective: Objective, data: Centred, theta: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    w, b, v, beta = split(theta, data.dim)
+    neurons, residuals = Planes(data, w, b), beta - objective.labels
+    total = wide(torch.zeros_like(neurons.rows))
+    for tile in data.tiles(len(w)):
+        activations = neurons.values(tile).relu_()
+        residuals[tile] += product(v[None], activations)[0]
+        total += wide(product(activations.sign_(), residuals[tile, None] * data.rows[tile]))
+
+    share, residuals = objective.scale / data.n, wide(residuals)
+    sums = like(total.mul_(share), theta)
+    d_v = (neurons.rows * sums).sum(1)
+    hidden = data.uncentre(sums).mul_(v[:, None])
+    d_beta = like(share * residuals.sum(0, keepdim=True), theta)
+    return share / 2 * residuals.square().sum(), [hidden[:, :-1], hidden[:, -1], d_v, d_beta]
+
+
+def _slope(rule: StepRule, gradient: Tensor, parameter: Tensor, velocity: Tensor) -> Tensor:
+    """Return what `torch.optim.SGD` steps against, and update the velocity."""
+    slope = gradient.add_(parameter, alpha=rule.weight_decay)
+    if rule.momentum == 0:
+        return slope
+    velocity.mul_(rule.momentum).add_(slope)
+    return slope.add_(velocity, alpha=rule.momentum) if rule.nesterov else velocity

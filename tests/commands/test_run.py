@@ -121,6 +121,30 @@ def test_the_network_outlives_an_analysis_that_runs_out_of_memory(beoskit, diabe
     assert not Path("a/summary.json").exists()  # it was of the other network
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_a_wide_table_trains_in_its_span_as_it_would_in_its_columns(beoskit, monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    np.savez("wide.npz", x=rng.standard_normal((15, 600)), y=rng.standard_normal(15))
+
+    def train(start, *data, **options):
+        seen.append(start.dim)
+        return bk.train(start, *data, **options)
+
+    monkeypatch.setattr(table_study, "train", train)
+    line = "run wide.npz --steps 30 --width 8 --momentum 0.5 --weight-decay 0.1"
+    assert beoskit(f"{line} --out a").status == 0
+    monkeypatch.setattr("beoskit.geometry.span._LEAST_COLUMNS", 600)
+    assert beoskit(f"{line} --out b").status == 0
+    assert seen == [16, 600]
+
+    a, b = (bk.load_network(f"{name}/network.safetensors").network.state_dict() for name in "ab")
+    torch.testing.assert_close(a, b, rtol=0, atol=1e-5)
+    for name in ("heldout_mse", "sharpness", "path_norm", "weighted_path_norm", "tight_bound"):
+        assert summary_of("a")[name] == pytest.approx(summary_of("b")[name], rel=1e-4)
+    a, b = (pd.read_csv(f"{name}/profile.csv").query("sample == 'data'")[::48] for name in "ab")
+    assert a.g_mean.tolist() == pytest.approx(b.g_mean.tolist(), rel=0.03)
+
+
 @pytest.mark.parametrize("table", ["a,y\n1,2\n", "a,y\n" + "1,2\n" * 60])
 def test_tables_with_nothing_to_learn(beoskit, table):
     Path("t.csv").write_text(table)

@@ -19,6 +19,14 @@ def test_depth_and_whitened_scans():
     torch.testing.assert_close(direction @ torch.linalg.pinv(standard) @ standard, direction)
 
 
+def test_depth_in_a_plane_of_many_dimensions():
+    plane = normal(30, 2, seed=0)
+    x = plane @ normal(2, 1000, seed=1)
+    assert (
+        bk.halfspace_depth(x, x).value.tolist() == bk.halfspace_depth(plane, plane).value.tolist()
+    )
+
+
 def test_gaussians():
     assert bk.Gaussian(DIM, covariance=4).sample(2).std() == pytest.approx(2, rel=0.01)
     line = torch.linspace(1, 2, DIM, dtype=torch.float64)

@@ -21,11 +21,13 @@ from beoskit.experiments.results import Results
 from beoskit.experiments.verdicts import on_depth
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.geometry.directions import DirectionStream
-from beoskit.geometry.scan import scan_halfspaces
+from beoskit.geometry.scan import as_thresholds, scan_tiles, summarise_tiles
+from beoskit.geometry.span import RowSpan
 from beoskit.geometry.whitening import Whitening
 
 PROFILE_KINDS = ("uniform", "data")
 _LEVELS = 48
+_QUANTILES = np.array([0.05, 0.5, 0.95])
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,11 @@ def measure_geometry(
     whitened = Whitening(raw).points(raw)
     depths["distance"] = torch.linalg.vector_norm(whitened, dim=1).cpu().numpy()
 
-    samples = {"data": x, **{name: points.to(x.dtype) for name, points in references.items()}}
-    profile = pd.concat([_profile(samples, kind, settings, progress) for kind in PROFILE_KINDS])
+    span = RowSpan(x)
+    samples = {name: span.points(z).to(x.dtype) for name, z in {"data": x, **references}.items()}
+    profile = pd.concat(
+        [_profile(samples, span.outside, kind, settings, progress) for kind in PROFILE_KINDS]
+    )
     summary: dict[str, Any] = {
         "rows": len(x),
         "rank": rank,
@@ -111,21 +116,18 @@ def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:
 
 
 def _profile(
-    samples: dict[str, Tensor], kind: str, settings: GeometrySettings, progress: bool
+    samples: dict[str, Tensor], outside: int, kind: str, settings: GeometrySettings, progress: bool
 ) -> pd.DataFrame:
-    trial = DirectionStream(samples["data"], kind, settings.seed).draw(256)
+    def stream(x: Tensor) -> DirectionStream:
+        return DirectionStream(x, kind, settings.seed, outside)
+
+    trial = stream(samples["data"]).draw(256)
     reach = (trial @ samples["data"].T).abs().amax(1).quantile(0.9).item()
-    scans = {
-        name: scan_halfspaces(
-            x,
-            np.linspace(0, reach, _LEVELS),
-            directions=settings.directions,
-            kind=kind,
-            progress=progress and name == "data" and f"g: {kind} directions",
-            seed=settings.seed,
-        )
-        for name, x in samples.items()
-        if (x != x[0]).any()  # a few points on a sphere of one dimension may all fall together
-    }
-    frames = {(kind, name): scan.to_frame() for name, scan in scans.items()}
+    t, frames = as_thresholds(np.linspace(0, reach, _LEVELS)), {}
+    for name, x in samples.items():
+        if (x == x[0]).all():  # a few points on a sphere of one dimension may all fall together
+            continue
+        title = progress and name == "data" and f"g: {kind} directions"
+        tiles = scan_tiles(x, t, stream(x), settings.directions, progress=title)
+        frames[kind, name] = summarise_tiles(tiles, x, t, _QUANTILES).to_frame()
     return pd.concat(frames, names=["directions", "sample"]).reset_index([0, 1])

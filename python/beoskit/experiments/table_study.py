@@ -24,6 +24,7 @@ from beoskit.experiments import verdicts
 from beoskit.experiments.geometry_study import GeometrySettings, measure_geometry
 from beoskit.experiments.outcome import summarise
 from beoskit.experiments.results import KeepNetwork, Results
+from beoskit.geometry.span import RowSpan
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.checkpoint import COMMAND_SETTINGS, Checkpoint
@@ -76,17 +77,20 @@ def study_table(
             f"Choose the column to predict with --target: {listed(data.feature_names)}."
         )
     device = resolve_device(settings.device)
-    width = whole_number("width", settings.width)
-    needed = _BYTES_FOR_PARAMETER * width * (len(data.feature_names) + 2)
-    require_memory(needed, f"A run of width {width:,}", "Lower --width.", device)
     trained, held = _split(len(data.x), settings.heldout, settings.seed)
     transform = Standardizer.fit(data.x[trained], data.y[trained]) if settings.standardize else None
-    x = convert("x", transform.inputs(data.x) if transform else data.x, torch.float32, device)
-    y = convert("y", transform.labels(data.y) if transform else data.y, torch.float32, device)
-    heldout, x, y = (x[held], y[held]), x[trained], y[trained]
+    inputs = convert("x", transform.inputs(data.x) if transform else data.x, torch.float32, device)
+    labels = convert("y", transform.labels(data.y) if transform else data.y, torch.float32, device)
 
-    start = TwoLayerReLU.random(x.shape[1], settings.width, seed=settings.seed, dtype=x.dtype)
-    start.to(device)
+    # A checkpoint stays in the table's own columns: another machine would round the span otherwise.
+    span = RowSpan(inputs if every is None else None)
+    points = span.points(inputs)
+    x, y, heldout = points[trained], labels[trained], (points[held], labels[held])
+    needed = _BYTES_FOR_PARAMETER * whole_number("width", settings.width) * (x.shape[1] + 2)
+    require_memory(needed, f"A run of width {settings.width:,}", "Lower --width.", device)
+    drawn = TwoLayerReLU.random(inputs.shape[1], settings.width, seed=settings.seed, dtype=x.dtype)
+    start = _with_weights(drawn, span.directions(drawn.w.detach())).to(device)
+
     rule: dict[str, Any] = {name: getattr(settings, name) for name in _RULE}
     lr = rule["lr"] = _default_lr(start, x, y, settings) if settings.lr is None else settings.lr
     identity = {name: getattr(settings, name) for name in COMMAND_SETTINGS}
@@ -106,7 +110,8 @@ def study_table(
             progress=progress and "training",
             seed=settings.seed,
         )
-    keep("network", SavedNetwork(run.network, transform, data.feature_names, data.target_name))
+    network = _with_weights(run.network, span.restore(run.network.w.detach(), drawn.w.detach()))
+    keep("network", SavedNetwork(network, transform, data.feature_names, data.target_name))
 
     summary = {
         "rows": len(data.x),
@@ -114,7 +119,7 @@ def study_table(
         "feature_names": data.feature_names,
         "target": data.target_name,
         "heldout_rows": len(held),
-        "shared_rows": count_shared_rows(heldout[0], x) if len(held) > 0 else 0,
+        "shared_rows": count_shared_rows(inputs[held], inputs[trained]),
         "settings": {**asdict(settings), "lr": lr},
         **summarise(run, x, y, **rule),
         "train_mse": 2 * float(run.history.loss.iloc[-1]) / loss_scale(settings.loss),
@@ -131,9 +136,16 @@ def study_table(
     brief = GeometrySettings(
         _DIRECTIONS, _MOST_GEOMETRY_ROWS, settings.standardize, settings.seed, settings.device
     )
-    found = measure_geometry(x, data.x[trained], data.rows[trained], brief, progress=progress)
+    found = measure_geometry(
+        inputs[trained], data.x[trained], data.rows[trained], brief, progress=progress
+    )
     summary["geometry"], more_tables = found or (None, {})
     return Results("run", summary, tables | more_tables)
+
+
+def _with_weights(network: TwoLayerReLU, w: Tensor) -> TwoLayerReLU:
+    # Restored, the weights of a run that diverged can overflow.
+    return TwoLayerReLU(w.nan_to_num(), network.b, network.v, network.beta)
 
 
 def _split(n: int, share: float, seed: int) -> tuple[Tensor, Tensor]:

@@ -14,9 +14,11 @@ from beoskit._kernels.interface import Points
 from beoskit.geometry.depth_search import DepthSearch
 from beoskit.geometry.exact_depth import depth_in_plane, depth_on_line
 from beoskit.geometry.halfspaces import measure_planes
+from beoskit.geometry.span import RowSpan
 from beoskit.geometry.whitening import Whitening
 
 _NUMBERS_AT_ONCE = 1 << 18
+_LEAST_POINTS_AT_ONCE = 64
 _FURTHEST_WHITENED = 1e15
 # A point has left the data's span only if it is this much further off than rounding puts any row.
 _ROUNDING_MARGIN = 4
@@ -65,7 +67,7 @@ def halfspace_depth(
     measure = _Bound(x, directions, seed) if exact is None else lambda part: exact(part, x)
     found = []
     with progress_bar(progress, len(points), "point") as bar:
-        for part in points.split(max(_NUMBERS_AT_ONCE // (x.shape[1] + 32), 1)):
+        for part in points.split(max(_NUMBERS_AT_ONCE // (x.shape[1] + 32), _LEAST_POINTS_AT_ONCE)):
             found.append(measure(part))
             bar.update(len(part))
     counts, witnesses = map(torch.cat, zip(*found, strict=True))
@@ -79,12 +81,14 @@ class _Bound:
         self._points = ops.pack(x)
         self._whitening = Whitening(x)
         self._rounding = self._whitening.off_the_span(x).abs().amax()
-        self._search = DepthSearch(self._whitening.points(x), directions, seed)
+        whitened = self._whitening.points(x)
+        self._span = RowSpan(whitened)
+        self._search = DepthSearch(self._span.points(whitened), directions, seed)
 
     def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
         whitened = self._whitening.points(points).clamp(-_FURTHEST_WHITENED, _FURTHEST_WHITENED)
-        found = self._search.run(whitened, _copies(points, self._points.x))
-        within = _unit(self._whitening.raw_directions(found))
+        found = self._search.run(self._span.points(whitened), _copies(points, self._points.x))
+        within = _unit(self._whitening.raw_directions(self._span.restore(found)))
         away = self._whitening.off_the_span(points)
         leaves = away.abs().amax(1, keepdim=True) > _ROUNDING_MARGIN * self._rounding
         outside = _unit(away / self._whitening.scale).where(leaves, within)

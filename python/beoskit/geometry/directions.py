@@ -14,12 +14,16 @@ KINDS = ("uniform", "whitened", "data")
 
 
 class DirectionStream:
-    """Directions of one of the KINDS for the data `x`, drawn on the CPU for any device."""
+    """Directions of one of the KINDS for the data `x`, drawn on the CPU for any device.
 
-    def __init__(self, x: Tensor, kind: str, seed: Seed) -> None:
+    For the points of a `RowSpan`, `outside` is the number of dimensions in their last column.
+    """
+
+    def __init__(self, x: Tensor, kind: str, seed: Seed, outside: int = 0) -> None:
         self._x = x
         self._kind = one_of("kind", kind, KINDS)
         self._rng = generator(seed, "directions")
+        self._outside, self._outside_rng = outside, self._rng.spawn(1)[0]
         if kind == "uniform":
             return
         wide = x.double().cpu()
@@ -38,6 +42,8 @@ class DirectionStream:
             u = self._rows.numpy()[(self._rng.random(count) * len(self._rows)).astype(np.int64)]
         else:
             u = self._rng.standard_normal((count, self._x.shape[1]))
+        if self._kind == "uniform" and self._outside:
+            u[:, -1] = np.sqrt(self._outside_rng.chisquare(self._outside, count))
         if self._kind == "whitened":
             u = ops.combine(ops.combine(torch.from_numpy(u), self._axes), self._rows).numpy()
         u /= np.sqrt(np.einsum("qj,qj->q", u, u))[:, None]

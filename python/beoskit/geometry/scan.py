@@ -77,10 +77,17 @@ def scan_halfspaces(
     if ((levels < 0) | (levels > 1)).any():
         raise InputError(f"quantiles must lie between 0 and 1, not {levels.tolist()}.")
     require_memory(len(t) * BYTES_FOR_COLUMN, f"A scan of {len(t):,} thresholds", "Give fewer.")
-
-    g, mass = (SpreadTally(len(t), x.shape[1]) for _ in range(2))
     stream = DirectionStream(x, kind, seed)
-    for u, stats in scan_tiles(x, t, stream, directions, tile_size=tile_size, progress=progress):
+    tiles = scan_tiles(x, t, stream, directions, tile_size=tile_size, progress=progress)
+    return summarise_tiles(tiles, x, t, levels)
+
+
+def summarise_tiles(
+    tiles: Iterator[tuple[Tensor, HalfspaceStats]], x: Tensor, t: Tensor, levels: np.ndarray
+) -> HalfspaceScan:
+    """Tally what `scan_tiles` yields for `x` and `t`, with quantiles at these levels."""
+    g, mass = (SpreadTally(len(t), x.shape[1]) for _ in range(2))
+    for u, stats in tiles:
         rows = u.cpu().numpy()
         g.add(stats.g.cpu().numpy(), rows)
         mass.add(stats.upper.count.cpu().numpy(), rows)

@@ -36,7 +36,7 @@ def count_shared_rows(heldout: Tensor, x: Tensor) -> int:
 
     def as_records(rows: Tensor) -> np.ndarray:
         numbers: np.ndarray = rows.cpu().numpy() + 0  # which turns −0 into 0
-        return numbers.view(f"V{numbers[0].nbytes}")[:, 0]
+        return numbers.view(f"V{numbers.itemsize * rows.shape[1]}")[:, 0]
 
     return int(np.isin(as_records(heldout), as_records(x)).sum())
 

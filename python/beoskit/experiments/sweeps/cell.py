@@ -2,8 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from beoskit._base.errors import TrainingWarning
 from beoskit._base.formats import identity
 from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
+from beoskit._base.threads import using_threads
 from beoskit._kernels.backends import resolve_device
 from beoskit.curvature.eigen import sharpness
 from beoskit.data.distribution import Distribution
@@ -95,8 +95,7 @@ def run_cell(cell: Cell, rows: Rows | None, device: str, threads: int) -> dict[s
     """Return the cell's row. Whatever goes wrong is told there, and not raised."""
     start = time.perf_counter()
     try:
-        # Only the kernels' bits are known not to depend on the number of threads.
-        with _threads(1):
+        with using_threads(1):
             found = _measure(cell, rows, resolve_device(device), threads)
     except Exception as error:
         found = failure(error)
@@ -108,21 +107,11 @@ def failure(error: BaseException) -> dict[str, Any]:
     return {"status": "failed", "error": f"{type(error).__name__}: {error}"}
 
 
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def _measure(cell: Cell, rows: Rows | None, device: torch.device, threads: int) -> dict[str, Any]:
     inputs, clean = (part.to(device) for part in _draw(cell, rows))
     x, y = inputs[: cell.n], add_noise(clean[: cell.n], cell.noise, seed=cell.seed)
     start = TwoLayerReLU.random(cell.d, cell.width, seed=cell.seed, dtype=x.dtype).to(device)
-    with _threads(threads), warnings.catch_warnings(action="ignore", category=TrainingWarning):
+    with using_threads(threads), warnings.catch_warnings(action="ignore", category=TrainingWarning):
         run = train(
             start, x, y, lr=cell.lr, steps=cell.steps, loss=cell.loss, clip=cell.clip,
             warmup=cell.warmup, weight_decay=cell.weight_decay,

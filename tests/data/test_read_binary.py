@@ -1,9 +1,13 @@
+import datetime
 import pickle
 import sys
+from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+import torch
 
 import beoskit as bk
 
@@ -41,8 +45,8 @@ def test_a_truncated_file_gets_a_message(tmp_path, name, share):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"inputs": X}, "no array x, only 'inputs'"),
-        ({"x": X, "y": Y[:2]}, r"y has shape \(2,\) and x has 3 rows"),
+        ({"left": X, "right": X}, "arrays 'left', 'right' could be the features.*--drop"),
+        ({"x": X, "y": Y[:2]}, r"'y' has shape \(2,\).*each of 3 rows"),
         ({"x": X[:0], "y": Y[:0]}, "at least one row"),
         ({"x": np.where(X == 2, np.nan, X), "y": Y}, "row 1, column 'x0' holds 'nan'"),
         ({"x": X * 1j, "y": Y}, "row 0, column 'x0'"),
@@ -69,6 +73,11 @@ def test_nothing_is_unpickled(tmp_path):
     (tmp_path / "b.npy").write_bytes(pickle.dumps(objects))
     for name in ("a.npy", "a.npz", "b.npy"):
         with pytest.raises(bk.InputError, match="plain numbers"):
+            bk.read_dataset(tmp_path / name)
+    torch.save({"x": torch.ones(2, 2), "y": objects[0]}, tmp_path / "a.pt")
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(objects))
+    for name, message in (("a.pt", "never unpickled"), ("a.pkl", "only if you trust it")):
+        with pytest.raises(bk.InputError, match=message):
             bk.read_dataset(tmp_path / name)
     assert not (tmp_path / "unpickled").exists()
 
@@ -102,3 +111,64 @@ def test_a_file_too_large_for_memory_is_refused_unread(tmp_path):
     with pytest.raises(bk.InputError, match=r"needs 20,000.0 GB of memory"):
         bk.read_dataset(tmp_path / "a.csv")
     (tmp_path / "a.csv").unlink()
+
+
+def write_sheet(path, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_typed_number_in_a_sheet_is_never_parsed_again(tmp_path, decimal):
+    cells = [1.234, 3.456, 12.125, "2,5"]
+    rows = [["a", "b", "y"], *([cell, 0.5, cell] for cell in cells)]
+    data = bk.read_dataset(write_sheet(tmp_path / "a.xlsx", rows), "y", decimal=decimal)
+    assert data.x[:, 0].tolist() == data.y.tolist() == [1.234, 3.456, 12.125, 2.5]
+    assert data.x[:, 1].tolist() == [0.5] * 4
+
+
+def test_a_typed_number_says_nothing_of_the_decimal_mark_in_text(tmp_path):
+    path = write_sheet(tmp_path / "a.xlsx", [["a", "y"], [0.5, True], ["1,234", False]])
+    with pytest.raises(bk.InputError, match=r"'1,234'.*--decimal"):
+        bk.read_dataset(path, "y")
+    data = bk.read_dataset(path, "y", decimal=",")
+    assert (data.x.tolist(), data.y.tolist()) == ([[0.5], [1.234]], [1, 0])
+
+
+def test_typed_objects_of_parquet_are_never_parsed_again(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "exact": [Decimal("1.234"), None, Decimal("12.125")],
+            "flag": pd.array([True, None, False], "boolean"),
+            "kind": pd.Categorical([1.234, None, 3.456]),
+            "text": ["2,5", None, "1.000,5"],
+        }
+    )
+    frame.to_parquet(tmp_path / "a.parquet")
+    data = bk.read_dataset(tmp_path / "a.parquet", drop_incomplete=True)
+    assert data.x.tolist() == [[1.234, 1, 1.234, 2.5], [12.125, 0, 3.456, 1000.5]]
+
+
+def test_only_a_null_is_a_missing_label_in_parquet(tmp_path):
+    labels = ["None", "NA", None, "nan", "Mild", "Severe"]
+    pd.DataFrame({"a": np.ones(6), "y": labels}).to_parquet(tmp_path / "a.parquet")
+    data = bk.read_dataset(tmp_path / "a.parquet", "y", positive="Mild", drop_incomplete=True)
+    assert (data.rows.tolist(), data.y.tolist()) == ([0, 1, 3, 4, 5], [0, 0, 0, 1, 0])
+
+
+def test_columns_of_parquet_that_are_not_numbers_are_named_and_can_be_dropped(tmp_path):
+    others = {
+        "tags": [[1, 2], [], None],
+        "single": [[1.5], [2.5], [3.5]],
+        "record": [{"k": 1}, {"k": 2}, {"k": 3}],
+        "image": [b"\x89PNG\xff"] * 3,
+        "day": [datetime.date(2020, 1, 1)] * 3,
+        "time": pd.to_datetime(["2020-01-01", None, "2020-01-03"], utc=True),
+    }
+    FRAME.assign(**others).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(bk.InputError, match=" ".join(f"--drop {name}" for name in others)):
+        bk.read_dataset(tmp_path / "a.parquet", "y")
+    assert bk.read_dataset(tmp_path / "a.parquet", "y", drop=list(others)).x.tolist() == X.tolist()

@@ -9,16 +9,6 @@ X, Y = [[34, 1250.5], [51, 980], [28, 12000.75]], [-0.25, 1.5, 2]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, target="y", **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return bk.read_dataset(path, target, **options)
-
-    return read
-
-
 def each_line(change, text=CLEAN):
     return "".join(change(number, line) + "\n" for number, line in enumerate(text.splitlines()))
 
@@ -167,6 +157,7 @@ def test_a_message_names_the_cell_and_the_option_that_settles_it(read, text, mes
         ("1.5,2o,3\n3,4,5\n6,7,8\n", 2, "Row 1 could be the header or data"),
         ("value\n1,5\n2,25\n", None, "two columns of whole numbers, or one.*--delimiter"),
         ('a,y\n"1,0\n' + "2,1\n" * 40_000, "y", "Row 2 .* quote left open"),
+        ('a,y\n1,0\n2,"1\n3,0', "y", "Row 3 .* quote left open"),
         (bytes(range(256)) * 9, "y", "not text"),
     ],
     ids=lambda value: str(value)[:20],
@@ -187,3 +178,71 @@ def test_class_labels(read):
     assert read("a,y\n1,3\n2,7\n3,5\n", positive="7").y.tolist() == [0, 1, 0]
     with pytest.raises(bk.InputError, match="classes '3', '7'"):
         read("a,y\n1,3\n2,7\n", positive=4)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("shift_jis", ["面積", "部屋数", "価格"]),
+        ("gbk", ["面积", "房间", "价格"]),
+        ("cp1251", ["площадь", "комнаты", "цена"]),
+    ],
+)
+def test_other_encodings_are_read_when_given_and_never_in_silence(read, encoding, names):
+    text = ",".join(names) + "\n" + CLEAN.partition("\n")[2]
+    for data in (read(text, names[2]), read(text.encode(encoding), names[2], encoding=encoding)):
+        assert (data.x.tolist(), data.y.tolist(), data.feature_names) == (X, Y, names[:2])
+        assert "--encoding" not in " ".join(data.notes)
+    with pytest.raises(bk.InputError, match=r"(cp1252|utf_16).*--encoding"):
+        read(text.encode(encoding), names[2])
+
+
+def test_a_guessed_encoding_is_named(read):
+    assert "cp1252" in read(CLEAN.encode("cp1252")).notes[-1]
+    assert "--encoding" in read(CLEAN.encode("cp1252")).notes[-1]
+
+
+def test_a_given_encoding(read):
+    assert read(CLEAN.encode("utf-8-sig"), encoding="utf-8").feature_names == ["âge", "income"]
+    with pytest.raises(bk.InputError, match=r"not utf-8 .*--encoding"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+    for wrong in ("klingon", "hex", "", 8):
+        with pytest.raises(bk.InputError, match="encoding must be"):
+            read(CLEAN, encoding=wrong)
+
+
+def test_one_error_lists_every_text_column(read):
+    text = "a,home town,b,c,c,y\n1,Oslo,2,p,q,0\n3,Rome,4,r,s,1\n"
+    with pytest.raises(bk.InputError, match=r"3 columns.*--drop 'home town' --drop 3 --drop 4"):
+        read(text)
+    assert read(text, drop=["home town", "3", "4"]).x.tolist() == [[1, 2], [3, 4]]
+
+
+def test_advice_says_how_many_rows_it_would_leave_out(read):
+    with pytest.raises(bk.InputError, match=r"3 of the 4 rows.*every row with --drop a --drop b"):
+        read("a,b,c,y\n1,,1,0\n,2,1,1\n3,,1,0\n4,4,1,1\n")
+    with pytest.raises(bk.InputError, match="Every row") as caught:
+        read("a,b,y\n1,,0\n2,,1\n")
+    assert "--drop-incomplete" not in str(caught.value)
+
+
+def test_an_unusual_delimiter_is_asked_for(read):
+    with pytest.raises(bk.InputError, match="--delimiter"):
+        read(CLEAN.replace(",", ":"))
+    assert read(CLEAN.replace(",", ":"), delimiter=":").x.tolist() == X
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "noted"),
+    [
+        ("id", [1, 2, 3, 4, 5, 6], True),
+        ("PassengerId", [907, 12, 55, 3, 401, 77], True),
+        ("n", [0, 1, 2, 3, 4, 5], True),
+        ("group_id", [1, 1, 2, 2, 3, 3], False),
+        ("acid", [907, 12, 55, 3, 401, 77], False),
+    ],
+)
+def test_a_feature_that_numbers_the_rows_gets_a_note(read, name, values, noted):
+    data = read(f"a,{name},y\n" + "".join(f"0.5,{value},1.5\n" for value in values))
+    assert data.feature_names == ["a", name]
+    assert (f"--drop {name}" in data.notes[-1]) == noted

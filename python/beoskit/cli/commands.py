@@ -1,7 +1,7 @@
 """The commands' arguments. Each imports its workflow when it runs, so that --help is quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from typer import Argument, Option
@@ -10,7 +10,6 @@ from beoskit._base.errors import InputError
 from beoskit.cli import options as shared
 
 if TYPE_CHECKING:
-    from beoskit.data.reading.dataset import Dataset
     from beoskit.workflows.report import Outcome
 
 Settings = TypeVar("Settings")
@@ -51,6 +50,7 @@ def run(
     out: shared.Out = None,
     overwrite: shared.Overwrite = False,
     progress: shared.Progress = True,
+    labels: shared.Labels = None,
     drop: shared.Drop = None,
     drop_incomplete: shared.DropIncomplete = False,
     positive: shared.Positive = None,
@@ -58,12 +58,27 @@ def run(
     decimal: shared.Decimal = None,
     header_row: shared.HeaderRow = None,
     sheet: shared.Sheet = None,
+    encoding: shared.Encoding = None,
 ) -> None:
     """Train on your table, and report whether the run is at the edge and whether it memorises."""
+    from beoskit.data.reading.dataset import read_dataset
     from beoskit.experiments.table_study import TableSettings
     from beoskit.workflows.run import run
 
-    data, settings = _read(file, target, context), _settings(TableSettings, context)
+    data = read_dataset(
+        file,
+        target,
+        labels=labels,
+        drop=drop or (),
+        drop_incomplete=drop_incomplete,
+        positive=positive,
+        delimiter=delimiter,
+        decimal=decimal,
+        header_row=header_row,
+        sheet=sheet,
+        encoding=encoding,
+    )
+    settings = _settings(TableSettings, context)
     outcome = run(
         file,
         data,
@@ -95,13 +110,16 @@ def geometry(
     decimal: shared.Decimal = None,
     header_row: shared.HeaderRow = None,
     sheet: shared.Sheet = None,
+    encoding: shared.Encoding = None,
 ) -> None:
     """Report how easily your table can be shattered, without training."""
+    from beoskit.data.reading.dataset import read_inputs
+    from beoskit.data.reading.table import Options
     from beoskit.experiments.geometry_study import GeometrySettings
     from beoskit.workflows.geometry import geometry
 
-    # Dropped, the labels may be text of any kind.
-    data = _read(file, None, context, *([] if target is None else [target]))
+    options = Options(target, drop or (), delimiter, header_row, sheet, encoding)
+    data = read_inputs(file, options, drop_incomplete=drop_incomplete, decimal=decimal)
     settings = _settings(GeometrySettings, context)
     _tell(
         geometry(file, data, settings, out=out, overwrite=overwrite, progress=progress), data.notes
@@ -181,13 +199,6 @@ def info(
         typer.echo(f"{name + ':':18}{value}")
     for line in check_installation() if check else ():
         typer.echo(line)
-
-
-def _read(file: Path, target: str | None, context: typer.Context, *left_out: str) -> "Dataset":
-    from beoskit.data.reading.dataset import read_dataset
-
-    options: dict[str, Any] = {name: context.params.get(name) for name in shared.READING_OPTIONS}
-    return read_dataset(file, target, drop=[*(context.params["drop"] or ()), *left_out], **options)
 
 
 def _settings(kind: type[Settings], context: typer.Context) -> Settings:

@@ -6,13 +6,17 @@ from typing import Annotated
 from typer import Argument, Option
 
 _READING = "Reading the file"
-READING_OPTIONS = ("drop_incomplete", "positive", "delimiter", "decimal", "header_row", "sheet")
-"""Those that go to `read_dataset` as they are."""
 
-File = Annotated[Path, Argument(help="CSV or other delimited text, NPY, NPZ, Parquet or xlsx.")]
+File = Annotated[
+    Path, Argument(help="CSV or other delimited text, idx, NPY, NPZ, PT, Parquet or xlsx.")
+]
+Labels = Annotated[
+    Path | None,
+    Option(help="A second file, with the target for each row.", rich_help_panel=_READING),
+]
 Drop = Annotated[
     list[str] | None,
-    Option(help="A column to leave out; may be repeated.", rich_help_panel=_READING),
+    Option(help="A column or array to leave out; may be repeated.", rich_help_panel=_READING),
 ]
 DropIncomplete = Annotated[
     bool,
@@ -36,6 +40,10 @@ HeaderRow = Annotated[
     int | None, Option(help="The line of the header, or 0 for none.", rich_help_panel=_READING)
 ]
 Sheet = Annotated[str | None, Option(help="The sheet of an xlsx file.", rich_help_panel=_READING)]
+Encoding = Annotated[
+    str | None,
+    Option(help="The encoding of text, such as shift_jis or gbk.", rich_help_panel=_READING),
+]
 
 Steps = Annotated[int, Option(help="Steps of full-batch gradient descent.")]
 Warmup = Annotated[int, Option(help="Steps over which the step size rises from zero.")]

@@ -1,12 +1,10 @@
 """Turns a file into features and a target."""
 
-import zipfile
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import torch
@@ -14,14 +12,12 @@ from torch import Tensor
 
 from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
-from beoskit.data.reading import binary
-from beoskit.data.reading.columns import read_feature, read_target
+from beoskit.data.reading.features import read_features
+from beoskit.data.reading.formats import read_table
+from beoskit.data.reading.labels import read_labels
 from beoskit.data.reading.numbers import find_decimal_mark
-from beoskit.data.reading.table import Table, option
-from beoskit.data.reading.text import read_text
-
-# What the libraries raise on a damaged file.
-_DAMAGE = (ValueError, KeyError, EOFError, ParseError, zipfile.BadZipFile, zlib.error)
+from beoskit.data.reading.table import Options, Table, normalise, option
+from beoskit.data.reading.target import read_target
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,7 @@ def read_dataset(
     path: str | PathLike[str],
     target: str | int | None = None,
     *,
+    labels: str | PathLike[str] | None = None,
     drop: Sequence[str | int] = (),
     drop_incomplete: bool = False,
     positive: str | float | None = None,
@@ -49,11 +46,13 @@ def read_dataset(
     decimal: str | None = None,
     header_row: int | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
-    """Read a table from CSV or other delimited text, NPY, NPZ, Parquet or xlsx.
+    """Read a table from delimited text, idx, NPY, NPZ, PT, Parquet or xlsx, compressed or not.
 
     `target` and the columns to `drop` are names, or positions from 0 (−1 is the last). Every other
-    column is a feature. An NPZ file holds the arrays x and y.
+    column is a feature. In a file of several arrays, they may also be the names of arrays. With
+    `labels`, the target comes from that second file, which has the same rows in the same order.
 
     A target of two class labels becomes 0 and 1, in alphabetical order; `positive` makes one class
     1 and all others 0. A cell that is not a number is an error, unless `drop_incomplete` leaves
@@ -61,71 +60,109 @@ def read_dataset(
     or 0 for no header.
     """
     path = Path(path).expanduser()
+    options = _checked(Options(target, drop, delimiter, header_row, sheet, encoding), decimal)
+    with _naming(path):
+        table = read_table(path, options if labels is None else replace(options, target=None))
+    with _naming(path, table):
+        own = _find_target(table, target if labels is None else None)
+        features = _find_features(table, own, options.drop)
+        if positive is not None and not own and labels is None:
+            raise InputError(f"A positive class needs {option('target')} or {option('labels')}.")
+
+    source, source_path, targets = table, path, own
+    if labels is not None:
+        source_path, targets = Path(labels).expanduser(), [0]
+        with _naming(source_path):
+            source = read_labels(source_path, options, table)
+        features = _without_target(table, features, source.names[0])
+
+    with _naming(path, table):
+        mark = _decimal_mark(table, features + own, decimal)
+        x = read_features(table, features, mark, drop_incomplete)
+    with _naming(source_path, source):
+        mark = mark if source is table else _decimal_mark(source, targets, decimal)
+        y = read_target(source, targets[0], mark, positive, drop_incomplete) if targets else None
+    if source is not table:
+        table.notes += [f"{source_path.name}: {note}" for note in source.notes + source.doubts]
+    with _naming(path, table):
+        return _complete_rows(table, features, x, y, source.names[targets[0]] if targets else None)
+
+
+def read_inputs(
+    path: Path, options: Options, *, drop_incomplete: bool, decimal: str | None
+) -> Dataset:
+    """Read only the features. The target is left out unread, so it may hold anything."""
+    path, options = path.expanduser(), _checked(options, decimal)
+    with _naming(path):
+        table = read_table(path, options)
+    with _naming(path, table):
+        features = _find_features(table, _find_target(table, options.target), options.drop)
+        x = read_features(table, features, _decimal_mark(table, features, decimal), drop_incomplete)
+        return _complete_rows(table, features, x, None, None)
+
+
+def _checked(options: Options, decimal: str | None) -> Options:
     if decimal is not None:
         one_of("decimal", decimal, [".", ","])
-    if header_row is not None:
-        whole_number("header_row", header_row, least=0)
-    delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
+    if options.header_row is not None:
+        whole_number("header_row", options.header_row, least=0)
+    delimiter = "\t" if options.delimiter in ("\\t", "tab") else options.delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise InputError(f"delimiter must be one character, or 'tab', not {delimiter!r}.")
     try:
-        table = _read_table(path, target, delimiter, header_row, sheet)
-        dropped = [drop] if isinstance(drop, str | int) else drop
-        return _select(table, target, dropped, drop_incomplete, positive, decimal)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        "a".encode("utf-8" if options.encoding is None else options.encoding)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"encoding must be one such as 'utf-8', 'shift_jis' or 'gbk', not {options.encoding!r}."
+        ) from None
+    drop = [options.drop] if isinstance(options.drop, str | int) else list(options.drop)
+    return replace(options, drop=drop, delimiter=delimiter)
 
 
-def _read_table(
-    path: Path,
-    target: str | int | None,
-    delimiter: str | None,
-    header_row: int | None,
-    sheet: str | None,
-) -> Table:
-    suffix = path.suffix.lower()
+@contextmanager
+def _naming(path: Path, table: Table | None = None) -> Iterator[None]:
+    """Put the file's name before an error, and after it any guess that may have led to it."""
     try:
-        if suffix == ".npy":
-            return binary.read_npy(path)
-        if suffix == ".npz":
-            return binary.read_npz(path, target)
-        if suffix in (".parquet", ".pq"):
-            return binary.read_parquet(path)
-        if suffix in (".xlsx", ".xlsm"):
-            return binary.read_xlsx(path, sheet, header_row, target)
-        return read_text(path, delimiter, header_row, target)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{error.strerror or error}. Check the file and its path.") from None
-    except _DAMAGE as error:
-        raise InputError(f"It is not a {suffix} file of plain numbers ({error}).") from None
+        with np.errstate(all="ignore"):  # what is not finite gets a message of its own
+            yield
+    except InputError as error:
+        message = " ".join([f"{path}: {error}", *(table.doubts if table else [])])
+        raise InputError(message) from error.__cause__
 
 
-def _select(
-    table: Table,
-    target: str | int | None,
-    drop: Sequence[str | int],
-    drop_incomplete: bool,
-    positive: str | float | None,
-    decimal: str | None,
-) -> Dataset:
+def _find_target(table: Table, target: str | int | None) -> list[int]:
+    """Return the position of the target, in a list that is empty if there is none."""
     target = table.target if target is None else target
-    targets = [] if target is None else [table.find(target, "target")]
-    left_out = {table.find(name, "drop") for name in drop}.union(targets)
-    features = [index for index in range(len(table.names)) if index not in left_out]
+    return [] if target is None else [table.find(target, "target")]
+
+
+def _find_features(table: Table, targets: list[int], drop: Sequence[str | int]) -> list[int]:
+    unused = set(map(normalise, table.unused))
+    dropped = {table.find(name, "drop") for name in drop if normalise(str(name)) not in unused}
+    features = [i for i in range(len(table.names)) if i not in dropped and i not in targets]
     if not features or len(table.rows) == 0:
         raise InputError(f"It has no {'rows' if features else 'features'}. Give at least one.")
-    if positive is not None and not targets:
-        raise InputError(f"A positive class needs {option('target')}.")
-    mark = decimal or find_decimal_mark(table, features + targets)
+    return features
+
+
+def _without_target(table: Table, features: list[int], name: str) -> list[int]:
+    """Keep the target out of the features, where their file has it too."""
+    others = [index for index in features if table.names[index] != name] or features
+    if others != features:
+        table.notes.append(f"Left out the column {name!r}, which has the name of the labels.")
+    return others
+
+
+def _decimal_mark(table: Table, used: list[int], decimal: str | None) -> str:
+    mark = decimal or find_decimal_mark(table, used)
     if mark == ",":
         table.notes.append("Read commas as decimal marks.")
+    return mark
 
-    x = np.empty((len(table.rows), len(features)))
-    for position, index in enumerate(features):
-        x[:, position] = read_feature(table, index, mark, drop_incomplete)
-    y = read_target(table, targets[0], mark, positive, drop_incomplete) if targets else None
+
+def _complete_rows(
+    table: Table, features: list[int], x: np.ndarray, y: np.ndarray | None, target_name: str | None
+) -> Dataset:
     kept = np.isfinite(x).all(axis=1) & (True if y is None else np.isfinite(y))
     if not kept.any():
         raise InputError(f"Every row is incomplete. Leave out columns with {option('drop')}.")
@@ -133,10 +170,10 @@ def _select(
         x, lost = x[kept], table.rows[~kept]
         table.notes.append(f"Left out incomplete rows: {len(lost)}, the first row {lost[0]}.")
     return Dataset(
-        x=torch.from_numpy(x),
-        y=None if y is None else torch.from_numpy(y[kept].astype(np.float64)),
+        x=torch.from_numpy(x).contiguous(),
+        y=None if y is None else torch.from_numpy(y[kept]),
         feature_names=[table.names[index] for index in features],
-        target_name=table.names[targets[0]] if targets else None,
+        target_name=target_name,
         rows=torch.from_numpy(table.rows[kept]),
-        notes=table.notes,
+        notes=table.notes + table.doubts,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit.data.reading.cells import is_typed, text_part
 from beoskit.data.reading.table import Table, option, shown
 
 _MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
@@ -38,6 +39,9 @@ def is_number(cell: str) -> bool:
 
 def to_numbers(column: np.ndarray, mark: str) -> np.ndarray:
     """Return a column as numbers, with NaN wherever a cell is not one."""
+    if column.dtype.kind == "O":
+        parsed = to_numbers(text_part(column), mark)
+        return np.where(is_typed(column), column, parsed).astype(np.float64)
     if column.dtype.kind != "T":
         return column
     if mark == "." and not _has(column, "_").any():  # Python would read 2020_01 as a number
@@ -57,7 +61,7 @@ def to_numbers(column: np.ndarray, mark: str) -> np.ndarray:
 
 
 def find_decimal_mark(table: Table, used: list[int]) -> str:
-    """Return the decimal mark that the table's numbers show."""
+    """Return the decimal mark that the table's text shows. Typed numbers have none."""
     telling: dict[str, str] = {}
     doubtful: dict[str, str] = {}
     for sign in ".,":
@@ -92,7 +96,7 @@ def _has(column: np.ndarray, sign: str) -> np.ndarray:
 
 def _cells_with(table: Table, used: list[int], sign: str) -> Iterator[tuple[str, str]]:
     for index in used:
-        column = table.columns[index]
+        column = text_part(table.columns[index])
         if column.dtype.kind == "T":
             for row in np.flatnonzero(_has(column, sign)).tolist():
                 yield column[row], table.cell(index, row)

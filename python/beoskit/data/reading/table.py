@@ -2,18 +2,29 @@
 
 import difflib
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from beoskit._base.errors import InputError
 
-TEXT = np.dtypes.StringDType()
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `read_dataset` that bear on how a file becomes a table."""
+
+    target: str | int | None = None
+    drop: Sequence[str | int] = ()
+    delimiter: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    encoding: str | None = None
 
 
 @dataclass
 class Table:
-    """Named columns, each of numbers or of stripped text."""
+    """Named columns, each of numbers, of stripped text, or of objects where it has both."""
 
     names: list[str]
     columns: list[np.ndarray]
@@ -21,10 +32,16 @@ class Table:
     """The number of each row: its line in a text file or sheet, or else its index from 0."""
     notes: list[str] = field(default_factory=list)
     """What was detected, in sentences."""
+    doubts: list[str] = field(default_factory=list)
+    """Notes that could explain a later error, which therefore repeats them."""
     target: str | None = None
     """The column that the format itself marks as the target."""
+    unused: list[str] = field(default_factory=list)
+    """The file's other arrays, which `drop` may name although they are not columns."""
     point_is_usual: bool = True
     """Whether 1.234 can be read as a little over one with no further evidence."""
+    has_nulls: bool = False
+    """Whether the format marks missing cells itself, so that no text stands for one."""
 
     def find(self, name: str | int, role: str) -> int:
         """Return the position of the column with this name, or else at this position."""
@@ -38,7 +55,7 @@ class Table:
                     f"{role}: {len(found)} columns are called {wanted!r}. "
                     f"Give the position of one instead: {' or '.join(map(str, found))}."
                 )
-        if wanted.removeprefix("-").isdecimal() and -len(self.names) <= int(name) < len(self.names):
+        if is_position(name, len(self.names)):
             return int(name) % len(self.names)
         nearest = difflib.get_close_matches(wanted, self.names, n=1)
         advice = (
@@ -46,9 +63,19 @@ class Table:
         )
         raise InputError(f"{role}: there is no column {wanted!r}. {advice}")
 
+    def handle(self, column: int) -> str:
+        """Return what `find` takes for this column: its name, unless another has that too."""
+        name = self.names[column]
+        return name if self.names.count(name) == 1 else str(column)
+
     def cell(self, column: int, row: int) -> str:
         """Say where a cell is."""
         return f"row {self.rows[row]}, column {shown(self.names[column])}"
+
+
+def is_position(name: str | int, columns: int) -> bool:
+    """Say whether a name could be the position of one of so many columns."""
+    return str(name).removeprefix("-").isdecimal() and -columns <= int(name) < columns
 
 
 def normalise(name: str) -> str:
@@ -69,8 +96,8 @@ def listed(texts: list[str]) -> str:
     return f"{', '.join(map(shown, texts[:8]))}, …, {shown(texts[-1])}"
 
 
-def option(name: str, value: str | None = None) -> str:
+def option(name: str, *values: str) -> str:
     """Name an option of `read_dataset` for users of the commands and of Python alike."""
     flag = "--" + name.replace("_", "-")
-    argument = "" if value is None else " " + shlex.quote(" ".join(value.split()))
-    return f"{flag}{argument} ({name}= in Python)"
+    uses = [f"{flag} {shlex.quote(' '.join(value.split()) or value)}" for value in values]
+    return f"{' '.join(uses) or flag} ({name}= in Python)"

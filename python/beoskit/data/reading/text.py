@@ -1,44 +1,70 @@
 """Delimited text: CSV, TSV and their kin."""
 
+import contextlib
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import charset_normalizer
 import numpy as np
 
-from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit.data.reading.grid import Row, to_table
+from beoskit.data.reading.grid import Grid, Row
+from beoskit.data.reading.layout import to_table
 from beoskit.data.reading.numbers import is_number
-from beoskit.data.reading.table import Table, option
+from beoskit.data.reading.table import Options, Table, option
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_OTHER_ENCODING = f"give its encoding, such as shift_jis or gbk, with {option('encoding')}."
+_END = "\uffff"  # Unicode keeps it out of text
 _SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 100
-# Two copies of a 16-byte cell and one of its number, for a cell as short as "0,".
-_MEMORY_FOR_FILE_BYTE = 20
 
 
-def read_text(
-    path: Path, delimiter: str | None, header_row: int | None, target: str | int | None
-) -> Table:
-    """Read a delimited text file."""
-    needed = _MEMORY_FOR_FILE_BYTE * path.stat().st_size
-    require_memory(needed, "Reading it as text", "Save it as NPZ or Parquet, or use fewer rows.")
-    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
-    if decoded is None:
-        raise InputError("It is not text. Give CSV, TSV, NPY, NPZ, Parquet or xlsx, named as such.")
-    text = io.StringIO(str(decoded), newline=None)
-    chosen = delimiter or max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+def read_text(content: bytes, options: Options) -> Table:
+    """Read the content of a delimited text file."""
+    text, doubts = _decode(content, options.encoding)
+    try:
+        table = _split(io.StringIO(text, newline=None), options)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *doubts])) from None
+    table.doubts += doubts
+    return table
 
-    table = to_table(_rows(text, chosen), header_row, target)
-    table.notes.insert(0, f"Read text with {_DELIMITERS.get(chosen, repr(chosen))} between cells.")
-    table.point_is_usual = chosen != ";"
-    if delimiter is None and chosen == "," and _may_be_one_column(table):
+
+def _decode(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
+    """Return the text, and a sentence on its encoding if that was a guess."""
+    if encoding is not None:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff"), []
+        except UnicodeError as error:
+            raise InputError(
+                f"It is not {encoding} ({error}). Correct {option('encoding')}."
+            ) from None
+    found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    if found is None:
+        raise InputError(
+            "It is not text in UTF-8, UTF-16 or Windows-1252 (cp1252), nor has it the suffix of "
+            f"another format that beoskit reads. If it is text, {_OTHER_ENCODING}"
+        )
+    guess = f"Took the encoding for {found.encoding}. If the text looks wrong, {_OTHER_ENCODING}"
+    return str(found), [] if found.bom or found.encoding == "utf_8" else [guess]
+
+
+def _split(text: io.StringIO, options: Options) -> Table:
+    delimiter = options.delimiter or max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+    aligned = delimiter == " " and not _has_single_spaces(text)
+    table = to_table(Grid.of_text(_rows(text, delimiter, aligned)), options)
+    between = _DELIMITERS.get(delimiter, repr(delimiter))
+    table.notes.insert(0, f"Read text with {between} between cells.")
+    table.point_is_usual = delimiter != ";"
+    alone = len(table.names) == 1
+    if alone and (sign := _unknown_delimiter(str(table.columns[0][-1]))):
+        table.doubts.append(f"If {sign!r} parts the cells, give {option('delimiter', sign)}.")
+    if options.delimiter is None and delimiter == "," and _may_be_one_column(table):
         raise InputError(
             "It may be two columns of whole numbers, or one with decimal commas. "
             f"Say which with {option('delimiter', ',')}, or ';' for one column."
@@ -46,31 +72,56 @@ def read_text(
     return table
 
 
-def _rows(text: io.StringIO, delimiter: str) -> Iterator[Row]:
+def _rows(text: io.StringIO, delimiter: str, aligned: bool) -> Iterator[Row]:
+    """Yield the rows. In `aligned` text, a run of spaces is one delimiter."""
     text.seek(0)
-    lines = (line.strip().removeprefix("# ") for line in text) if delimiter == " " else text
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    start = text.readline().strip()
+    quote = "'" if start.startswith("'") and start.endswith("'") else '"'
+    text.seek(0)
+    lines = (line.strip().removeprefix("# ") for line in text) if aligned else text
+    # A quote that is never closed swallows even this line after the last.
+    reader = csv.reader(
+        itertools.chain(lines, [_END]),
+        delimiter=delimiter,
+        quotechar=quote,
+        skipinitialspace=aligned or delimiter != " ",
+    )
     line = 1
-    try:
+    with contextlib.suppress(csv.Error):  # or it stops at the csv module's limit for a cell
         for cells in reader:
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                break
             yield line, cells
             line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"Row {line} cannot be read ({error}). Is a quote left open?") from None
+    raise InputError(f"Row {line} has a cell that does not end. Is a quote left open?")
 
 
 def _fit(text: io.StringIO, delimiter: str) -> float:
     """Rate a delimiter by the share of the digits that it leaves inside numbers."""
     try:
-        rows = [cells for _, cells in itertools.islice(_rows(text, delimiter), _SAMPLE_ROWS)]
+        sample = itertools.islice(_rows(text, delimiter, delimiter == " "), _SAMPLE_ROWS)
+        rows = [cells[:_SAMPLE_COLUMNS] for _, cells in sample if any(cells)]
     except InputError:
         return 0
-    rows = [cells[:_SAMPLE_COLUMNS] for cells in rows if any(cells)]
     if 2 * sum(len(cells) > 1 for cells in rows[len(rows) // 2 :]) <= len(rows) / 2:
         return 0
     cells = [cell.strip() for cell in itertools.chain(*rows)]
     digits = [sum(map(str.isdecimal, cell)) for cell in cells]
     return (1 + sum(itertools.compress(digits, map(is_number, cells)))) / (1 + sum(digits))
+
+
+def _has_single_spaces(text: io.StringIO) -> bool:
+    """Say whether one space parts all cells, so that two in a row have an empty cell between."""
+    shapes = {(len(cells), all(cells)) for _, cells in _rows(text, " ", aligned=False) if cells}
+    return len({length for length, _ in shapes}) == 1 and any(full for _, full in shapes)
+
+
+def _unknown_delimiter(cell: str) -> str | None:
+    """Return a sign that stands between two digits, in a cell that is not a number."""
+    found = re.search(r"\d([^\w.])[-+]?\d", cell)
+    return found[1] if found and not is_number(cell) else None
 
 
 def _may_be_one_column(table: Table) -> bool:

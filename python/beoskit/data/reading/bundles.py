@@ -1,0 +1,163 @@
+"""Makes a table of one array, or of the right two in a bundle of named arrays."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from beoskit._base.errors import InputError
+from beoskit.data.reading.cells import to_column
+from beoskit.data.reading.table import Options, Table, listed, normalise, option, shown
+
+PICKLED = np.empty((), object)
+"""Stands for an array of Python objects, which is never loaded."""
+
+_FEATURE_WORDS = {"x", "xs", "data", "features", "input", "inputs", "image", "images"}
+_TARGET_WORDS = {"y", "ys", "label", "labels", "target", "targets"}
+_SPLIT = re.compile(r"train|test|val")
+
+
+def matrix_to_table(array: np.ndarray, prefix: str = "") -> Table:
+    """Take the first axis for the rows. The columns are numbered, unless they are named fields."""
+    if array.ndim == 0 or array.size == 0:
+        raise InputError(f"The array has shape {array.shape}. Give at least one row and column.")
+    rows = np.arange(len(array))
+    if array.dtype.names and array.ndim == 1:
+        return Table(
+            list(array.dtype.names), [to_column(array[n]) for n in array.dtype.names], rows
+        )
+    columns = [to_column(c) for c in np.asfortranarray(array.reshape(len(array), -1)).T]
+    notes = [f"Flattened each row's {array.shape[1:]} numbers."] if array.ndim > 2 else []
+    return Table([f"{prefix}{index}" for index in range(len(columns))], columns, rows, notes)
+
+
+def one_hot_classes(matrix: np.ndarray) -> np.ndarray | None:
+    """Return the position of the 1 in each row, if all the rest is 0."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        return None
+    is_one_hot = np.isin(matrix, (0, 1)).all() and (matrix.sum(axis=1) == 1).all()
+    return matrix.argmax(axis=1) if is_one_hot else None
+
+
+def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
+    """Choose the features and the target by their names and shapes, and say what is left out."""
+    dropped = {normalise(str(name)) for name in options.drop}
+    usable = {
+        name: array
+        for name, array in arrays.items()
+        if (array.ndim > 0 or array is PICKLED) and normalise(name) not in dropped
+    }
+    asked = [name for name in usable if normalise(name) == normalise(str(options.target))]
+    target = asked[0] if asked else None
+    pool = _same_split(usable, target)
+    if not pool:
+        raise InputError("It holds no array with rows. Give at least one.")
+
+    if features := _find_features(pool, target):
+        table = matrix_to_table(_loaded(features, pool[features]), prefix="x")
+        if options.target is None:
+            target = _find_target(pool, features)
+        if target:
+            _add_column(table, target, pool[target])
+        if normalise(features) != "x":
+            table.notes.insert(0, f"Took the array {shown(features)} as the features.")
+        used = [features, target]
+    else:
+        used = list(pool)
+        table = Table([], [], np.arange(next(iter(pool.values())).size))
+        for name, array in pool.items():
+            _add_column(table, name, array)
+        target = target or _only([name for name in pool if _words(name) & _TARGET_WORDS])
+
+    if target and not asked and normalise(target) != "y":
+        table.notes.append(f"Took the array {shown(target)} as the target.")
+    table.target, table.unused = target, [name for name in arrays if name not in used]
+    if others := [name for name in usable if name not in used]:
+        table.doubts.append(
+            f"Left out the arrays {listed(others)}. To predict one, give {option('target')}."
+        )
+    return table
+
+
+def _same_split(arrays: dict[str, np.ndarray], target: str | None) -> dict[str, np.ndarray]:
+    """Leave out the splits other than the target's, which is the training split by default."""
+    splits = {name: _SPLIT.search(name.lower()) for name in arrays}
+    found = {name: match[0] for name, match in splits.items() if match}
+    wanted = found.get(target or "", "train")
+    if wanted not in found.values() or len(set(found.values())) == 1:
+        return arrays
+    return {name: array for name, array in arrays.items() if found.get(name, wanted) == wanted}
+
+
+def _find_features(arrays: dict[str, np.ndarray], target: str | None) -> str | None:
+    """Return the array of features, or None if every array is a single column."""
+    names = [name for name in arrays if name != target]
+    if exact := _only([name for name in names if normalise(name) == "x"]):
+        return exact
+    matrices = [name for name in names if not _is_vector(arrays[name]) or arrays[name] is PICKLED]
+    matrices = [name for name in matrices if not _words(name) & _TARGET_WORDS]
+    matrices = _prefer(matrices, lambda name: bool(_words(name) & _FEATURE_WORDS))
+    matrices = _prefer(matrices, lambda name: arrays[name] is not PICKLED)
+    if target:
+        matrices = _prefer(
+            matrices, lambda name: arrays[name].shape[:1] == arrays[target].shape[:1]
+        )
+    if len(matrices) > 1:
+        raise InputError(
+            f"Any of the arrays {listed(matrices)} could be the features. "
+            f"Leave out all but one with {option('drop')}."
+        )
+    return _only(matrices)
+
+
+def _find_target(arrays: dict[str, np.ndarray], features: str) -> str | None:
+    """Return the array that is named as labels are, or else the only one with the right shape."""
+    names = [name for name in arrays if name != features]
+    fitting = [
+        n for n in names if _is_vector(arrays[n]) and arrays[n].size == len(arrays[features])
+    ]
+    named = [name for name in names if _words(name) & _TARGET_WORDS and "names" not in _words(name)]
+    named = _prefer(named, lambda name: normalise(name) == "y")
+    named = _prefer(named, lambda name: name in fitting)
+    # Whoever calls the features x would call the target y.
+    return _only(named if named or normalise(features) == "x" else fitting)
+
+
+def _add_column(table: Table, name: str, array: np.ndarray) -> None:
+    values = np.atleast_1d(_loaded(name, array).squeeze())
+    if (classes := one_hot_classes(values)) is not None:
+        values = classes
+        table.notes.append(f"Took the one-hot rows of {shown(name)} as classes from 0.")
+    if values.shape != table.rows.shape:
+        raise InputError(
+            f"The array {shown(name)} has shape {values.shape}, which is not one value for each "
+            f"of {len(table.rows)} rows. Correct it, or leave it out with {option('drop', name)}."
+        )
+    table.names.append(name)
+    table.columns.append(to_column(values))
+
+
+def _loaded(name: str, array: np.ndarray) -> np.ndarray:
+    if array is PICKLED:
+        raise InputError(
+            f"The array {shown(name)} holds Python objects, not plain numbers, and those are never "
+            "unpickled. Save it to a new file after .astype(float), or .astype(str) for labels."
+        )
+    return array
+
+
+def _is_vector(array: np.ndarray) -> bool:
+    return array.squeeze().ndim <= 1 and array.dtype.names is None
+
+
+def _words(name: str) -> set[str]:
+    """Split x_train, Xtrain, trainX and train.images alike."""
+    return set(re.findall(r"[a-z]+", re.sub(r"train(ing)?|test|val(id)?", " ", name.lower())))
+
+
+def _prefer(names: list[str], is_better: Callable[[str], bool]) -> list[str]:
+    return [name for name in names if is_better(name)] or names
+
+
+def _only(names: list[str]) -> str | None:
+    return names[0] if len(names) == 1 else None

@@ -1,0 +1,67 @@
+"""Parquet files and xlsx workbooks, whose readers are optional."""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beoskit._base.checks import require_memory
+from beoskit._base.errors import InputError
+from beoskit.data.reading.cells import to_cell, to_column
+from beoskit.data.reading.files import FEWER_ROWS, open_archive
+from beoskit.data.reading.foreign import PARQUET_FOLDER, conversion_error
+from beoskit.data.reading.grid import Grid
+from beoskit.data.reading.layout import to_table
+from beoskit.data.reading.table import Options, Table, listed, normalise, option
+
+
+def read_parquet(path: Path, _: Options) -> Table:
+    """Read every column but a stored pandas index."""
+    if path.is_dir():
+        raise conversion_error(path, PARQUET_FOLDER)
+    parquet = importlib.import_module("pyarrow.parquet")
+    with path.open("rb") as opened, parquet.ParquetFile(opened) as file:
+        require_memory(4 * 8 * _count_values(file.metadata), "Reading it", FEWER_ROWS)
+        stored = file.read()
+    stored.validate(full=True)
+    frame = stored.to_pandas()
+    return Table(
+        names=[str(name).strip() for name in frame.columns],
+        columns=[to_column(_values(series)) for _, series in frame.items()],
+        rows=np.arange(len(frame)),
+        notes=[f"Left out the index {name!r}." for name in frame.index.names if name is not None],
+        has_nulls=True,
+    )
+
+
+def _count_values(metadata: Any) -> int:
+    """Count the cells, and every item of those that are lists."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+
+
+def _values(series: pd.Series) -> np.ndarray:
+    values = series.to_numpy()
+    return np.where(series.isna(), "", values) if values.dtype.kind == "O" else values
+
+
+def read_xlsx(path: Path, options: Options) -> Table:
+    """Read the named sheet, or the only one that is not empty."""
+    openpyxl = importlib.import_module("openpyxl")
+    book = openpyxl.load_workbook(open_archive(path, 4), read_only=True, data_only=True)
+    for page in book.worksheets:
+        page.reset_dimensions()  # some programs store wrong ones
+    filled = [page.title for page in book.worksheets if any(map(any, page.values))]
+    sheet = options.sheet
+    chosen = [name for name in filled if sheet is None or normalise(name) == normalise(sheet)]
+    if len(chosen) != 1:
+        raise InputError(
+            f"The sheets with data are: {listed(filled) or 'none'}. "
+            f"Choose one with {option('sheet')}."
+        )
+    rows = ([to_cell(value) for value in row] for row in book[chosen[0]].values)
+    table = to_table(Grid.of_sheet(enumerate(rows, start=1)), options)
+    table.notes.insert(0, f"Read the sheet {chosen[0]!r}.")
+    return table

@@ -1,0 +1,121 @@
+"""Reads the target: numbers as they are, and class labels as 0 and 1."""
+
+import re
+
+import numpy as np
+
+from beoskit._base.errors import InputError
+from beoskit.data.reading.cells import TEXT
+from beoskit.data.reading.features import cost_of_dropping, first_fault, is_text, words_in
+from beoskit.data.reading.numbers import is_missing, to_numbers
+from beoskit.data.reading.table import Table, listed, normalise, option, shown
+
+_MOST_CLASSES = 20
+# Among labels, only programs write the first set. The second may be a class, and None always is.
+_NEVER_A_CLASS = {"", "nan", "NaN", "<NA>", "#N/A"}
+_PERHAPS_A_CLASS = {"NA", "na", "N/A", "n/a", "NULL", "null", "?", "-", "."}
+
+
+def read_target(
+    table: Table, index: int, mark: str, positive: str | float | None, drop_incomplete: bool
+) -> np.ndarray:
+    """Return a column as float64, whose numbers are all finite unless `drop_incomplete`."""
+    column = table.columns[index]
+    y = to_numbers(column, mark).astype(np.float64)
+    wanted = np.nan if positive is None else _as_number(positive, column)
+    if _has_labels(column, y, positive):
+        labels = _labels(table, index, positive, drop_incomplete)
+        y = _one_against_rest(table, index, labels, positive, y == wanted)
+    elif positive is not None:
+        names = {value: f"{value:g}" for value in np.unique(y[np.isfinite(y)]).tolist()}
+        _require_class(table, index, list(names.values()), wanted in names)
+        table.notes.append(f"Took the target as 1 for {shown(positive)} and 0 otherwise.")
+        y = np.where(np.isfinite(y), y == wanted, np.nan)
+    elif len(codes := _class_codes(y)) > 2:
+        table.notes.append(
+            f"The target has only the whole numbers {codes[0]:g} to {codes[-1]:g}, and is taken "
+            "as a quantity. If they are classes, pick one to tell from the rest with "
+            f"{option('positive', f'{codes[-1]:g}')}."
+        )
+    if not drop_incomplete and not np.isfinite(y).all():
+        raise InputError(f"{first_fault(table, index, y)} {cost_of_dropping(~np.isfinite(y))}.")
+    return y
+
+
+def _as_number(positive: str | float, column: np.ndarray) -> float:
+    """Return the positive class as the column would hold it, or NaN if it is a word."""
+    number = to_numbers(np.array([str(positive)], TEXT), ".")
+    return float((number.astype(column.dtype) if column.dtype.kind == "f" else number)[0])
+
+
+def _has_labels(column: np.ndarray, numbers: np.ndarray, positive: str | float | None) -> bool:
+    """Say whether a column holds classes, and not numbers with a few gaps or slips."""
+    if column.dtype.kind not in "TO":
+        return False
+    if is_text(column, numbers) or (np.isnan(numbers).all() and (column != "").any()):
+        return True
+    words = words_in(column, numbers)
+    if positive is not None:
+        return bool(words) or is_missing(positive)
+    return len(set(words)) < len(words) and len(_class_codes(numbers)) > 0  # such as 0, 1, 2, 3+
+
+
+def _class_codes(numbers: np.ndarray) -> np.ndarray:
+    """Return the different values if they could be the numbers of classes, and else none."""
+    values = np.unique(numbers[np.isfinite(numbers)])
+    if len(values) == 0 or (values % 1 != 0).any():
+        return values[:0]
+    few = values[-1] - values[0] < _MOST_CLASSES and values[0] < _MOST_CLASSES
+    dense = values[0] in (0, 1) and values[-1] <= len(values) <= len(numbers) / 5
+    return values if few or dense else values[:0]
+
+
+def _labels(
+    table: Table, index: int, positive: str | float | None, drop_incomplete: bool
+) -> list[str]:
+    """Return each row's label, with "" where it is missing."""
+    cells = [str(cell) for cell in table.columns[index].tolist()]
+    found = set(cells)
+    gaps = {""} if table.has_nulls else set(_NEVER_A_CLASS)
+    signs = set() if table.has_nulls else found & _PERHAPS_A_CLASS
+    others = found - gaps - signs
+    if len(others) < 2 or all(re.fullmatch("[A-Z]{2}", label) for label in others):
+        signs = set()  # "-" beside "+", or NA among codes such as EU
+    if positive is not None:
+        gaps, signs = (
+            {s for s in some if normalise(s) != normalise(str(positive))} for some in (gaps, signs)
+        )
+    if signs and drop_incomplete:
+        gaps |= signs
+        table.notes.append(f"Took {listed(sorted(signs))} in the target for a missing label.")
+    elif signs:
+        cost = cost_of_dropping(np.array([cell in signs for cell in cells]))
+        table.doubts.append(f"Took {listed(sorted(signs))} in the target for a class. {cost}.")
+    return ["" if cell in gaps else cell for cell in cells]
+
+
+def _one_against_rest(
+    table: Table, index: int, labels: list[str], positive: str | float | None, equal: np.ndarray
+) -> np.ndarray:
+    """Return 1 for the positive class, by its name or where its number is `equal`."""
+    keys = np.array([normalise(label) for label in labels], TEXT)
+    classes = sorted(set(keys.tolist()) - {""})
+    if positive is None and len(classes) == 2:
+        positive = classes[1]
+    chosen = equal if positive is None else equal | (keys == normalise(str(positive)))
+    _require_class(table, index, classes, bool(chosen.any()))
+    table.notes.append(f"Took the target as 1 for {shown(positive)} and 0 otherwise.")
+    return np.where(keys == "", np.nan, chosen)
+
+
+def _require_class(table: Table, index: int, classes: list[str], is_chosen: bool) -> None:
+    name = shown(table.names[index])
+    if not classes:
+        raise InputError(
+            f"The target {name} has no values. Choose another with {option('target')}."
+        )
+    if not is_chosen:
+        raise InputError(
+            f"The target {name} has the classes {listed(classes)}. "
+            f"Pick one to tell from the rest with {option('positive', classes[0])}."
+        )

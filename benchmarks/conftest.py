@@ -3,12 +3,14 @@
 import math
 import time
 from collections import defaultdict
+from contextlib import nullcontext
 
 import pytest
 import torch
 
-from beoskit._kernels.backends import describe_backends
+from beoskit._kernels.backends import describe_backends, using_backend
 from chart import draw_chart
+from peers import ours
 from workloads import best_seconds, finished
 
 SECONDS_IN_PASS = 0.6
@@ -49,7 +51,15 @@ def note():
 
 
 @pytest.fixture
-def race(benchmark, device, lap):
+def backend_of_contender(device, contender):
+    """Give "plain" the torch backend, and refuse to time that under the kernels' name."""
+    with using_backend("torch") if contender == "plain" else nullcontext():
+        assert ours.backend(device) == ("torch" if contender == "plain" else device.type)
+        yield
+
+
+@pytest.fixture
+def race(benchmark, device, lap, backend_of_contender):
     def race(job, contender, call, check, *, units=1, flops=None):
         """Time `call`, which does `units` of the job, each worth `flops` as matrix products."""
         if contender not in SECONDS[job]:
@@ -81,12 +91,18 @@ def pytest_terminal_summary(terminalreporter, config):
         write(f"torch's float32 matmul peak: {peak / 1e9:.0f} GFLOP/s")
     ratios = {}
     for job, seconds in SECONDS.items():
-        if ours := seconds.pop("beoskit", None):
-            share = f", {FLOPS[job] / ours / peak:.0%} of that peak" if FLOPS[job] else ""
-            write(f"{job}: {1000 * ours:.4g} ms{share}")
-            ratios[job] = {peer: theirs / ours for peer, theirs in seconds.items()}
+        if own := seconds.pop("beoskit", None):
+            share = f", {FLOPS[job] / own / peak:.0%} of that peak" if FLOPS[job] else ""
+            write(f"{job}: {1000 * own:.4g} ms{share}")
+            ratios[job] = {
+                peer: theirs / own for peer, theirs in seconds.items() if peer != "plain"
+            }
             for peer, theirs in seconds.items():
-                write(f"    {theirs / ours:6.1f}×  {peer} ({1000 * theirs:.4g} ms)")
+                write(f"    {theirs / own:6.1f}×  {peer} ({1000 * theirs:.4g} ms)")
+    for job, seconds in SECONDS.items():
+        if {"plain", "handwritten"} <= seconds.keys():
+            ratio = seconds["plain"] / seconds["handwritten"]
+            write(f"{job}: the plain-torch backend takes {ratio:.2f}× hand-written torch's time")
     for line in NOTES:
         write(line)
     if config.option.chart:

@@ -1,22 +1,49 @@
-"""Each job as a race: its input, the check of an answer, and its size in matrix products."""
+"""Each job as a race: its input, the check of an answer, and its size in matrix products.
 
-import pytest
+The right answers come from the CPU, so that no contender's fault on a GPU fails another. A `rough`
+contender multiplies in TF32, and is allowed the errors that this brings.
+"""
+
+import functools
+
 import torch
 
+import beoskit as bk
 import reference
 from peers import by_hand, ours
 from workloads import best_seconds, hyperplanes, problem, unit_vectors
 
+TOLERANCES = [10.0**-power for power in range(1, 7)]
+CHUNKS_IN_TRIAL = 32
 
-def descent(race, job, contender, prepare, shape, device, lr, steps):
+
+class WrongAnswerError(AssertionError):
+    pass
+
+
+def relative_error(found, expected):
+    found, expected = reference.wide(found), reference.wide(expected)
+    return (torch.dist(found, expected) / expected.norm()).item()
+
+
+def require_close(found, expected, allowed):
+    if not (error := relative_error(found, expected)) < allowed:
+        raise WrongAnswerError(f"the relative error is {error:.1e}, where {allowed:g} is allowed")
+
+
+@functools.cache
+def final_loss(prepare, shape, lr, steps):
+    return float(prepare(*problem(shape, "cpu"), lr, steps)())
+
+
+def descent(race, job, contender, prepare, shape, device, lr, steps, rough=False):
     network, x, y = problem(shape, device)
-    assert prepare(network, x, y, lr, 2)() == pytest.approx(
-        by_hand.descent(network, x, y, lr, 2)(), rel=1e-3
-    )
-    expected = ours.descent(network, x, y, lr, steps)()
+    early = prepare(network, x, y, lr, 2)()
+    require_close(early, final_loss(by_hand.descent, shape, lr, 2), 1e-2 if rough else 1e-3)
+    expected = final_loss(ours.descent, shape, lr, steps)
 
     def check(loss):  # at the edge, rounding decides the phase of the oscillation
-        assert loss == pytest.approx(expected, rel=0.3)
+        require_close(loss, expected, 0.3)
 
     race(
         job,
@@ -28,15 +55,14 @@ def descent(race, job, contender, prepare, shape, device, lr, steps):
     )
 
 
-def hessian_products(race, job, contender, prepare, shape, device, count, density):
+def hessian_products(race, job, contender, prepare, shape, device, count, density, rough=False):
     network, x, y = problem(shape, device, density)
-    vectors = unit_vectors(network, count)
-    wide = [part.double() for part in (problem(shape, device, density)[0], x, y, vectors[:1])]
-    expected = by_hand.hessian_products(*wide)()[0].cpu()
+    vectors, ends = unit_vectors(network, count), slice(None, None, max(count - 1, 1))
+    wide = [part.double() for part in (*problem(shape, "cpu", density), vectors[ends].cpu())]
+    expected = by_hand.hessian_products(*wide)()
 
     def check(products):  # among more points, a peer's rounding puts a few on the wrong side
-        allowed = 1e-4 if shape.n <= 2000 else 1e-2
-        assert torch.dist(reference.wide(products[0]), expected) < allowed * expected.norm()
+        require_close(products[ends], expected, 1e-2 if rough or shape.n > 2000 else 1e-4)
 
     race(
         job,
@@ -48,6 +74,18 @@ def hessian_products(race, job, contender, prepare, shape, device, count, densit
     )
 
 
+def sharpness(race, job, contender, prepare, shape, device, settings, rough=False):
+    """Solvers' settings mean different things, so each gets the first that is right to 1e-4."""
+    network, x, y = problem(shape, device)
+    wide = [part.double() for part in problem(shape, "cpu")]
+    expected, allowed = bk.sharpness(*wide, loss="mse", tol=1e-8).value, 1e-3 if rough else 1e-4
+    for setting in settings:
+        call = prepare(network, x, y, setting)
+        if relative_error(call(), expected) < allowed:
+            break
+    race(job, contender, call, lambda value: require_close(value, expected, allowed))
+
+
 def halfspace_weights(race, job, contender, prepare, shape, device, count):
     _, x, _ = problem(shape._replace(width=1), device)
     u, t = hyperplanes(shape, count, device)
@@ -55,22 +93,26 @@ def halfspace_weights(race, job, contender, prepare, shape, device, count):
     expected = reference.halfspace_weight(x, u[some], t[some])
 
     def check(g):  # the peers put a few points on the wrong side
-        torch.testing.assert_close(reference.wide(g[some]), expected, rtol=0.05, atol=1e-6)
+        found = reference.wide(g[some])
+        if g.shape != t.shape or not torch.allclose(found, expected, rtol=0.05, atol=1e-6):
+            raise WrongAnswerError(f"g is {found}, and should be {expected}")
 
     race(
         job, contender, prepare(x, u, t), check, flops=2 * shape._replace(width=count).matmul_flops
     )
 
 
-def with_best_chunk(prepare):
-    """Give a peer whichever number of directions at a time suits it best."""
+def with_best_chunk(prepare, stand_in=None):
+    """Give a peer whichever number of directions at a time suits it, or its stand-in, best."""
 
     def prepare_tuned(x, u, t):
-        chunks = {
-            min(4**power // len(x) + 1, len(u)) for power in range(8, 15 if x.is_cuda else 13)
-        }
-        trial = slice(2 * max(chunks))
-        best = min(chunks, key=lambda chunk: best_seconds(prepare(x, u[trial], t[trial], chunk)))
-        return prepare(x, u, t, best)
+        powers = range(16, 29) if x.is_cuda else range(16, 25, 2)
+        chunks = {min(2**power // len(x) + 1, len(u)) for power in powers}
+
+        def seconds_for_direction(chunk):
+            count = chunk * min(CHUNKS_IN_TRIAL, 2 * max(chunks) // chunk, len(u) // chunk)
+            return best_seconds((stand_in or prepare)(x, u[:count], t[:count], chunk)) / count
+
+        return prepare(x, u, t, min(chunks, key=seconds_for_direction))
 
     return prepare_tuned

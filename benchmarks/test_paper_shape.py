@@ -1,4 +1,9 @@
-"""Every job at n = 2000, d = 50 and K = 1024, beside every peer."""
+"""Every job at n = 2000, d = 50 and K = 1024, beside every peer.
+
+The contender "plain" is beoskit on its plain-torch backend.
+"""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,7 +11,7 @@ import torch
 
 import beoskit as bk
 import jobs
-from peers import autograd, by_hand, libraries, ours, with_jax
+from peers import autograd, by_hand, lanczos, libraries, ours, with_jax
 from workloads import PAPER, hyperplanes, problem
 
 
@@ -18,6 +23,7 @@ def contenders(**prepare):
 
 @contenders(
     beoskit=ours.descent,
+    plain=ours.descent,
     autograd=autograd.descent,
     compiled=autograd.compiled_descent,
     jax=with_jax.descent,
@@ -29,6 +35,7 @@ def test_first_500_steps(race, device, contender, prepare):
 
 @contenders(
     beoskit=ours.hessian_products,
+    plain=ours.hessian_products,
     autograd=autograd.hessian_products,
     jax=with_jax.hessian_products,
     curvlinops=libraries.curvlinops_products,
@@ -42,25 +49,19 @@ def test_hessian_products(race, device, contender, prepare, count, density):
 
 @contenders(
     beoskit=ours.sharpness,
+    plain=ours.sharpness,
     pyhessian=libraries.pyhessian_sharpness,
     curvlinops=libraries.curvlinops_sharpness,
+    handwritten=partial(lanczos.sharpness, by_hand.hessian_products),
 )
 def test_sharpness_from_scratch(race, device, contender, prepare):
-    """Their tolerances mean different things, so each gets the loosest that is right to 1e-4."""
-    network, x, y = problem(PAPER, device)
-    expected = pytest.approx(
-        bk.sharpness(problem(PAPER, device)[0].double(), x, y, loss="mse", tol=1e-8).value, rel=1e-4
-    )
-    calls = (prepare(network, x, y, 10.0**-power) for power in range(1, 7))
-
-    def check(value):
-        assert value == expected
-
-    race("Sharpness to 1e-4", contender, next(call for call in calls if call() == expected), check)
+    settings = lanczos.STEPS if contender == "handwritten" else jobs.TOLERANCES
+    jobs.sharpness(race, "Sharpness to 1e-4", contender, prepare, PAPER, device, settings)
 
 
 @contenders(
     beoskit=ours.halfspace_weights,
+    plain=ours.halfspace_weights,
     definition=jobs.with_best_chunk(autograd.halfspace_weights),
     handwritten=jobs.with_best_chunk(by_hand.halfspace_weights),
 )

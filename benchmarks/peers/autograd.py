@@ -9,7 +9,7 @@ def sequential(network):
         nn.Linear(network.dim, network.width), nn.ReLU(), nn.Linear(network.width, 1)
     )
     w, b, v, beta = network.parameters()
-    model.to(w).load_state_dict(
+    model.to(w.device, w.dtype).load_state_dict(
         {"0.weight": w, "0.bias": -b, "2.weight": v[None], "2.bias": beta[None]}
     )
     return model

@@ -22,3 +22,8 @@ def sharpness(network, x, y, tol):
 
 def halfspace_weights(x, u, t):
     return lambda: bk.halfspace_weight(x, u, t)
+
+
+def backend(device):
+    """Return what does beoskit's work on a device, which is not its kernels if they failed."""
+    return bk.Hessian(bk.TwoLayerReLU.random(1, 1).to(device), [[1.0]], [1.0]).backend

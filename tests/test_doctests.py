@@ -1,6 +1,5 @@
 import doctest
 import importlib
-import pkgutil
 from pathlib import Path
 
 import pytest
@@ -8,9 +7,8 @@ import pytest
 import beoskit
 
 ROOT = Path(__file__).parent.parent
-MODULES = [
-    m.name for m in pkgutil.walk_packages(beoskit.__path__, "beoskit.") if "._" not in m.name
-]
+PACKAGE = Path(beoskit.__file__).parent
+SOURCES = sorted(path for path in PACKAGE.rglob("*.py") if ">>> " in path.read_text("utf-8"))
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -18,10 +16,14 @@ PAGES = [
 ]
 
 
-def test_docstrings():
-    results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
-    assert sum(result.attempted for result in results) > 0
-    assert sum(result.failed for result in results) == 0
+def module_name(source):
+    return ".".join(source.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=module_name)
+def test_every_example_in_a_docstring_holds(source):
+    results = doctest.testmod(importlib.import_module(module_name(source)))
+    assert (results.failed, results.attempted) == (0, source.read_text("utf-8").count(">>> "))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,10 +1,7 @@
 """How beoskit behaves as a guest in someone's process."""
 
 import os
-import resource
 import signal
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -14,6 +11,7 @@ import beoskit as bk
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective, StepRule
 from beoskit.network import Weights
+from fresh_process import printed_by, reads_memory
 from problems import four_spikes, random_problem
 
 
@@ -47,44 +45,46 @@ def test_ctrl_c_ends_a_kernel(prepare):
     assert bk.sharpness(*four_spikes()).value == pytest.approx(1.75)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("path", ["auto", "autograd"])
-def test_ten_thousand_calls_leak_nothing(path):
-    network, x, y = random_problem(70, 5, 21)
+@reads_memory
+def test_ten_thousand_calls_leak_nothing():
+    """In this process a leak would fill the holes that earlier tests left in the heap."""
+    kernels, autograd = printed_by("""
+import torch, beoskit as bk
+from fresh_process import resident_bytes
+from problems import random_problem
+network, x, y = random_problem(70, 5, 21)
+def resident_after(rounds, path):
+    for _ in range(rounds):
+        bk.Hessian(network, x, y, backend=path) @ torch.ones(148)
+        bk.halfspace_stats(x, x, 0)
+    return resident_bytes()
+for path in ("auto", "autograd"):
+    before = resident_after(500, path)
+    print(resident_after(5000, path) - before)
+""")
+    assert int(kernels) < 1e6
+    assert int(autograd) < 1e6
 
-    def resident_bytes_after(rounds):
-        for _ in range(rounds):
-            bk.Hessian(network, x, y, backend=path) @ torch.ones(148)
-            bk.halfspace_stats(x, x, 0)
-        with open("/proc/self/statm") as statm:  # noqa: PTH123
-            return int(statm.read().split()[1]) * resource.getpagesize()
 
-    before = resident_bytes_after(500)
-    assert resident_bytes_after(5000) - before < 1e6
-
-
-def run_python(code):
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    return done.stdout
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in other units elsewhere")
+@reads_memory
 def test_no_call_holds_a_float_for_each_point_and_neuron():
-    grown = run_python("""
-import resource, torch, beoskit as bk
-def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    (grown,) = printed_by("""
+import torch, beoskit as bk
+from fresh_process import peak_bytes
 def work(n):
     x, net = bk.Sphere(2).sample(n), bk.TwoLayerReLU.random(2, n)
     bk.train(net, x, x[:, 0], lr=1e-4, steps=1)
     bk.Hessian(net, x, x[:, 0]) @ torch.ones(4 * n + 1)
     bk.halfspace_stats(x, x, 0.1)
-    return peak()
+    return peak_bytes()
 before = work(10)
 print(work(20_000) - before)
 """)
-    assert int(grown) < 20_000**2 / 2  # half a byte a pair; the two masks take a quarter
+    # In bytes for each pair. A mask takes an eighth, so less than that was not measured.
+    assert 1 / 10 < int(grown) / 20_000**2 < 1 / 2
 
 
 def test_the_library_loads_nothing_for_plots_or_commands():
-    loaded = run_python("import sys, beoskit; beoskit.train; print(*sys.modules)").split()
+    loaded = printed_by("import sys, beoskit; beoskit.train; print(*sys.modules)")
+    assert "beoskit.training.train" in loaded
     assert not {"matplotlib", "jinja2", "typer", "pandas", "joblib", "pydantic"} & set(loaded)

@@ -12,6 +12,7 @@ from beoskit.cli.commands import app
 from beoskit.experiments.sweeps.grid import Grid
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
+RELEASED = Path(__file__).with_name("stored") / "version1/public_surface.txt"
 
 
 def arguments(name, function):
@@ -22,7 +23,8 @@ def arguments(name, function):
     for position, parameter in enumerate(parameters):
         place = "*" if parameter.kind == parameter.KEYWORD_ONLY else position
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
-        yield f"{name}({place}: {parameter.name}{default})"
+        only = ", /" if parameter.kind == parameter.POSITIONAL_ONLY else ""
+        yield f"{name}({place}: {parameter.name}{default}{only})"
 
 
 def members(name, kind):
@@ -58,3 +60,10 @@ def surface():
 
 def test_the_surface_is_the_recorded_one():
     assert set(surface()) == set(SNAPSHOT.read_text().splitlines())
+
+
+def test_what_was_released_is_still_there():
+    """Editing the snapshot along with the code would satisfy the test above."""
+    assert set(RELEASED.read_text().splitlines()) - set(surface()) == set()
+    assert issubclass(bk.InputError, ValueError)
+    assert issubclass(bk.BeoskitWarning, UserWarning)

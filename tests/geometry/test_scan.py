@@ -1,11 +1,9 @@
-import subprocess
-import sys
-
 import pytest
 import torch
 
 import beoskit as bk
 from beoskit.geometry.directions import KINDS, DirectionStream
+from fresh_process import printed_by, reads_memory
 from problems import normal
 
 THRESHOLDS = [0.5, -0.2, 0.0, 99.0]
@@ -53,13 +51,13 @@ def test_the_kinds_of_direction():
 
 
 @pytest.mark.large
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in other units elsewhere")
+@reads_memory
 def test_memory_does_not_grow_with_the_directions():
-    code = """
-import resource, beoskit as bk
+    few, many = printed_by("""
+import beoskit as bk
+from fresh_process import peak_bytes
 for count in (10**6, 10**7):
     bk.scan_halfspaces(bk.Sphere(3).sample(20), 0.1, directions=count)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-"""
-    few, many = map(int, subprocess.check_output([sys.executable, "-c", code]).split())
-    assert many - few < 50_000
+    print(peak_bytes())
+""")
+    assert int(many) - int(few) < 30e6  # a float32 for each direction would be 36e6

@@ -1,7 +1,10 @@
 """How beoskit behaves as a guest in someone's process."""
 
+import ctypes
+import gc
 import os
 import signal
+import sys
 import threading
 
 import pytest
@@ -13,6 +16,8 @@ from beoskit._kernels.interface import Objective, StepRule
 from beoskit.network import Weights
 from fresh_process import printed_by, reads_memory
 from problems import four_spikes, random_problem
+
+LIBC = ctypes.CDLL(None)
 
 
 def endless_halfspaces():
@@ -45,32 +50,39 @@ def test_ctrl_c_ends_a_kernel(prepare):
     assert bk.sharpness(*four_spikes()).value == pytest.approx(1.75)
 
 
-@reads_memory
-def test_ten_thousand_calls_leak_nothing():
-    """In this process a leak would fill the holes that earlier tests left in the heap."""
-    kernels, autograd = printed_by("""
-import torch, beoskit as bk
-from fresh_process import resident_bytes
-from problems import random_problem
-network, x, y = random_problem(70, 5, 21)
-def resident_after(rounds, path):
-    for _ in range(rounds):
-        bk.Hessian(network, x, y, backend=path) @ torch.ones(148)
-        bk.halfspace_stats(x, x, 0)
-    return resident_bytes()
-for path in ("auto", "autograd"):
-    before = resident_after(500, path)
-    print(resident_after(5000, path) - before)
-""")
-    assert int(kernels) < 1e6
-    assert int(autograd) < 1e6
+class MallocCounts(ctypes.Structure):
+    """glibc's struct mallinfo2."""
+
+    _fields_ = [("before", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t),
+                ("unused", ctypes.c_size_t * 2), ("in_use", ctypes.c_size_t),
+                ("after", ctypes.c_size_t * 2)]  # fmt: skip
+
+
+@pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc 2.33")
+@pytest.mark.parametrize(("path", "rounds"), [("auto", 5000), ("autograd", 1000)])
+def test_many_calls_leak_nothing(path, rounds):
+    """Allocations are counted, since a leak can fill holes in the heap without growing it."""
+    network, x, y = random_problem(70, 5, 21)
+    LIBC.mallinfo2.restype = MallocCounts
+
+    def held_after(count):
+        for _ in range(count):
+            bk.Hessian(network, x, y, backend=path) @ torch.ones(148)
+            bk.halfspace_stats(x, x, 0)
+        gc.collect()
+        counts = LIBC.mallinfo2()
+        return torch.tensor([counts.mapped + counts.in_use, sys.getallocatedblocks()])
+
+    before = held_after(100)
+    size, objects = (held_after(rounds) - before) / rounds
+    assert size < 30  # bytes: malloc gives at least 32
+    assert objects < 0.5
 
 
 @reads_memory
 def test_no_call_holds_a_float_for_each_point_and_neuron():
     (grown,) = printed_by("""
 import torch, beoskit as bk
-from fresh_process import peak_bytes
 def work(n):
     x, net = bk.Sphere(2).sample(n), bk.TwoLayerReLU.random(2, n)
     bk.train(net, x, x[:, 0], lr=1e-4, steps=1)

@@ -55,7 +55,6 @@ def test_the_kinds_of_direction():
 def test_memory_does_not_grow_with_the_directions():
     few, many = printed_by("""
 import beoskit as bk
-from fresh_process import peak_bytes
 for count in (10**6, 10**7):
     bk.scan_halfspaces(bk.Sphere(3).sample(20), 0.1, directions=count)
     print(peak_bytes())

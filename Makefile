@@ -3,9 +3,20 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PINNED := --quiet --disable-pip-version-check --constraint "$(CURDIR)/constraints.txt"
 PIP := $(BIN)/python -m pip install $(PINNED)
-IN_VENV := PATH="$(BIN):$$PATH"
-BUILD := $(IN_VENV) $(PIP) --no-build-isolation
+# The tools for C++ have their own environment, so that a user's install never meets them.
+TOOLS := $(CURDIR)/build/tools/bin
+WITH_TOOLS := PATH="$(TOOLS):$$PATH"
+CONFIGURE = $(WITH_TOOLS) cmake -G Ninja --log-level WARNING $(CMAKE_ARGS) \
+	-DPython_EXECUTABLE=$(TOOLS)/python -Dpybind11_DIR="$$($(TOOLS)/python -m pybind11 --cmakedir)"
+OFFLINE_BUILD := $(WITH_TOOLS) $(PIP) --no-index --no-build-isolation --no-deps
+RELEASE := --config-settings=build-dir=build/release
+PYTEST := $(BIN)/pytest --emulator=build/emulator/plain --durations=5
+
+# Folders too, since a deleted file leaves no other trace.
+SOURCES := CMakeLists.txt $(shell find csrc python -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+TEST_EXTRA = $(shell $(PYTHON) -c "import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['test'])")
 
 # Python itself is not instrumented, so a sanitizer's runtime is preloaded.
 preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
@@ -14,20 +25,29 @@ TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPEN
 AVX2 := BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2
 MAIN_RACES := (500_steps or products or million)
 
-.PHONY: demo test test-library test-commands bench docs lint sanitize wheel-check gpu-check
-.PHONY: install sanitized-emulators FORCE
+# What a new user tries first, in an empty folder.
+FIRST_COMMANDS = set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
+	$(BIN)/beoskit info --check; \
+	$(BIN)/beoskit run "$(CURDIR)/tests/stored/table.csv" --target y --steps 100 --no-progress
 
-demo: install
+.PHONY: demo install test test-kernels test-commands test-library bench docs
+.PHONY: lint lint-python lint-cpu lint-cuda sanitize sanitize-address sanitize-thread
+.PHONY: install-check wheel-check gpu-check clang-check oldest-torch-check
+.PHONY: emulator sanitized-emulators
+
+demo: .venv/.installed
 	$(BIN)/beoskit reproduce
 
-# In two halves, which `make -j2 test` runs side by side.
-test: test-library test-commands
+install: .venv/.installed .venv/.checkers
 
-test-library: install build/emulator .venv/.cute
-	$(BIN)/pytest --emulator=build/emulator/plain --durations=5 --ignore=tests/commands
+# The parts of test, lint and sanitize run side by side under `make -j`.
+test: test-library test-commands test-kernels
 
-test-commands: install build/emulator
-	$(BIN)/pytest --emulator=build/emulator/plain --durations=5 tests/commands
+test-library: install emulator
+	$(PYTEST) --ignore=tests/commands --ignore=tests/kernels
+
+test-commands test-kernels: test-%: install emulator
+	$(PYTEST) tests/$*
 
 bench: install
 	$(PIP) einops jax opt-einsum
@@ -39,72 +59,93 @@ bench: install
 		$(AVX2) $(BIN)/pytest benchmarks/test_paper_shape.py --benchmark-quiet \
 		-k '$(MAIN_RACES) and (beoskit or handwritten)'; fi
 
-docs: install .venv/.checkers
+docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
-lint: install build/emulator .venv/.checkers
+lint: lint-cpu lint-cuda lint-python
+
+lint-python: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=python $(BIN)/lint-imports
-	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(BIN)/clang-tidy --quiet -p build/release csrc/cpu/*.cpp csrc/bindings/cpu_module.cpp
-	$(BIN)/clang-tidy --quiet -p build/emulator csrc/cuda/*.cu csrc/bindings/cuda_module.cpp \
+
+lint-cpu: build/tools/.installed
+	@$(TOOLS)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(CONFIGURE) -S . -B build/lint -DCMAKE_BUILD_TYPE=Release -DBEOSKIT_CUDA=OFF
+	$(TOOLS)/clang-tidy --quiet -p build/lint csrc/cpu/*.cpp csrc/bindings/cpu_module.cpp
+
+lint-cuda: emulator
+	$(TOOLS)/clang-tidy --quiet -p build/emulator csrc/cuda/*.cu csrc/bindings/cuda_module.cpp \
 		tests/emulator/*.cpp
 
-sanitize: install sanitized-emulators
-	BEOSKIT_CUDA=OFF $(BUILD) --no-deps --upgrade --target build/asan-site -Cbuild-dir=build/asan \
-		-Cinstall.strip=false -Ccmake.define.BEOSKIT_SANITIZE=address,undefined .
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address: install sanitized-emulators
+	BEOSKIT_CUDA=OFF $(OFFLINE_BUILD) --upgrade --target build/asan-site \
+		--config-settings=build-dir=build/asan --config-settings=install.strip=false \
+		--config-settings=cmake.define.BEOSKIT_SANITIZE=address,undefined .
 	$(ASAN) PYTHONPATH=build/asan-site $(BIN)/pytest -qs tests/kernels -m 'not large' \
 		--emulator=build/emulator/asan --hypothesis-profile=brief
+
+sanitize-thread: install sanitized-emulators
 	$(TSAN) $(BIN)/pytest -qs tests/kernels --backend=emulator \
 		--emulator=build/emulator/tsan --hypothesis-profile=brief
 
-# Installs as a stranger without nvcc would: a wheel from the sdist, in a new environment elsewhere.
-wheel-check: .venv/.checkers
-	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
-	BEOSKIT_CUDA=OFF $(IN_VENV) $(BIN)/python -m build --no-isolation --outdir "$$place" >/dev/null; \
-	cd "$$place"; $(PYTHON) -m venv env; env/bin/pip install --no-compile $(PINNED) beoskit-*.whl; \
-	env/bin/beoskit info --check; \
-	env/bin/beoskit run "$(CURDIR)/tests/stored/table.csv" --target y --steps 100 --no-progress
+# In a new .venv, this sees beoskit's own dependencies and nothing else.
+install-check: .venv/.installed
+	$(FIRST_COMMANDS)
 
-# For a machine with a GPU. It needs no network, and uses the packages that $(PYTHON) has.
-gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-site
+# A wheel from the sdist, as a stranger whose nvcc is broken would build it. A compiler cache knows
+# the sources again only if pip unpacks them below this folder.
+wheel-check: install
+	rm -rf build/sdist build/wheel-site
+	$(WITH_TOOLS) $(BIN)/python -m build --sdist --no-isolation --outdir build/sdist >/dev/null
+	tar -xf build/sdist/*.tar.gz -C build/sdist
+	diff -r csrc build/sdist/*/csrc
+	CUDACXX=false TMPDIR="$(CURDIR)/build/sdist" $(PIP) $(RELEASE) --no-deps \
+		--target build/wheel-site build/sdist/*.tar.gz
+	PYTHONPATH=build/wheel-site $(BIN)/python -c \
+		"from beoskit._kernels import _cpu; assert 'could not build' in _cpu.why_no_cuda"
+	export PYTHONPATH="$(CURDIR)/build/wheel-site"; $(FIRST_COMMANDS)
+
 gpu-check:
-	BEOSKIT_CUDA=ON $(PYTHON) -m pip install --no-index --no-build-isolation --no-deps --upgrade \
-		--target build/gpu-site -Cbuild-dir=build/gpu .
-	$(PYTHON) -c "import torch; print(torch.cuda.get_device_name())"
-	$(PYTHON) -m beoskit info --check
-	$(PYTHON) -m pytest --backend=cuda --ignore=tests/commands/test_sweep.py
-	for tool in memcheck racecheck synccheck; do \
-		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--kernel-name kns=beoskit $(PYTHON) -m beoskit info --check || exit; \
-	done
-	$(PYTHON) -m pytest benchmarks/test_paper_shape.py --device=cuda --benchmark-quiet \
-		-k '$(MAIN_RACES) and not (compiled or jax or curvlinops)'
+	$(PYTHON) tools/gpu_check.py
 
-install: .venv/.tools
-	$(BUILD) -Cbuild-dir=build/release '.[test]'
+CLANG ?= clang++-14
+clang-check: install
+	CXX=$(CLANG) BEOSKIT_CUDA=OFF $(OFFLINE_BUILD) --upgrade --target build/clang-site \
+		--config-settings=build-dir=build/clang --config-settings=cmake.define.BEOSKIT_WERROR=ON .
+	PYTHONPATH=build/clang-site $(BIN)/pytest tests/kernels
 
-build/emulator: .venv/.tools FORCE
-	$(IN_VENV) cmake -S tests/emulator -B $@ -G Ninja --log-level WARNING $(CMAKE_ARGS) \
-		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
-	$(IN_VENV) cmake --build $@ --target cuda_plain
+# These go ahead of the ones in .venv, and take 5 GB.
+oldest-torch-check: install emulator
+	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest-torch \
+		torch==2.4.0 filelock==3.13.0 fsspec==2024.2.0
+	PYTHONPATH="$(CURDIR)/build/oldest-torch" $(PYTEST)
 
-sanitized-emulators: build/emulator
-	$(IN_VENV) cmake --build $< --target cuda_asan cuda_tsan
+emulator: build/tools/.installed
+	$(CONFIGURE) -S tests/emulator -B build/emulator
+	$(WITH_TOOLS) cmake --build build/emulator --target cuda_plain
 
-.venv/.tools: constraints.txt
-	$(PYTHON) -m venv .venv
-	$(PIP) scikit-build-core pybind11 cmake ninja
+sanitized-emulators: emulator
+	$(WITH_TOOLS) cmake --build build/emulator --target cuda_asan cuda_tsan
+
+# The first install is a user's: isolated, and with the machine's CMake. Later ones build only what
+# has changed.
+.venv/.installed: pyproject.toml constraints.txt $(SOURCES)
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(if $(wildcard .venv/.checkers),$(WITH_TOOLS) $(PIP) --no-build-isolation,$(PIP)) $(RELEASE) .
 	touch $@
 
-# Only its headers are used.
-.venv/.cute: .venv/.tools | install
+# Only the headers of nvidia-cutlass are used.
+.venv/.checkers: pyproject.toml constraints.txt | .venv/.installed build/tools/.installed
+	$(PIP) $(TEST_EXTRA) build import-linter mypy myst-parser pandas-stubs pybind11 ruff \
+		scikit-build-core scipy-stubs sphinx types-tqdm
 	$(PIP) --no-deps nvidia-cutlass
 	touch $@
 
-.venv/.checkers: .venv/.tools
-	$(PIP) build clang-format clang-tidy import-linter mypy myst-parser pandas-stubs ruff \
-		scipy-stubs sphinx types-tqdm
+build/tools/.installed: constraints.txt
+	$(PYTHON) -m venv build/tools
+	$(TOOLS)/python -m pip install $(PINNED) clang-format clang-tidy cmake ninja pybind11
 	touch $@

@@ -36,7 +36,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "compiled: about what the torch backend does not have")
+    config.addinivalue_line("markers", "compiled: about what only the compiled backends promise")
     # A shell's background job inherits an ignored SIGINT, and the tests of Ctrl-C would never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -46,12 +46,16 @@ def pytest_generate_tests(metafunc):
         return
     only_cuda, marked = "gpu" in metafunc.fixturenames, metafunc.definition.get_closest_marker
     names = [] if only_cuda else backends.instruction_sets()
-    names += ["cuda"] * bool(backends.usable_gpus() and backends.cuda_module())
+    cards = backends.usable_gpus()[:1]
+    names += ["cuda" for card in cards if backends.can_run_cuda(card)]
     if metafunc.config.option.emulator and not marked("large"):
         names.append("emulator")
-    if not only_cuda and not marked("compiled"):
+    # Unless it is asked for, the torch backend takes only the kernels' own tests.
+    is_kernel_test = metafunc.definition.path.parent.name == "kernels"
+    wants_torch = is_kernel_test or metafunc.config.option.backend == "torch"
+    if wants_torch and not only_cuda and not marked("compiled"):
         # A sanitizer has nothing to find in torch, and its runs leave out what is large.
-        places = ["torch", *["torch-cuda"] * bool(backends.usable_gpus())]
+        places = ["torch", *("torch-cuda" for _ in cards)]
         names += [pytest.param(name, marks=pytest.mark.large) for name in places]
     metafunc.parametrize("backend", names)
 

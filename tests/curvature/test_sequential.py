@@ -5,6 +5,7 @@ from torch.nn.utils import parametrizations
 
 import beoskit as bk
 import reference
+from beoskit._kernels.backends import choose_backend
 from problems import normal, random_problem
 
 X, Y = normal(21, 3, seed=0), normal(21, 1, seed=1)
@@ -25,7 +26,7 @@ def test_the_kernels_order_and_sign_vectors_as_the_model_does(device, biases, fr
     model[0].weight.requires_grad_(not frozen)
     fast, plain = (kind(model, X, Y, loss=nn.MSELoss(), backend=b) for b in ("auto", "autograd"))
     identity = torch.eye(fast.shape[0], dtype=torch.float64, device=device)
-    assert fast.backend in (device.type, "torch")
+    assert fast.backend == choose_backend(device).name
     torch.testing.assert_close(fast @ identity, plain @ identity)
     torch.testing.assert_close(fast.diagonal(), (plain @ identity).diagonal())
 

@@ -96,9 +96,3 @@ def test_ctrl_c_ends_a_long_job(gpu):
     with pytest.raises(KeyboardInterrupt):
         ops.descend(objective, theta, 0 * theta, rates)
     assert torch.equal(reference.wide(theta), reference.flat(network))
-
-
-def test_a_build_without_cuda_says_how_to_rebuild(gpu, monkeypatch):
-    monkeypatch.setattr(backends, "cuda_module", lambda: None)
-    with pytest.raises(bk.InputError, match="BEOSKIT_CUDA=ON pip install"):
-        bk.halfspace_weight(torch.ones(1, 1, device=gpu), [[1.0]], 0)

@@ -54,6 +54,15 @@ def test_one_point_against_a_hundred_thousand(device, sign):
     assert_accurate_stats(x, sign * x.new_ones(1, 2), sign * 1.5)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_points_that_all_lie_a_hair_below_a_hyperplane(device, seed):
+    across = (1000 * normal(21, 1, seed=seed)).round()
+    x = torch.cat([3 * across, -across], 1).to(device, torch.float32)
+    stats = bk.halfspace_stats(x, x.new_tensor([[1, 3]]), 1e-12)
+    assert (stats.lower.count.item(), stats.upper.count.item(), stats.g.item()) == (21, 0, 0)
+    assert 0 <= stats.lower.margin.item() < 1e-3
+
+
 def test_data_far_from_the_origin(device):
     x = normal(500, 21, seed=0, dtype=torch.float32, device=device) + 1e4
     u = normal(21, 21, seed=1, dtype=torch.float32, device=device)
@@ -71,6 +80,7 @@ def test_directions_of_any_length(device, scale):
     assert_accurate_stats(x, x[:9] * scale, 0.2 * scale)
 
 
+@pytest.mark.compiled
 def test_a_result_does_not_depend_on_the_other_directions(device, dtype):
     x, u = (normal(n, 21, seed=n, dtype=dtype, device=device) for n in (130, 300))
     together = bk.halfspace_weight(x, u, 1.0)

@@ -66,6 +66,7 @@ def test_large_weights_that_meet_in_small_activations(device, n):
     assert_accurate_products(*spikes)
 
 
+@pytest.mark.compiled
 def test_a_batch_has_the_bits_of_its_columns(device, dtype):
     hessian = bk.Hessian(*random_problem(130, 21, 65, dtype=dtype, device=device))
     vectors = normal(hessian.shape[0], 5, seed=0, dtype=dtype, device=device)

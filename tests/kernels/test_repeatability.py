@@ -8,7 +8,7 @@ from problems import normal, random_problem
 def everything(dtype):
     network, x, y = random_problem(2300, 21, 700, bias=0.7, dtype=dtype)
     hessian = bk.Hessian(network, x, y)
-    run = bk.train(network, x, y, lr=0.1, steps=3, sharpness_every=3, heldout=(x, y))
+    run = bk.train(network, x, y, lr=0.1, steps=3, sharpness_every=3, heldout=(-x, y))
     stats = bk.halfspace_stats(x, network.w, network.b, means=True)
     return [
         hessian @ normal(hessian.shape[0], 2, seed=0),

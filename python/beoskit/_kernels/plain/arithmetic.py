@@ -1,24 +1,35 @@
 """Products and norms that keep their precision, whatever the user has told torch."""
 
-import functools
-
 import torch
 from torch import Tensor
 
 from beoskit._base.devices import wide
-from beoskit._kernels.plain.tiles import MOST_TERMS
+from beoskit._kernels.plain.tiles import MOST_TERMS, runs
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
+class Total:
+    """A sum over tiles, in float64."""
+
+    value: Tensor
+    _is_empty = True
+
+    def add(self, part: Tensor) -> None:
+        """Add a tile's part. The first may become the sum's own memory."""
+        self.value = wide(part) if self._is_empty else self.value.add_(wide(part))
+        self._is_empty = False
+
+
+def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     """Return the matrix product a @ b."""
-    if len(b) > MOST_TERMS:
-        parts = map(product, a.split(MOST_TERMS, 1), b.split(MOST_TERMS))
-        return functools.reduce(Tensor.add_, parts)
+    out = a.new_empty((a.shape[0], b.shape[1])) if out is None else out
     if a.dtype == torch.float32 and _may_round_factors(a.device):
         # The setting is the whole process's, so to switch it off would reach other threads.
-        return product(a.double(), b.double()).float()
-    # Autocast leaves alone a call that is given `out`.
-    return torch.mm(a, b, out=a.new_empty((len(a), b.shape[1])))
+        return out.copy_(a.double() @ b.double())
+    # Autocast leaves alone a call that is given `out`, or works in place.
+    torch.mm(a[:, :MOST_TERMS], b[:MOST_TERMS], out=out)
+    for run in runs(b.shape[0], MOST_TERMS)[1:]:
+        out.addmm_(a[:, run], b[run])
+    return out
 
 
 def _may_round_factors(device: torch.device) -> bool:
@@ -36,7 +47,8 @@ def _may_round_factors(device: torch.device) -> bool:
 def lengths(rows: Tensor) -> Tensor:
     """Return the norm of each row in float64, even where its square would not fit."""
     if rows.dtype == torch.float32:
-        return wide(rows).square_().sum(-1).sqrt_()
+        norms: Tensor = wide(rows).norm(dim=-1)
+        return norms
     largest = rows.abs().amax(-1, keepdim=True).clamp_(min=torch.finfo(rows.dtype).tiny)
     return (rows / largest).square_().sum(-1).sqrt_() * largest[..., 0]
 
@@ -44,7 +56,7 @@ def lengths(rows: Tensor) -> Tensor:
 def offsets(u: Tensor, t: Tensor, centre: Tensor) -> Tensor:
     """Return t − u·centre for each row, beyond the precision of u: far out, the terms cancel."""
     if u.dtype == torch.float32:
-        return wide(t) - wide(u).mul_(wide(centre)).sum(1)
+        return wide(t) - wide(u) @ wide(centre)
     # The leading bits have products, and sums of those, that float64 holds exactly.
     u_high, centre_high = _leading_bits(u), _leading_bits(centre)
     low_terms = (u - u_high) * centre + u_high * (centre - centre_high)

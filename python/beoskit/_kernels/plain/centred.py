@@ -1,10 +1,12 @@
 """The data about its mean, where float32 loses nothing to a distant origin."""
 
+from functools import cached_property
+
 from torch import Tensor
 
-from beoskit._base.devices import wide
+from beoskit._base.devices import like, wide
 from beoskit._kernels.interface import Points
-from beoskit._kernels.plain.arithmetic import lengths
+from beoskit._kernels.plain.arithmetic import Total, lengths
 from beoskit._kernels.plain.tiles import fitting, point_tiles
 
 
@@ -20,6 +22,19 @@ class Centred:
         self.centre = table[-1, :-1]
         self.radius = table[-1, -1:]
         """How far the furthest point is from the centre."""
+        self._room = self.raw.new_empty(0)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The radius, and the centre's distance from the origin."""
+        return self.radius.item(), lengths(self.centre).item()
+
+    def room(self, rows: int, tile: slice) -> Tensor:
+        """Return a matrix with a column for each point. Every tile gets the same memory."""
+        size = rows * (tile.stop - tile.start)
+        if self._room.numel() < size:
+            self._room = self.raw.new_empty(size)
+        return self._room[:size].view(rows, -1)
 
     def tiles(self, planes: int) -> list[slice]:
         """Cut the points into tiles for work with this many hyperplanes."""
@@ -27,13 +42,15 @@ class Centred:
 
     def uncentre(self, sums: Tensor) -> Tensor:
         """Turn weighted sums of `rows`, in place, into the same sums of [x_i, −1]."""
-        sums[..., :-1].addcmul_(sums[..., -1:], self.centre, value=-1)
+        sums[..., :-1].addcmul_(sums[..., -1:], like(self.centre, sums), value=-1)
         return sums
 
     def total(self) -> Tensor:
         """Return the sum of `rows` in float64."""
-        parts = self.rows.split(fitting(self.dim, self.raw))
-        return sum((wide(part).sum(0) for part in parts[1:]), wide(parts[0]).sum(0))
+        total = Total()
+        for part in self.rows.split(fitting(self.dim, self.raw)):
+            total.add(wide(part).sum(0))
+        return total.value
 
 
 def packed_size(x: Tensor) -> int:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from beoskit._base.devices import like, wide
 from beoskit._kernels.interface import Objective, StepRule
-from beoskit._kernels.plain.arithmetic import product
+from beoskit._kernels.plain.arithmetic import Total, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.network import split
 from beoskit._kernels.plain.sides import Planes
@@ -22,7 +22,7 @@ def descend(
     moving = {index: pair for index, pair in enumerate(parts) if objective.trainable[index]}
     for step, rate in enumerate(rates.tolist()):
         loss, gradient = _loss_and_gradient(objective, data, theta)
-        norm = wide(torch.cat([gradient[index].flatten() for index in moving])).norm()
+        norm = torch.stack([wide(gradient[index]).norm() for index in moving]).norm()
         records[step] = torch.stack([loss, norm])
         found = records[step].tolist()
         if not all(map(math.isfinite, found)):
@@ -36,15 +36,14 @@ def _loss_and_gradient(
     objective: Objective, data: Centred, theta: Tensor
 ) -> tuple[Tensor, list[Tensor]]:
     w, b, v, beta = split(theta, data.dim)
-    neurons, residuals = Planes(data, w, b), beta - objective.labels
-    total = wide(torch.zeros_like(neurons.rows))
+    neurons, residuals, total = Planes(data, w, b), beta - objective.labels, Total()
     for tile in data.tiles(len(w)):
         activations = neurons.values(tile).relu_()
         residuals[tile] += product(v[None], activations)[0]
-        total += wide(product(activations.sign_(), residuals[tile, None] * data.rows[tile]))
+        total.add(product(activations.gt_(0), residuals[tile, None] * data.rows[tile]))
 
     share, residuals = objective.scale / data.n, wide(residuals)
-    sums = like(total.mul_(share), theta)
+    sums = like(total.value.mul_(share), theta)
     d_v = (neurons.rows * sums).sum(1)
     hidden = data.uncentre(sums).mul_(v[:, None])
     d_beta = like(share * residuals.sum(0, keepdim=True), theta)

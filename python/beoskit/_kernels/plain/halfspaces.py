@@ -1,7 +1,7 @@
 """Both open sides of hyperplanes. A grid is measured as so many separate hyperplanes.
 
-A side is tallied as one float64 row: the sum of its centred points, minus their count, and the sum
-of their distances from the hyperplane.
+A side is known by two float64 sums over its points: of their rows [x − centre, −1], and of their
+distances from the hyperplane.
 """
 
 import torch
@@ -9,50 +9,55 @@ from torch import Tensor
 
 from beoskit._base.devices import like, wide
 from beoskit._kernels.interface import Halfspaces, Points
-from beoskit._kernels.plain.arithmetic import product
+from beoskit._kernels.plain.arithmetic import Total, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.sides import Planes
-from beoskit._kernels.plain.tiles import MOST_TERMS, fitting, runs
+from beoskit._kernels.plain.tiles import MOST_POINTS, fitting, runs
 
 
 def halfspaces(points: Points, u: Tensor, t: Tensor, out: Halfspaces) -> None:
     """Measure the hyperplanes u[q]·x = t[q, j]."""
     data = Centred(points)
-    whole, centre = data.total(), wide(data.centre)
-    flat = Halfspaces(*(part.flatten(0, 1) for part in out.parts()))
-    for run in runs(t.numel(), fitting(max(min(data.n, MOST_TERMS), 8 * data.dim), u)):
-        directions = u[torch.arange(run.start, run.stop, device=u.device) // t.shape[1]]
-        tallies = _both_sides(data, whole, directions, t.flatten()[run])
-        counts, margins = -tallies[..., -2], tallies[..., -1] / data.n
-        means = centre + tallies[..., :-2] / counts.where(counts > 0, torch.nan)[..., None]
-        g = (counts / data.n * margins * (1 + means.square().sum(2)).sqrt()).where(counts > 0, 0)
-        for part, found in zip(flat.parts(), [g.amin(1), counts, margins, g, means], strict=False):
-            part[run] = like(found, part)
+    whole, flat = data.total(), Halfspaces(*(part.flatten(0, 1) for part in out.parts()))
+    for run in runs(t.numel(), fitting(max(min(data.n, MOST_POINTS), 16 * data.dim), u)):
+        rows = torch.arange(run.start, run.stop, device=u.device) // t.shape[1]
+        directions, thresholds = u.index_select(0, rows), t.flatten()[run]
+        # Turned away from the centre, a hyperplane's upper side is as a rule the smaller.
+        is_turned = thresholds < wide((directions * data.centre).sum(1))
+        signs = torch.where(is_turned, -1, 1)
+        directions *= like(signs, u)[:, None]
+        sums, distances = _both_sides(data, whole, directions, thresholds * signs)
+
+        counts, margins = -sums[..., -1], distances / data.n
+        # As the sums are count [mean, −1], this is mass × margin × sqrt(1 + |mean|²).
+        g = margins * torch.linalg.vector_norm(data.uncentre(sums), dim=2) / data.n
+        flat.g[run] = like(g.amin(1), u)
+        found = [counts, margins, g]
+        if flat.means is not None:
+            found.append(sums[..., :-1] / counts[..., None])
+        for part, sides in zip(flat.parts()[1:], found, strict=False):
+            turned = is_turned.view(-1, *[1] * (sides.ndim - 1))
+            part[run] = like(torch.where(turned, sides.flip(1), sides), part)
 
 
-def _both_sides(data: Centred, whole: Tensor, u: Tensor, t: Tensor) -> Tensor:
-    """Return the (Q, 2, d + 2) tallies of the upper and lower sides."""
-    # The outer side is the one without the centre. The inner is what that leaves of the whole.
-    signs = torch.where(t < wide((u * data.centre).sum(1)), -1, 1)
-    u, t = u * like(signs, u)[:, None], t * signs
+def _both_sides(data: Centred, whole: Tensor, u: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the sums, with a second axis for the upper side and then the lower."""
     planes = Planes(data, u, t, unit=True)
-    outer = _upper_side(data, planes)
-    inner = torch.cat([whole - outer[:, :-1], outer[:, -1:]], 1)
-    inner[:, -1] -= (wide(planes.rows) * whole).sum(1)
-
-    # Ties belong to neither side, and a few points would drown in the rounding of the rest.
-    is_unsafe = torch.from_numpy(planes.has_ties).to(t.device) | (-inner[:, -2] < data.n / 4)
-    if is_unsafe.any():
-        opposite = Planes(data, -u[is_unsafe.to(u.device)], -t[is_unsafe], unit=True)
-        inner[is_unsafe] = _upper_side(data, opposite)
-    is_upper = (signs > 0)[:, None]
-    return torch.stack([outer.where(is_upper, inner), inner.where(is_upper, outer)], 1)
+    upper, upper_distances = _upper_side(data, planes)
+    lower = whole - upper
+    lower_distances = (upper_distances - wide(planes.rows) @ whole).clamp_(min=0)
+    # With ties the lower side is not the rest, and a few points would drown in its rounding.
+    again = torch.from_numpy(planes.has_ties).to(t.device) | (-lower[:, -1] < data.n / 4)
+    if again.any():
+        opposite = Planes(data, -u[again.to(u.device)], -t[again], unit=True)
+        lower[again], lower_distances[again] = _upper_side(data, opposite)
+    return torch.stack([upper, lower], 1), torch.stack([upper_distances, lower_distances], 1)
 
 
-def _upper_side(data: Centred, planes: Planes) -> Tensor:
-    tallies = wide(planes.rows.new_zeros((len(planes.rows), data.dim + 2)))
-    for tile in runs(data.n, MOST_TERMS):
-        distances = planes.values(tile).relu_()
-        tallies[:, -1] += wide(distances.sum(1))
-        tallies[:, :-1] += wide(product(distances.sign_(), data.rows[tile]))
-    return tallies
+def _upper_side(data: Centred, planes: Planes) -> tuple[Tensor, Tensor]:
+    sums, distances = Total(), Total()
+    for tile in runs(data.n, MOST_POINTS):
+        beyond = planes.values(tile).relu_()
+        distances.add(beyond.sum(1))
+        sums.add(product(beyond.gt_(0), data.rows[tile]))
+    return sums.value, distances.value

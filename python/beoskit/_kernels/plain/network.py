@@ -6,7 +6,7 @@ from torch import Tensor
 from beoskit._base.devices import like, wide
 from beoskit._kernels.interface import Curvature, Points
 from beoskit._kernels.plain import masks
-from beoskit._kernels.plain.arithmetic import offsets, product
+from beoskit._kernels.plain.arithmetic import Total, offsets, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.sides import Planes
 from beoskit._kernels.plain.tiles import fitting
@@ -28,16 +28,16 @@ def project(points: Points, theta: Tensor, outputs: Tensor, mask: Tensor | None)
         activations = neurons.values(tile).relu_()
         outputs[tile] = wide(product(v[None], activations)[0]) + wide(beta)
         if mask is not None:
-            masks.write(mask, tile, activations.bool())
+            masks.write(mask, tile, activations > 0)
 
 
 def mask_product(points: Points, mask: Tensor, weights: Tensor, sums: Tensor) -> None:
     """Find mask @ (weights[:, None] * [x, −1])."""
-    data, total = Centred(points), wide(torch.zeros_like(sums))
+    data, total = Centred(points), Total()
     for tile in data.tiles(len(sums)):
         weighted = weights[tile, None] * data.rows[tile]
-        total += wide(product(masks.read(mask, tile, sums.dtype), weighted))
-    data.uncentre(sums.copy_(like(total, sums)))
+        total.add(product(masks.read(mask, tile, sums.dtype), weighted))
+    data.uncentre(sums.copy_(like(total.value, sums)))
 
 
 def hessian_product(curvature: Curvature, vectors: Tensor, products: Tensor) -> None:
@@ -69,11 +69,11 @@ def _through_the_mask(
     """Return S = M (s x̃)/n and the mean of s, for each output change s_i = x̃_i·(Mᵀ A)_i + dβ."""
     count, width, columns = tangents.shape
     side_by_side = tangents.transpose(0, 1).flatten(1)
-    sums, total = wide(torch.zeros_like(side_by_side)), wide(torch.zeros_like(d_beta))
+    sums, total = Total(), Total()
     for tile in data.tiles(max(width, count * columns)):
         active, x = masks.read(mask, tile, tangents.dtype), data.rows[tile, None]
         changes = product(active.T, side_by_side).view(-1, count, columns).mul_(x).sum(2) + d_beta.T
-        sums += wide(product(active, (changes[..., None] * x).flatten(1)))
-        total += wide(changes.T.contiguous()).sum(1, keepdim=True)
-    sums = like(sums.div_(data.n), tangents).view(width, count, columns).transpose(0, 1)
-    return sums, like(total / data.n, tangents)
+        sums.add(product(active, (changes[..., None] * x).flatten(1)))
+        total.add(changes.T.contiguous().sum(1, keepdim=True))
+    means = like(sums.value.div_(data.n), tangents).view(width, count, columns)
+    return means.transpose(0, 1), like(total.value / data.n, tangents)

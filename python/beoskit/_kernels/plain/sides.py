@@ -14,8 +14,8 @@ from beoskit._base.devices import like, wide
 from beoskit._kernels.plain.arithmetic import lengths, offsets, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.fused import fused_dots
+from beoskit._kernels.plain.tiles import RECHECKED_NUMBERS, cached_parts
 
-_RECHECKED_NUMBERS = 1 << 19
 _DOUBLE = torch.finfo(torch.float64)
 
 
@@ -30,20 +30,25 @@ class Planes:
         offset = offsets(u, t, data.centre) / divisors
         self.rows = torch.cat([scaled, like(offset, u)[:, None]], 1)
         """Each [u, t − u·centre], whose product with a centred point is u·x − t."""
-        self.has_ties = np.zeros(len(u), dtype=bool)
-        """Whether `values` has met a point on the hyperplane."""
-        self._bands = like(_bands(data, norms, t, offset, divisors), u)
+        # An all-zero neuron ties with every point, as the product shows without any help.
+        is_zero = (norms == 0) & (t == 0)
+        self._bands = like(_bands(data, norms, offset, divisors).masked_fill_(is_zero, -1), u)
+        self.has_ties = is_zero.cpu().numpy()
+        """Whether a point has been found on the hyperplane."""
         self._t, self._divisors = torch.stack([t, divisors]).cpu().numpy()
 
     def values(self, tile: slice) -> Tensor:
-        """Return u·x − t for each hyperplane and each point of a tile, with the exact sign."""
-        z = product(self.rows, self._data.rows[tile].T)
+        """Return u·x − t for each hyperplane and each point of a tile, with the exact sign.
+
+        The next call on the same data overwrites the result.
+        """
+        z = product(self.rows, self._data.rows[tile].T, self._data.room(len(self.rows), tile))
+        least = torch.cat([rows.abs().amin(1) for rows in cached_parts(z)])
         # Comparisons are negated so that NaN is in doubt too.
-        sizes = z.abs()
-        (near,) = (~(sizes.amin(1) > self._bands)).nonzero(as_tuple=True)
+        (near,) = (~(least > self._bands)).nonzero(as_tuple=True)
         if len(near) > 0:
-            pairs = (~(sizes[near] > self._bands[near, None])).nonzero()
-            for part in pairs.split(max(_RECHECKED_NUMBERS // self._data.dim, 1)):
+            pairs = (~(z.index_select(0, near).abs_() > self._bands[near, None])).nonzero()
+            for part in pairs.split(max(RECHECKED_NUMBERS // self._data.dim, 1)):
                 planes, points = near[part[:, 0]], part[:, 1]
                 z[planes, points] = like(self._exact(planes, self._data.raw[tile][points]), z)
         return z
@@ -59,15 +64,17 @@ class Planes:
             return torch.from_numpy(np.sign(values) * sizes)
 
 
-def _bands(data: Centred, norms: Tensor, t: Tensor, offset: Tensor, divisors: Tensor) -> Tensor:
+def _bands(data: Centred, norms: Tensor, offset: Tensor, divisors: Tensor) -> Tensor:
     """Bound how far the product can be from the definition, in whatever order it is summed."""
     limits, terms = torch.finfo(data.raw.dtype), data.dim + 8
-    radius, slopes = wide(data.radius), norms / divisors
-    size = slopes * radius + offset.abs()
-    raw_size = norms * (lengths(data.centre) + radius) + t.abs()
-    rounding = 1.01 * math.expm1(terms * limits.eps / 2) * size
+    radius, centre_norm = data.extent
+    # Bounds on the sum of the terms' sizes: the product's, and the definition's on the same scale.
+    slopes = norms / divisors
+    size = offset.abs().add_(slopes, alpha=radius)
+    raw_size = size.add(slopes, alpha=2 * centre_norm)
+    rounding = 1.01 * math.expm1(terms * limits.eps / 2) * size + 2 * terms * _DOUBLE.eps * raw_size
     # The ones keep these products clear of subnormal numbers, which are slow.
-    underflow = limits.tiny * (1 + slopes + radius) + _DOUBLE.tiny * (1 + 1 / divisors)
-    bands = rounding + 2 * terms * (_DOUBLE.eps * raw_size / divisors + underflow)
+    underflow = limits.tiny * (slopes + (1 + radius)) + _DOUBLE.tiny * (1 + 1 / divisors)
     # Near overflow the product decides nothing.
-    return bands.where((size < limits.max / 4) & (raw_size < _DOUBLE.max / 4), math.inf)
+    in_range = (size < limits.max / 4) & (raw_size * divisors < _DOUBLE.max / 4)
+    return rounding.add_(underflow, alpha=2 * terms).where(in_range, math.inf)

@@ -4,16 +4,27 @@ from torch import Tensor
 
 from beoskit._kernels.interface import WORD_BITS
 
-# A CPU wants a tile that stays in its cache, and a GPU one that is worth a launch.
-_NUMBERS_ON_CPU = 1 << 19
-_NUMBERS_ON_GPU = 1 << 24
-# The most terms that a matrix product adds up in the working precision.
-MOST_TERMS = 2048
+# Enough for the calls on a tile to cost little beside its arithmetic.
+_NUMBERS_ON_CPU = 1 << 21
+_NUMBERS_ON_GPU = 1 << 25
+_NUMBERS_IN_CACHE = 1 << 17
+# A matrix product may add its terms one by one, with an error that grows as their number does.
+MOST_TERMS = 256
+MOST_POINTS = 2048
+# What the host takes at a time of the pairs that are in doubt.
+RECHECKED_NUMBERS = 1 << 19
 
 
 def fitting(numbers_each: int, like: Tensor) -> int:
     """Return how many things of this size make a tile on a tensor's device."""
     return max((_NUMBERS_ON_CPU if like.is_cpu else _NUMBERS_ON_GPU) // numbers_each, 1)
+
+
+def cached_parts(matrix: Tensor) -> tuple[Tensor, ...]:
+    """Cut a tile's rows into parts that stay in a CPU's cache from one operation to the next."""
+    return (
+        matrix.split(max(_NUMBERS_IN_CACHE // matrix.shape[1], 1)) if matrix.is_cpu else (matrix,)
+    )
 
 
 def runs(count: int, size: int) -> list[slice]:
@@ -23,5 +34,5 @@ def runs(count: int, size: int) -> list[slice]:
 
 def point_tiles(count: int, numbers_each: int, like: Tensor) -> list[slice]:
     """Cut points into tiles, each of which starts on a word of a mask."""
-    words = min(fitting(numbers_each * WORD_BITS, like), MOST_TERMS // WORD_BITS)
+    words = min(fitting(numbers_each * WORD_BITS, like), MOST_POINTS // WORD_BITS)
     return runs(count, words * WORD_BITS)

@@ -9,7 +9,9 @@ from torch.nn.utils import parameters_to_vector
 
 
 def wide(tensor):
-    return torch.as_tensor(tensor, dtype=torch.float64, device="cpu").detach()
+    return torch.as_tensor(
+        tensor.cpu() if torch.is_tensor(tensor) else tensor, dtype=torch.float64
+    ).detach()
 
 
 def side_values(x, u, t):

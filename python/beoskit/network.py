@@ -18,6 +18,7 @@ from beoskit._base.arrays import (
     working_dtype,
 )
 from beoskit._base.checks import require_memory, whole_number
+from beoskit._base.devices import like
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
@@ -117,13 +118,13 @@ class TwoLayerReLU(nn.Module):
             x = convert("x", as_matrix("x", x), self.w.dtype, self.w.device)
         if x.shape[-1:] != (self.dim,):
             raise InputError(f"x has shape {tuple(x.shape)}; give it {self.dim} columns.")
-        outputs: Tensor = torch.relu(x.to(self.w) @ self.w.T - self.b) @ self.v
+        outputs: Tensor = torch.relu(like(x, self.w) @ self.w.T - self.b) @ self.v
         return outputs if self.beta is None else outputs + self.beta
 
     def predict(self, x: ArrayLike) -> Tensor:
         """Map (n, d) to (n,) on the kernels: faster, with no n×K array and no gradient."""
         weights = Weights.of(self)
-        return ops.predict(ops.pack(weights.inputs(x)), weights.theta).to(weights.theta.dtype)
+        return like(ops.predict(ops.pack(weights.inputs(x)), weights.theta), weights.theta)
 
     def extra_repr(self) -> str:
         """Describe the shape."""

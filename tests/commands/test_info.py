@@ -14,6 +14,7 @@ def test_info(beoskit, instruction_set):
     assert lines["instruction set"].split()[0] == instruction_set
     assert lines["threads"].split()[0] in (str(torch.get_num_threads()), "1")
     assert "CUDA" in lines
+    assert lines["cpu backend"].strip() == "cpu (the compiled kernels serve every CPU)"
 
 
 def test_help_does_not_wait_for_torch():
@@ -26,8 +27,8 @@ def test_help_does_not_wait_for_torch():
 def test_the_check_covers_every_backend(beoskit, gpu):
     done = beoskit("info --check")
     assert done.status == 0
-    for name in [*backends.instruction_sets(), gpu]:
-        assert re.search(f"{name} float32: +ok", done.out)
+    for name in [*backends.instruction_sets(), gpu, "torch on cpu", f"torch on {gpu}"]:
+        assert re.search(f"(?m)^{name} float32: +ok", done.out)
 
 
 def test_the_check_notices_a_wrong_kernel(beoskit, monkeypatch):

@@ -1,7 +1,8 @@
 """Makes a machine without a GPU act as if it had one, with the emulated kernels behind it.
 
 Tensors "on the GPU" are CPU tensors whose storage is marked. As on a real card, they report their
-device, refuse to become NumPy arrays, and refuse to mix with tensors on the CPU.
+device, refuse to become NumPy arrays, and refuse to mix with tensors on the CPU. It can also act
+as Apple's GPU, which has no compiled kernels and refuses float64.
 """
 
 import importlib.util
@@ -16,14 +17,9 @@ from torch.utils._pytree import tree_leaves
 from beoskit._kernels import backends
 
 GPU = torch.device("cuda", 0)
+MPS = torch.device("mps", 0)
 STREAM = 0x57EA0  # the one that the emulator accepts
 
-_QUESTIONS = {
-    Tensor.device.__get__: GPU,
-    Tensor.is_cuda.__get__: True,
-    Tensor.is_cpu.__get__: False,
-    Tensor.get_device: 0,
-}
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as"}
 _INDEXING = {"__getitem__", "__setitem__"}
 
@@ -52,7 +48,14 @@ def install(module, monkeypatch):
     )
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a pretend GPU")
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
-    return _Mode()
+    return _Mode(GPU)
+
+
+def install_mps(monkeypatch):
+    """The same for a device without float64."""
+    monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.mps, "_lazy_init", lambda: None, raising=False)
+    return _WithoutFloat64(MPS)
 
 
 def _on_gpu(value):
@@ -75,7 +78,7 @@ def _moved(tensor, *args, **kwargs):
         device, dtype, *_ = torch._C._nn._parse_to(
             *args, **{k: kwargs[k] for k in {*kwargs} - {"copy"}}
         )
-        to_gpu = _on_gpu(tensor) if device is None else device.type == "cuda"
+        to_gpu = _on_gpu(tensor) if device is None else device.type != "cpu"
     else:
         to_gpu, dtype = _on_gpu(target), target.dtype
     copy = kwargs.get("copy", False) or to_gpu != _on_gpu(tensor)
@@ -84,10 +87,20 @@ def _moved(tensor, *args, **kwargs):
 
 
 class _Mode(TorchFunctionMode):
+    def __init__(self, device):
+        super().__init__()
+        self.device = device
+        self.answers = {
+            Tensor.device.__get__: device,
+            Tensor.is_cuda.__get__: device == GPU,
+            Tensor.is_cpu.__get__: False,
+            Tensor.get_device: 0,
+        }
+
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, func.__name__
-        if func in _QUESTIONS and _on_gpu(args[0]):
-            return _QUESTIONS[func]
+        if func in self.answers and _on_gpu(args[0]):
+            return self.answers[func]
         if name in ("to", "cpu", "cuda"):
             return _moved(*args, *([] if name == "to" else [name]), **kwargs)
         if kwargs.get("device") is not None:
@@ -101,10 +114,21 @@ class _Mode(TorchFunctionMode):
         if not any(map(_on_gpu, tensors)):
             return func(*args, **kwargs)
         if name in ("numpy", "__array__"):
-            raise TypeError("can't convert a cuda tensor to numpy")
+            raise TypeError(f"can't convert a {self.device} tensor to numpy")
         if name in _MAY_MIX or (name in _INDEXING and _on_gpu(args[0])):
             result = func(*args, **kwargs)
             return _marked(result) if _on_gpu(args[0]) else result
         if any(tensor.ndim > 0 and not _on_gpu(tensor) for tensor in tensors):
-            raise RuntimeError(f"{name} was given tensors on both cuda:0 and cpu")
+            raise RuntimeError(f"{name} was given tensors on both {self.device} and cpu")
         return _marked(func(*args, **kwargs))
+
+
+class _WithoutFloat64(_Mode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = super().__torch_function__(func, types, args, kwargs)
+        # The host may round its own float64 on the way to the device.
+        is_upload = func.__name__ in ("to", "as_tensor") and not _on_gpu(args[0])
+        tensors = _tensors(result if is_upload else [args, kwargs, result])
+        if any(map(_on_gpu, tensors)) and any(each.dtype == torch.float64 for each in tensors):
+            raise TypeError(f"{func.__name__} needs float64, which {self.device} does not have")
+        return result

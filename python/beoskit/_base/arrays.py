@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import moved
 from beoskit._base.errors import InputError, NotFiniteError
 
 ArrayLike: TypeAlias = Any
@@ -63,8 +64,8 @@ def float_dtype(dtype: torch.dtype | None) -> torch.dtype:
 def convert(
     name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device, *, first_row: int = 0
 ) -> Tensor:
-    """Return a contiguous tensor of finite numbers in `dtype` on `device`."""
-    converted = tensor.to(device, dtype).contiguous()
+    """Return a contiguous tensor of finite numbers in `dtype`, on `device` if it has that dtype."""
+    converted = moved(tensor, dtype, device).contiguous()
     # A finite sum clears every entry, in one pass and with no array of flags.
     if math.isfinite(converted.sum()) or converted.isfinite().all():
         return converted
@@ -124,4 +125,4 @@ def as_labels(name: str, value: ArrayLike, x: Tensor) -> Tensor:
     labels = convert(name, as_vector(name, value, len(x), "row of x"), torch.float64, x.device)
     if not torch.equal(labels, labels.round()):
         raise InputError(f"{name} must be whole numbers, one for each row's group.")
-    return labels.long()
+    return labels.long().to(x.device)

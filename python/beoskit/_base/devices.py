@@ -13,8 +13,13 @@ def wide_device(device: torch.device) -> torch.device:
     return HOST if device.type == "mps" else device
 
 
+def holder(dtype: torch.dtype, device: torch.device) -> torch.device:
+    """Return the device itself, or the host if it lacks this dtype."""
+    return wide_device(device) if dtype == torch.float64 else device
+
+
 def moved(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Return the tensor in `dtype` on `device`, or on the host if the device lacks that dtype."""
+    """Return the tensor in `dtype`, on the `holder` of that for `device`."""
     # Two steps, so that a device without float64 never has to convert to it or from it.
     if dtype == torch.float64:
         return tensor.to(wide_device(device)).to(dtype)

@@ -36,7 +36,7 @@ class Choice:
 
 
 _ON_CPU = Choice("cpu", "the compiled kernels serve every CPU")
-_insisted: ContextVar[str | None] = ContextVar("backend", default=None)
+_insisted: ContextVar[str] = ContextVar("backend", default="auto")
 _verdicts: dict[torch.device, Choice] = {}
 _warned: set[torch.device] = set()
 _first_use = threading.Lock()
@@ -75,12 +75,12 @@ def using_instruction_set(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def using_backend(name: Literal["torch", "compiled"]) -> Iterator[None]:
+def using_backend(name: Literal["auto", "torch", "compiled"]) -> Iterator[None]:
     """Overrule the choice of backend, in this thread.
 
     "compiled" runs the CUDA kernels untried and with no fallback, so it is for checking them.
     """
-    token = _insisted.set(one_of("name", name, ["torch", "compiled"]))
+    token = _insisted.set(one_of("name", name, ["auto", "torch", "compiled"]))
     try:
         yield
     finally:
@@ -111,7 +111,7 @@ def _choice(device: torch.device) -> Choice:
     insisted = _insisted.get()
     if insisted == "torch":
         return Choice("torch", "it was asked for")
-    if insisted is None and _environment_forces_torch():
+    if insisted == "auto" and _environment_forces_torch():
         return Choice("torch", f"{BACKEND_VARIABLE}=torch is set")
     if device.type == "cpu":
         return _ON_CPU
@@ -136,24 +136,30 @@ def _environment_forces_torch() -> bool:
 
 
 def _try_card(device: torch.device) -> Choice:
-    try:
-        cause = why_cuda_cannot_run(device) or trial_fault(device)
-    except Exception as error:  # whatever it is, the torch backend does without
-        cause = f"loading the CUDA kernels raised {_first_line(error)}"
+    cause = _why_not_cuda(device) or trial_fault(device)
     if cause:
         return Choice("torch", cause, is_fallback=True)
     return Choice("cuda", "the CUDA kernels passed their check on this card")
 
 
-def why_cuda_cannot_run(device: torch.device) -> str | None:
-    """Say what keeps the CUDA kernels off a card, short of running them."""
-    module = cuda_module()
-    if module is None:
-        return (
-            f"the CUDA kernels were not built ({_cpu.why_no_cuda}). To build them, put nvcc on "
-            "the PATH and run BEOSKIT_CUDA=ON pip install --force-reinstall --no-deps on the source"
-        )
-    return cards.why_unfit(device, module.compiler)
+def can_run_cuda(device: torch.device) -> bool:
+    """Say whether the CUDA kernels can start on a card, be their answers right or wrong."""
+    return not torch.version.hip and _why_not_cuda(device) is None
+
+
+def _why_not_cuda(device: torch.device) -> str | None:
+    try:
+        module = cuda_module()
+        return _how_to_build() if module is None else cards.why_unfit(device, module.compiler)
+    except Exception as error:  # whatever it is, the torch backend does without
+        return f"loading the CUDA kernels raised {first_line(error)}"
+
+
+def _how_to_build() -> str:
+    return (
+        f"the CUDA kernels were not built ({_cpu.why_no_cuda}). With nvcc on the PATH, "
+        "`BEOSKIT_CUDA=ON pip install --force-reinstall --no-deps .` builds them"
+    )
 
 
 def trial_fault(device: torch.device) -> str | None:
@@ -162,11 +168,12 @@ def trial_fault(device: torch.device) -> str | None:
         with _cuda_kernels(device) as kernels:
             fault = trial.first_fault(kernels, device)
     except Exception as error:  # as above
-        return f"the check of the CUDA kernels raised {_first_line(error)}"
+        return f"the check of the CUDA kernels raised {first_line(error)}"
     return fault and f"in the check of the CUDA kernels, {fault}"
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
+    """Return an error's type and the start of its message."""
     return f"{type(error).__name__}: {error}".splitlines()[0].rstrip(". ")
 
 
@@ -188,7 +195,7 @@ def _cpu_kernels(name: str, threads: int) -> AbstractContextManager[_cpu.Kernels
 def _cuda_kernels(device: torch.device) -> Iterator[_cpu.Kernels]:
     module = cuda_module()
     if module is None:
-        raise InputError(f"beoskit cannot insist on CUDA: {why_cuda_cannot_run(device)}.")
+        raise InputError(f"beoskit cannot insist on CUDA: {_how_to_build()}.")
     with torch.cuda.device(device):
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
         yield module.Kernels(device.index, torch.cuda.current_stream(device).cuda_stream, allocate)
@@ -245,7 +252,7 @@ def _describe_build() -> str:
     try:
         module = cuda_module()
     except ImportError as error:
-        return f"built, but loading it raised {_first_line(error)}"
+        return f"built, but loading it raised {first_line(error)}"
     return f"built by {module.compiler}" if module else f"not built ({_cpu.why_no_cuda})"
 
 

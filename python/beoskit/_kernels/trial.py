@@ -58,8 +58,8 @@ class _Trial:
         self._kernels, self._device = kernels, device
         self._dtype: type = np.float32 if dtype == torch.float32 else np.float64
         self._rng = np.random.default_rng(0)
-        x = self._rng.normal(0.3, 1, (_ROWS, _DIM)).astype(self._dtype)
-        w = self._rng.normal(0, _DIM**-0.5, (_WIDTH, _DIM)).astype(self._dtype)
+        x: np.ndarray = self._rng.normal(0.3, 1, (_ROWS, _DIM)).astype(self._dtype)
+        w: np.ndarray = self._rng.normal(0, _DIM**-0.5, (_WIDTH, _DIM)).astype(self._dtype)
         # Each hyperplane passes within rounding of a point, and the first few exactly through it.
         x[:_TIED], w[:_TIED] = x[:_TIED].round(), np.sign(w[:_TIED]) / 4
         b = (w * x[:_WIDTH]).sum(1)

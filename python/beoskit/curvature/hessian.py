@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import one_of, whole_number
+from beoskit._base.devices import moved
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._kernels.backends import choose_backend, using_backend
@@ -83,7 +84,7 @@ class Hessian(SymmetricOperator):
 
     def diagonal(self) -> Tensor:
         """Return the exact diagonal, (P,). Only the kernels have it."""
-        return self._snapshot.diagonal().to(self.dtype)
+        return moved(self._snapshot.diagonal(), self.dtype, self.device)
 
     def trace(self) -> float:
         """Return the exact trace. Only the kernels have it: see `estimate_trace` otherwise."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import NotFiniteError
 from beoskit._kernels import ops
 from beoskit.curvature.operator import SymmetricOperator
@@ -88,7 +89,7 @@ class KrylovSpace:
 
     def vectors(self, coefficients: np.ndarray) -> Tensor:
         """Return one row for each column of coefficients on the multiplied rows."""
-        return ops.combine(self._on_device(coefficients.T), self._rows[: self.done])
+        return ops.combine(self._as_coefficients(coefficients.T), self._rows[: self.done])
 
     def shrink(self, ritz: Ritz, keep: int) -> None:
         """Replace the multiplied rows by the leading Ritz vectors."""
@@ -114,10 +115,10 @@ class KrylovSpace:
         normal[0] += np.copysign(1, normal[0])
         normal *= np.sqrt(2) / np.linalg.norm(normal)
         pending = self._pending_rows
-        rows, column = self._rows[pending], self._on_device(normal[:, None])
-        rows -= column.to(rows.dtype) * ops.combine(column.view(1, -1), rows)
+        rows, column = self._rows[pending], self._as_coefficients(normal[:, None])
+        rows -= like(column, rows) * ops.combine(column.view(1, -1), rows)
         self._projection[pending] -= np.outer(normal, normal @ self._projection[pending])
         self.tracked[pending] -= normal * (normal @ self.tracked[pending])
 
-    def _on_device(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array.copy()).to(self._rows.device)
+    def _as_coefficients(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array.copy()).to(wide_device(self._rows.device))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_tensor, as_vector, convert
+from beoskit._base.devices import moved
 from beoskit._base.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class SymmetricOperator(ABC):
                 f"{name} has shape {tuple(vectors.shape)} where ({size},) or ({size}, B) is "
                 "needed. Give one row for each trainable parameter."
             )
-        rows = (vectors[None] if vectors.ndim == 1 else vectors.T).to(self.device, self.dtype)
+        rows = moved(vectors[None] if vectors.ndim == 1 else vectors.T, self.dtype, self.device)
         if not math.isfinite(rows.sum()):
             convert(name, vectors, self.dtype, self.device)  # which says where
         return rows.contiguous()

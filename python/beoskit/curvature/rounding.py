@@ -54,8 +54,10 @@ class Rounding:
         harmless, z_norm = cls(False, False), w_norm * radius + b_norm
         if judge([v_norm * v_norm, z_norm * z_norm, v_norm * z_norm]) == harmless:
             return harmless
+        # Sums stand in for matrix products, which autocast and TF32 would round.
         mean = points.x.mean(0)
-        square_z = w.square() @ (points.x - mean).square_().mean(0) + (b - w @ mean).square()
+        variances = (points.x - mean).square_().mean(0)
+        square_z = (w.square() * variances).sum(1) + (b - (w * mean).sum(1)).square()
         by_neuron = torch.stack([v.square(), square_z, v.abs() * square_z.sqrt()])
         if judge(by_neuron.sum(1).tolist()) == harmless:
             return harmless
@@ -63,4 +65,4 @@ class Rounding:
         first, rates = means[:, :-1], -means[:, -1]
         gradient = [v[:, None] * first, v * rates, (w * first).sum(1) - b * rates]
         signals = [float(part.square().sum()) for part in gradient]
-        return judge((by_neuron @ rates).tolist(), [*signals, 1])
+        return judge((by_neuron * rates).sum(1).tolist(), [*signals, 1])

@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import like, wide
 from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature, Points
@@ -30,7 +31,7 @@ class Sample:
     def wide_points(self) -> Points:
         """The points in float64."""
         x = self.points.x
-        return self.points if x.dtype == torch.float64 else ops.pack(x.double())
+        return self.points if x.dtype == torch.float64 else ops.pack(wide(x))
 
 
 class Snapshot(SymmetricOperator):
@@ -52,22 +53,26 @@ class Snapshot(SymmetricOperator):
         if not any(weights.trainable):
             raise InputError("The model has no trainable parameters. Unfreeze at least one.")
         self.weights = weights
-        n = len(sample.labels)
+        n, labels = len(sample.labels), wide(sample.labels)
 
-        points, theta = sample.points, weights.theta
-        outputs, by_neuron = ops.project(points, theta)
-        self.residuals = outputs - sample.labels
-        source = points
-        if theta.dtype == torch.float32 and not rough:
+        # G is summed over `source`, and products over `points`. Either may move to float64.
+        source = points = sample.points
+        outputs, by_neuron = ops.project(points, weights.theta)
+        self.residuals = outputs - labels
+        if weights.theta.dtype == torch.float32 and not rough:
             rounding = Rounding.estimate(weights, points, by_neuron, self.residuals)
             if rounding.products_cancel or rounding.residuals_cancel:
                 source = sample.wide_points
-                self.residuals = ops.predict(source, theta.double()) - sample.labels
+                self.residuals = ops.predict(source, wide(weights.theta)) - labels
             if rounding.products_cancel:
-                points, theta = source, theta.double()
-        self.coupling = ops.mask_product(source, by_neuron, (self.residuals / n).to(source.x))
+                points = source
+        shares = like(self.residuals / n, source.x)
+        self.coupling = ops.mask_product(source, by_neuron.to(shares.device), shares)
+
+        theta = like(weights.theta, points.x)
+        by_neuron = by_neuron.to(theta.device)
+        coupling = like(0 * self.coupling if gauss_newton else self.coupling, theta)
         by_point = ops.transpose(by_neuron, n)
-        coupling = (0 * self.coupling if gauss_newton else self.coupling).to(theta.dtype)
         self.curvature = Curvature(points, theta, by_neuron, by_point, coupling, scale)
 
         self._kept: Tensor | None = None
@@ -77,14 +82,14 @@ class Snapshot(SymmetricOperator):
                 part.fill_(trainable)
             self._kept = kept.nonzero().flatten()
         size = len(theta) if self._kept is None else len(self._kept)
-        super().__init__(size, weights.theta.dtype, theta.device)
+        super().__init__(size, weights.theta.dtype, weights.theta.device)
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         if self._matches_kernels:
             return ops.hessian_product(self.curvature, rows)
         theta, weights, kept = self.curvature.theta, self.weights, self._kept
         biases = slice(weights.width * weights.dim, weights.width * (weights.dim + 1))
-        full = rows.to(theta.dtype, copy=weights.adds_bias)
+        full = like(rows.clone() if weights.adds_bias else rows, theta)
         if kept is not None:
             full = theta.new_zeros((len(rows), len(theta))).index_copy_(1, kept, full)
         if weights.adds_bias:
@@ -92,7 +97,7 @@ class Snapshot(SymmetricOperator):
         products = ops.hessian_product(self.curvature, full)
         if weights.adds_bias:
             products[:, biases].neg_()
-        return (products if kept is None else products.index_select(1, kept)).to(rows.dtype)
+        return like(products if kept is None else products.index_select(1, kept), rows)
 
     def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
         if self._matches_kernels:
@@ -108,14 +113,15 @@ class Snapshot(SymmetricOperator):
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""
-        x = self.curvature.points.x.double()
-        w, b, v, beta = (part.double() for part in self.weights.split())
+        x = wide(self.curvature.points.x)
+        w, b, v, beta = self.weights.split(wide(self.weights.theta))
         shares = torch.full_like(self.residuals, 1 / len(x))
-        moments = ops.mask_product(ops.pack(x.square()), self.curvature.by_neuron, shares)
+        mask = self.curvature.by_neuron.to(x.device)
+        moments = ops.mask_product(ops.pack(x.square()), mask, shares)
         inner = moments.abs() * v.square()[:, None]
         outer = torch.zeros_like(v)
         for rows in x.split(max(_DIAGONAL_CHUNK // len(v), 1)):
             outer += torch.addmm(-b, rows, w.T).relu_().square_().sum(0)
         parts = [inner[:, :-1].flatten(), inner[:, -1], outer / len(x), torch.ones_like(beta)]
         diagonal = torch.cat(parts) * self.curvature.scale
-        return diagonal if self._kept is None else diagonal[self._kept]
+        return diagonal if self._kept is None else diagonal[self._kept.to(x.device)]

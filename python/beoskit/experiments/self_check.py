@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from beoskit._base.devices import HOST, holder
 from beoskit._kernels import backends
 from beoskit.curvature.hessian import Hessian
 from beoskit.data.distributions import Ball
@@ -21,29 +23,35 @@ _ROWS, _DIM, _WIDTH = 2100, 70, 133
 
 @dataclass(frozen=True)
 class Comparison:
-    """The largest relative error of one backend in one precision."""
+    """How one backend did in one precision."""
 
     backend: str
     dtype: torch.dtype
-    job: str
-    error: float
-
-    @property
-    def passed(self) -> bool:
-        """Whether the error is within rounding."""
-        return self.error <= _ALLOWED[self.dtype]
+    passed: bool
+    detail: str
 
 
 def compare_backends() -> Iterator[Comparison]:
-    """Yield the worst job of every backend that this machine can run."""
+    """Yield the worst job of every backend that this machine can run.
+
+    Each is insisted on, so that no fallback can answer for a wrong kernel.
+    """
     expected = _by_definition(*_problem())
+    cards = [gpu for gpu in backends.usable_gpus() if backends.can_run_cuda(gpu)]
+    faults = {card: backends.trial_fault(card) for card in cards}
     for dtype in _ALLOWED:
         for name in backends.instruction_sets():
             with backends.using_instruction_set(name):
-                comparison = _compare(name, torch.device("cpu"), dtype, expected)
+                comparison = _compare(name, "compiled", HOST, dtype, expected)
             yield comparison
-        for gpu in backends.usable_gpus():
-            yield _compare(str(gpu), gpu, dtype, expected)
+        for card, fault in faults.items():
+            if fault:
+                yield Comparison(str(card), dtype, False, fault)
+            else:
+                yield _compare(str(card), "compiled", card, dtype, expected)
+        for device in [HOST, *backends.accelerators()]:
+            if holder(dtype, device) == device:
+                yield _compare(f"torch on {device}", "torch", device, dtype, expected)
 
 
 def _problem() -> tuple[TwoLayerReLU, Tensor, Tensor, Tensor]:
@@ -55,23 +63,36 @@ def _problem() -> tuple[TwoLayerReLU, Tensor, Tensor, Tensor]:
 
 
 def _compare(
-    name: str, device: torch.device, dtype: torch.dtype, expected: dict[str, Tensor]
+    name: str,
+    backend: Literal["torch", "compiled"],
+    device: torch.device,
+    dtype: torch.dtype,
+    expected: dict[str, Tensor],
 ) -> Comparison:
-    network, x, y, vector = _problem()
-    network.to(device, dtype)
-    x, w, b = x.to(device, dtype), network.w, network.b
-    found = {
-        "Hessian product": Hessian(network, x, y) @ vector,
-        "descent": parameters_to_vector(train(network, x, y, lr=1, steps=1).network.parameters()),
-        "g": halfspace_weight(x, w, b),
-        "g on a grid": halfspace_weight(x, w, torch.stack([b, -b], 1))[:, 0],
-    }
+    try:
+        with backends.using_backend(backend):
+            found = _by_kernels(device, dtype)
+    except Exception as error:  # the other backends are still to be heard
+        return Comparison(name, dtype, False, f"it raised {backends.first_line(error)}")
     errors = {
         job: (torch.dist(found[job].cpu().double(), right) / right.norm()).nan_to_num(1).item()
         for job, right in expected.items()
     }
     worst = max(errors, key=errors.__getitem__)
-    return Comparison(name, dtype, worst, errors[worst])
+    detail = f"largest relative error {errors[worst]:.1e}, in {worst}"
+    return Comparison(name, dtype, errors[worst] <= _ALLOWED[dtype], detail)
+
+
+def _by_kernels(device: torch.device, dtype: torch.dtype) -> dict[str, Tensor]:
+    network, x, y, vector = _problem()
+    network.to(dtype).to(device)
+    x, w, b = x.to(device, dtype), network.w, network.b
+    return {
+        "Hessian product": Hessian(network, x, y) @ vector,
+        "descent": parameters_to_vector(train(network, x, y, lr=1, steps=1).network.parameters()),
+        "g": halfspace_weight(x, w, b),
+        "g on a grid": halfspace_weight(x, w, torch.stack([b, -b], 1))[:, 0],
+    }
 
 
 def _by_definition(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import require_memory
+from beoskit._base.devices import wide
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Halfspaces, Points
 from beoskit.geometry.hyperplanes import Hyperplanes
@@ -112,7 +113,7 @@ def measure_into(out: Halfspaces, points: Points, u: Tensor, grid: Tensor) -> No
     ascending = grid.sort(dim=1).values
     ops.halfspaces(points, u, ascending, out)
     rows = torch.arange(len(u), device=u.device)[:, None]
-    first_copies = torch.searchsorted(ascending, grid)
+    first_copies = torch.searchsorted(ascending, grid).to(u.device)
     for part in out.parts():
         part.copy_(part[rows, first_copies])
 
@@ -120,5 +121,5 @@ def measure_into(out: Halfspaces, points: Points, u: Tensor, grid: Tensor) -> No
 def measure_planes(points: Points, u: Tensor, t: Tensor, *, means: bool = False) -> HalfspaceStats:
     """Measure (Q,) hyperplanes that need no checks. Where u = 0 the margin is not normalised."""
     found = ops.empty_halfspaces(points.x, (len(u), 1), sides=True, means=means)
-    ops.halfspaces(points, u, t.double().contiguous()[:, None], found)
+    ops.halfspaces(points, u, wide(t).contiguous()[:, None], found)
     return to_stats(found[:, 0])

@@ -14,6 +14,7 @@ from beoskit._base.arrays import (
     working_device,
     working_dtype,
 )
+from beoskit._base.devices import holder, moved
 from beoskit._base.errors import InputError
 
 # Directions are converted in tiles of this many numbers, so that memory does not grow with Q.
@@ -44,7 +45,8 @@ class Hyperplanes:
 
     def placement(self, *others: Tensor) -> tuple[torch.dtype, torch.device]:
         """Return the dtype and device of work on these hyperplanes and the other arrays."""
-        return working_dtype(*others, *self.arrays), working_device(*others, *self.arrays)
+        dtype = working_dtype(*others, *self.arrays)
+        return dtype, holder(dtype, working_device(*others, *self.arrays))
 
     def tiles(
         self, dtype: torch.dtype, device: torch.device, size: int | None = None
@@ -60,7 +62,7 @@ class Hyperplanes:
 
 
 def _directions(given: Tensor, dtype: torch.dtype, device: torch.device, first: int) -> Tensor:
-    u = given.to(device, dtype).contiguous()
+    u = moved(given, dtype, device).contiguous()
     norms = torch.linalg.vector_norm(u, dim=1)
     if ((norms > 0) & norms.isfinite()).all():
         return u

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import memory_bytes, require_memory
+from beoskit._base.devices import wide
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.stability import stability_threshold
@@ -97,10 +98,10 @@ def certify(
             "Give the first Linear bias=True."
         )
     x = weights.inputs(x)
-    x, y = x.double(), weights.labels(y, x).double()
+    x, y = wide(x), wide(weights.labels(y, x))
     proved = _will_prove(prove, x)
     trainable = (True, True, True, weights.has_output_bias)
-    weights = replace(weights, theta=weights.theta.double(), trainable=trainable, adds_bias=False)
+    weights = replace(weights, theta=wide(weights.theta), trainable=trainable, adds_bias=False)
 
     snapshot = Snapshot(weights, Sample(x, y), 1.0)
     top = top_eigenpairs(snapshot, tol=_TOLERANCE).values.item()

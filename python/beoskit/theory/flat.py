@@ -13,6 +13,7 @@ from beoskit._base.arrays import (
     working_device,
     working_dtype,
 )
+from beoskit._base.devices import holder
 from beoskit._base.errors import InputError
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.norms import activation_rates
@@ -46,7 +47,7 @@ def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) ->
     beta = 0.0 if output_bias else None
     rows = y.nonzero()[:, 0]
     if len(rows) == 0:
-        return TwoLayerReLU(x[:1], [2.0], [0.0], beta).to(dtype)
+        return TwoLayerReLU(x[:1], [2.0], [0.0], beta).to(holder(dtype, device), dtype)
 
     overlaps, neighbours = _nearest(x, rows)
     thresholds = (squares[rows] + overlaps) / 2
@@ -64,7 +65,7 @@ def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) ->
         raise InputError(
             f"Rows {first} and {second} of x are too close to separate in {dtype}. {remedy}"
         )
-    return network
+    return network.to(holder(dtype, device))
 
 
 def flat_sharpness(y: ArrayLike, *, output_bias: bool = True) -> float:

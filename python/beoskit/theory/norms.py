@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
+from beoskit._base.devices import like, wide
 from beoskit._kernels import ops
 from beoskit.geometry.halfspaces import measure_planes
 from beoskit.network import Weights
@@ -21,8 +22,8 @@ def path_norm(model: nn.Module) -> float:
     >>> bk.path_norm(bk.TwoLayerReLU([[3.0, 4.0]], [0.0], [-2.0]))
     10.0
     """
-    w, _, v, _ = Weights.of(model).split()
-    return float((v.abs() * torch.linalg.vector_norm(w, dim=1, dtype=torch.float64)).sum())
+    w, _, v, _ = map(wide, Weights.of(model).split())
+    return float((v.abs() * torch.linalg.vector_norm(w, dim=1)).sum())
 
 
 def weighted_path_norm(model: nn.Module, x: ArrayLike) -> float:
@@ -45,7 +46,7 @@ def activation_rates(model: nn.Module, x: ArrayLike) -> Tensor:
     tensor([0.5000], dtype=torch.float64)
     """
     weights = Weights.of(model)
-    return _columns(weights, weights.inputs(x))["activation_rate"].to(weights.theta.dtype)
+    return like(_columns(weights, weights.inputs(x))["activation_rate"], weights.theta)
 
 
 def describe_neurons(model: nn.Module, x: ArrayLike) -> "pd.DataFrame":
@@ -70,15 +71,16 @@ def neuron_table(weights: Weights, x: Tensor) -> "pd.DataFrame":
 def _columns(weights: Weights, x: Tensor) -> dict[str, Tensor]:
     w, b, v, _ = weights.split()
     stats = measure_planes(ops.pack(x), w, b)
-    norms = torch.linalg.vector_norm(w, dim=1, dtype=torch.float64)
+    w, b, v, g = map(wide, (w, b, v, stats.g))
+    norms = torch.linalg.vector_norm(w, dim=1)
     # Where w = 0 the margin is not divided by ‖w‖, so it is not multiplied by it either.
     factors = v.abs() * norms.where(norms > 0, 1)
     return {
         "size": v.abs() * norms,
         "threshold": b / norms,
-        "activation_rate": stats.upper.count.double() / len(x),
+        "activation_rate": wide(stats.upper.count) / len(x),
         "kinks": len(x) - stats.upper.count - stats.lower.count,
-        "g": stats.g.double(),
-        "weighted_size": factors * stats.g,
-        "one_sided_size": factors * stats.upper.g,
+        "g": g,
+        "weighted_size": factors * g,
+        "one_sided_size": factors * wide(stats.upper.g),
     }

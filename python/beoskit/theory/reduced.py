@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import positive_number
+from beoskit._base.devices import moved
 from beoskit._base.randomness import generator, unit_vectors
 from beoskit.geometry.halfspaces import halfspace_weight
 from beoskit.network import Weights
@@ -73,7 +74,7 @@ def reduced_form(model: nn.Module, *, radius: float | None = None) -> ReducedFor
     kept = (np.abs(merged) > tol * sizes) & (np.abs(t) < reach)
     arrays = [u[kept], t[kept], merged[kept], a[affine] @ u[affine]]
     directions, thresholds, coefficients, slope = (
-        torch.from_numpy(array).to(weights.theta.device, torch.float64) for array in arrays
+        moved(torch.from_numpy(array), torch.float64, weights.theta.device) for array in arrays
     )
     return ReducedForm(
         directions, thresholds, coefficients, slope, intercept - float(a[affine] @ t[affine])

@@ -15,6 +15,7 @@ from beoskit._base.arrays import (
     convert,
     working_dtype,
 )
+from beoskit._base.devices import like, wide
 from beoskit.geometry.halfspaces import halfspace_weight
 from beoskit.network import TwoLayerReLU, Weights
 
@@ -39,11 +40,12 @@ def project_network(
         convert("basis", given, torch.float64, w.device), eps=1e-300
     )
     rounding = max(rows.shape) * torch.finfo(working_dtype(given)).eps
-    projected = w.double() @ torch.linalg.pinv(rows, rtol=rounding) @ rows
+    projected = wide(w) @ torch.linalg.pinv(rows, rtol=rounding) @ rows
     if centre is not None:
         centre = as_vector("centre", centre, weights.dim, "feature")
-        b -= (w - projected) @ convert("centre", centre, torch.float64, w.device)
-    w.copy_(projected)
+        shift = (wide(w) - projected) @ convert("centre", centre, torch.float64, w.device)
+        b.copy_(like(wide(b) - shift, b))
+    w.copy_(like(projected, w))
     return weights.to_network()
 
 
@@ -73,6 +75,6 @@ def local_weights(x: ArrayLike, labels: ArrayLike, u: ArrayLike, t: ArrayLike) -
     components, counts = labels.unique(return_counts=True)
     g = halfspace_weight(x, u, t)
     local = torch.stack([halfspace_weight(x[labels == label], u, t) for label in components])
-    shares = counts.to(g) / len(x)
+    shares = like(counts, g) / len(x)
     floor = (local.movedim(0, -1) * shares.square()).amax(-1) / math.sqrt(2)
     return LocalWeights(components, shares, g, local, floor)

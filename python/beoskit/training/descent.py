@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import wide_device
 from beoskit._base.errors import NotFiniteError
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective
@@ -135,7 +136,7 @@ class Descent:
     def _descend(self, stop: int) -> tuple[Weights, Tensor]:
         theta, velocity = self.weights.theta.clone(), self._velocity.clone()
         rows = slice(self.step, stop)
-        rates = torch.from_numpy(self.rates[rows]).to(theta.device)
+        rates = torch.from_numpy(self.rates[rows]).to(wide_device(theta.device))
         records = ops.descend(self.objective, theta, velocity, rates).cpu().numpy()
         self.columns["loss"][rows], self.columns["gradient_norm"][rows] = records.T
         return replace(self.weights, theta=theta), velocity

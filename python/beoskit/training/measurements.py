@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from beoskit._base.devices import wide
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
 from beoskit.curvature.snapshot import Sample, Snapshot
@@ -26,7 +27,7 @@ def error_measurement(column: str, every: int, points: Points, labels: Tensor) -
     """Measure the mean squared error on these points."""
 
     def take(weights: Weights, _: int) -> list[float]:
-        errors = (ops.predict(points, weights.theta) - labels).cpu().numpy()
+        errors = (ops.predict(points, weights.theta) - wide(labels)).cpu().numpy()
         # NumPy's sum, unlike torch's, does not depend on the number of threads.
         return [float(np.square(errors).mean())]
 

@@ -22,7 +22,7 @@ def check_installation() -> Iterator[str]:
     for found in compare_backends():
         name = f"{found.backend} {str(found.dtype).removeprefix('torch.')}"
         verdict = "ok" if found.passed else "WRONG"
-        yield f"{name + ':':18}{verdict} (largest relative error {found.error:.1e}, in {found.job})"
+        yield f"{name + ':':25} {verdict} ({found.detail})"
         failed += [] if found.passed else [name]
     if failed:
         raise InputError(f"Wrong answers from {', '.join(failed)}. Report this output as a bug.")

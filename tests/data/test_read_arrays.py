@@ -37,6 +37,9 @@ def numbers(data):
         {"Xtrain": X, "Ytrain": Y[None], "Xtest": X + 1, "Ytest": Y[None] + 1},
         {"train_images": X[:, None], "train_labels": Y[:, None], "val_images": X + 1},
         {"target": Y, "data": X, "weights": Y + 1, "mean": X[0], "version": np.array(3)},
+        {"test_data": X + 1, "test_labels": Y + 1, "data": X, "labels": Y},
+        {"testImages": X, "testLabels": Y, "label_names": Y + 1},
+        {"strain": X[:, 0], "values": X[:, 1], "target": Y, "grid": np.ones(7)},
         {"arr_0": X, "arr_1": Y},
         {"age": Y, "spectra": X},
         {"inputs": X, "labels": np.eye(3)[Y.astype(int)]},
@@ -56,6 +59,8 @@ def test_the_choice_is_told_and_can_be_changed(read):
     test = (X[:2] + 1).tolist(), (Y[:2] + 1).tolist()
     assert numbers(read(SPLITS, "y_test", npz=True)) == test
     assert numbers(read(SPLITS, npz=True, drop=["x_train", "y_train"])) == test
+    unmarked = {"x": X[:2], "y": Y[:2], "x_test": X[:2] + 1, "y_test": Y[:2] + 1}
+    assert numbers(read(unmarked, "y_test", npz=True)) == test
     assert numbers(read({"p": X + 1, "q": X, "r": Y}, npz=True, drop="p"))[0] == X.tolist()
 
 

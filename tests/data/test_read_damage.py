@@ -99,3 +99,15 @@ def test_a_small_file_that_expands_beyond_memory(tmp_path, monkeypatch, name, wr
     monkeypatch.setattr(checks, "memory_limit", lambda *_: (20_000_000, "this test has"))
     with pytest.raises(bk.InputError, match="GB of memory"):
         bk.read_dataset(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.pt", "a.npz"])
+def test_a_changed_number_fails_the_checksum(tmp_path, name):
+    path, x = tmp_path / name, X.copy(order="C")
+    torch.save(torch.tensor(x), path) if name == "a.pt" else np.savez(path, x=x)
+    changed = path.read_bytes().replace(x.tobytes(), (x + 1).tobytes())
+    assert "CRC" in messages(path, [changed])[0]
+
+
+def test_a_file_of_zeros_has_no_rows(tmp_path):
+    assert "no rows" in messages(tmp_path / "a.csv", [bytes(3)])[0]

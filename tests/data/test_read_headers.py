@@ -54,7 +54,16 @@ def test_an_empty_last_name_moves_nothing(read):
 @pytest.mark.parametrize("options", [{"target": "y"}, {"target": -1}, {"header_row": 1}])
 @pytest.mark.parametrize(
     "units",
-    ["m,kg,USD", "(m),[kg],", "-,%,1/s", "cm,1,cm", "years,dollars,score", ",,y/n", "m,s,y"],
+    [
+        "m,kg,USD",
+        "(m),[kg],",
+        "-,%,1/s",
+        "-,-,-",
+        "cm,1,cm",
+        "years,dollars,score",
+        ",,y/n",
+        "m,s,y",
+    ],
 )
 def test_a_row_of_units(read, units, options):
     data = read(table("a,b,y", units), **options)
@@ -132,3 +141,8 @@ def test_a_class_called_average_is_not_a_summary(read):
     text = "y,a,b\ngood,1,5\npoor,2,6\naverage,3,7\n"
     assert read(text, positive="average").y.tolist() == [0, 0, 1]
     assert read(text + "average,4,8\n", "b", drop="y").y.tolist() == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("title", ["Instrument,X,1a\nOperator,Bob,2b", "Made by,me,on,Monday"])
+def test_names_that_are_also_units_stay_names_under_a_title(read, title):
+    assert contents(read(table(title, "m,V,y"), -1)) == (["m", "V"], X, Y)

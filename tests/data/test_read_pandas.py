@@ -141,6 +141,7 @@ FOREIGN = {
     "it's a9a": ("libsvm", lambda path: dump_svmlight_file(X, Y, str(path), comment="A toy")),
     "a.arff": ("ARFF", lambda path: path.write_text(ARFF)),
     "a.mat": ("MATLAB", lambda path: scipy.io.savemat(path, {"fea": X, "gnd": Y, "by": {"a": 1}})),
+    "old.mat": ("MATLAB", lambda path: scipy.io.savemat(path, {"X": X, "y": Y}, format="4")),
     "sparse.mat": (
         "MATLAB",
         lambda p: scipy.io.savemat(p, {"X": scipy.sparse.csc_array(X), "Y": Y}),

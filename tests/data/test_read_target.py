@@ -116,7 +116,7 @@ def test_labels_from_a_second_file(features, tmp_path, name):
 )
 def test_a_list_of_words_with_or_without_a_header(features, tmp_path, header, names):
     (tmp_path / "y.txt").write_text(header + "".join(names[i] + "\n" for i in (0, 1, 1, 0)))
-    delimiter = "," if " " in names[0] else None
+    delimiter = "," if "class 0" in names else None
     assert bk.read_dataset(features, labels=tmp_path / "y.txt", delimiter=delimiter).y.tolist() == [
         0,
         1,
@@ -160,3 +160,13 @@ def test_the_target_is_never_also_a_feature(read, tmp_path):
     np.savez(tmp_path / "a.npz", x=X[:2], y=Y[:2])
     data = bk.read_dataset(tmp_path / "a.npz", labels=tmp_path / "y.csv")
     assert (data.x.tolist(), data.y.tolist()) == (X[:2].tolist(), [0.5, 1.5])
+
+
+def test_labels_are_the_same_in_any_form_of_unicode(read):
+    assert read(with_labels("caf\xe9", "cafe\u0301", "tea", "ｔｅａ")).y.tolist() == [0, 0, 1, 1]
+
+
+def test_both_files_with_the_numbered_headers_of_pandas(read, tmp_path):
+    pd.Series([1, 0, 0, 1]).to_csv(tmp_path / "y.csv", index=False)
+    data = read(pd.DataFrame(X).to_csv(index=False), None, labels=tmp_path / "y.csv")
+    assert (data.x.tolist(), data.y.tolist()) == (X.tolist(), [1, 0, 0, 1])

@@ -246,3 +246,16 @@ def test_a_feature_that_numbers_the_rows_gets_a_note(read, name, values, noted):
     data = read(f"a,{name},y\n" + "".join(f"0.5,{value},1.5\n" for value in values))
     assert data.feature_names == ["a", name]
     assert (f"--drop {name}" in data.notes[-1]) == noted
+
+
+@pytest.mark.parametrize("cell", ["(0.5)", "0.5-", "12%", "<0.1"])
+@pytest.mark.parametrize("target", ["a", "y"])
+def test_no_advice_leaves_out_a_number_that_is_only_miswritten(read, cell, target):
+    with pytest.raises(bk.InputError, match=r"row 4.*plain numbers") as caught:
+        read(f"a,y\n1.5,0\nNA,1\n{cell},0\n2.5,1\n", target)
+    assert "--drop-incomplete" not in str(caught.value)
+
+
+def test_utf_8_goes_before_a_smoother_reading_as_windows_1252(read):
+    rows = 3 * "71,12132.72,0.4116,Severe\n58,14589.93,1.0425,Mild\n50,10872.5,−0.1285,Mild\n"
+    assert read("age,income,ratio,y\n" + rows).x[-1].tolist() == [50, 10872.5, -0.1285]

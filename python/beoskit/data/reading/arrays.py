@@ -4,6 +4,7 @@ import io
 import math
 import pickle
 import struct
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -52,9 +53,11 @@ def _member(file: Mapping[str, np.ndarray], name: str) -> np.ndarray:
 
 def read_pt(path: Path, options: Options) -> Table:
     """Read a tensor, or tuples and dicts of tensors, that `torch.save` wrote."""
+    file = open_archive(path, _COPIES)
+    _verify_checksums(file)
     try:
         with torch.sparse.check_sparse_tensor_invariants():
-            saved = torch.load(open_archive(path, _COPIES), map_location="cpu", weights_only=True)
+            saved = torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(
             "It is damaged, or holds objects other than tensors, which are never unpickled. "
@@ -66,6 +69,16 @@ def read_pt(path: Path, options: Options) -> Table:
     if any(name.endswith("weight") and array.ndim > 1 for name, array in arrays.items()):
         raise InputError("It holds a model's weights. Give the file that holds the data.")
     return bundle_to_table(arrays, options)
+
+
+def _verify_checksums(file: io.BytesIO) -> None:
+    """Raise if the numbers have changed since saving, which torch itself does not notice."""
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.infolist():
+                if member.CRC != 0:  # torch can be told to write none
+                    archive.read(member)
+    file.seek(0)
 
 
 def _named_arrays(saved: object, name: str) -> Iterator[tuple[str, np.ndarray]]:

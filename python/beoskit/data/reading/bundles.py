@@ -14,7 +14,8 @@ PICKLED = np.empty((), object)
 
 _FEATURE_WORDS = {"x", "xs", "data", "features", "input", "inputs", "image", "images"}
 _TARGET_WORDS = {"y", "ys", "label", "labels", "target", "targets"}
-_SPLIT = re.compile(r"train|test|val")
+_SPLITS = ("train", "", "test", "val")
+_JOINED_SPLIT = re.compile(r"\b([xy]?)(train|test|val)(?:ing|id|idation)?([xy]?|data|labels?)\b")
 
 
 def matrix_to_table(array: np.ndarray, prefix: str = "") -> Table:
@@ -49,10 +50,10 @@ def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
     }
     asked = [name for name in usable if normalise(name) == normalise(str(options.target))]
     target = asked[0] if asked else None
-    pool = _same_split(usable, target)
-    if not pool:
+    if not usable:
         raise InputError("It holds no array with rows. Give at least one.")
 
+    pool = _one_split(usable, target)
     if features := _find_features(pool, target):
         table = matrix_to_table(_loaded(features, pool[features]), prefix="x")
         if options.target is None:
@@ -61,13 +62,14 @@ def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
             _add_column(table, target, pool[target])
         if normalise(features) != "x":
             table.notes.insert(0, f"Took the array {shown(features)} as the features.")
-        used = [features, target]
+        used = [features, target or features]
     else:
-        used = list(pool)
-        table = Table([], [], np.arange(next(iter(pool.values())).size))
-        for name, array in pool.items():
-            _add_column(table, name, array)
-        target = target or _only([name for name in pool if _words(name) & _TARGET_WORDS])
+        target = target or _only([name for name in pool if _names_labels(name)])
+        rows = pool[target or next(iter(pool))].size
+        used = [name for name in pool if pool[name].size == rows or not target]
+        table = Table([], [], np.arange(rows))
+        for name in used:
+            _add_column(table, name, pool[name])
 
     if target and not asked and normalise(target) != "y":
         table.notes.append(f"Took the array {shown(target)} as the target.")
@@ -79,14 +81,15 @@ def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
     return table
 
 
-def _same_split(arrays: dict[str, np.ndarray], target: str | None) -> dict[str, np.ndarray]:
-    """Leave out the splits other than the target's, which is the training split by default."""
-    splits = {name: _SPLIT.search(name.lower()) for name in arrays}
-    found = {name: match[0] for name, match in splits.items() if match}
-    wanted = found.get(target or "", "train")
-    if wanted not in found.values() or len(set(found.values())) == 1:
-        return arrays
-    return {name: array for name, array in arrays.items() if found.get(name, wanted) == wanted}
+def _one_split(arrays: dict[str, np.ndarray], target: str | None) -> dict[str, np.ndarray]:
+    """Keep the target's split, or else that of x, or else the first that has a matrix."""
+    split = {name: min(_words(name) & set(_SPLITS), default="") for name in arrays}
+    matrices = [name for name in arrays if not _is_vector(arrays[name])]
+    present = {split[name] for name in matrices or arrays}
+    first = "" if "x" in map(normalise, arrays) else min(present, key=_SPLITS.index)
+    wanted = split.get(target or "") or first
+    shared = {n for n in arrays if not split[n] and (n not in matrices or wanted not in present)}
+    return {n: a for n, a in arrays.items() if split[n] == wanted or n in shared or n == target}
 
 
 def _find_features(arrays: dict[str, np.ndarray], target: str | None) -> str | None:
@@ -95,7 +98,7 @@ def _find_features(arrays: dict[str, np.ndarray], target: str | None) -> str | N
     if exact := _only([name for name in names if normalise(name) == "x"]):
         return exact
     matrices = [name for name in names if not _is_vector(arrays[name]) or arrays[name] is PICKLED]
-    matrices = [name for name in matrices if not _words(name) & _TARGET_WORDS]
+    matrices = [name for name in matrices if not _names_labels(name)]
     matrices = _prefer(matrices, lambda name: bool(_words(name) & _FEATURE_WORDS))
     matrices = _prefer(matrices, lambda name: arrays[name] is not PICKLED)
     if target:
@@ -116,7 +119,7 @@ def _find_target(arrays: dict[str, np.ndarray], features: str) -> str | None:
     fitting = [
         n for n in names if _is_vector(arrays[n]) and arrays[n].size == len(arrays[features])
     ]
-    named = [name for name in names if _words(name) & _TARGET_WORDS and "names" not in _words(name)]
+    named = [name for name in names if _names_labels(name)]
     named = _prefer(named, lambda name: normalise(name) == "y")
     named = _prefer(named, lambda name: name in fitting)
     # Whoever calls the features x would call the target y.
@@ -152,7 +155,12 @@ def _is_vector(array: np.ndarray) -> bool:
 
 def _words(name: str) -> set[str]:
     """Split x_train, Xtrain, trainX and train.images alike."""
-    return set(re.findall(r"[a-z]+", re.sub(r"train(ing)?|test|val(id)?", " ", name.lower())))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]", " ", name).lower()
+    return set(_JOINED_SPLIT.sub(r"\1 \2 \3", spaced).split())
+
+
+def _names_labels(name: str) -> bool:
+    return bool(_words(name) & _TARGET_WORDS) and "names" not in _words(name)
 
 
 def _prefer(names: list[str], is_better: Callable[[str], bool]) -> list[str]:

@@ -12,8 +12,8 @@ def to_column(values: np.ndarray) -> np.ndarray:
     """Return a column for a `Table`. Numbers stay numbers, and all else becomes text."""
     if values.dtype.kind in "biufT":
         return values
-    if values.dtype.kind in "cmM":
-        values = values.astype(str)
+    if values.dtype.kind in "UcmM":
+        return np.strings.strip(values.astype(str).astype(TEXT))
     cells = np.array([to_cell(value) for value in values.tolist()], object)
     typed = is_typed(cells)
     if typed.all():

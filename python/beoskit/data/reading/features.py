@@ -10,7 +10,8 @@ from beoskit.data.reading.files import FEWER_ROWS
 from beoskit.data.reading.numbers import is_missing, to_numbers
 from beoskit.data.reading.table import Table, listed, option, shown
 
-_MOST_NAMED = 50
+# Columns in one message: all of text must go, while those with gaps only may.
+_MOST_NAMED, _MOST_OFFERED = 50, 12
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row|no\.?)|.*[a-z]I[dD]")
 
 
@@ -33,7 +34,10 @@ def read_features(
     if text:
         raise InputError(_describe_text(table, text))
     if incomplete and not drop_incomplete:
-        raise InputError(_describe_gaps(table, incomplete))
+        fault = describe_faults(table, incomplete)
+        if len(incomplete) > _MOST_OFFERED or len(incomplete) == len(features):
+            raise InputError(fault)
+        raise InputError(f"{fault} Or keep every row with {_drop(table, incomplete)}.")
     table.notes += [
         f"The feature {shown(table.names[index])} seems only to number the rows. "
         f"If so, leave it out with {option('drop', table.handle(index))}."
@@ -55,12 +59,30 @@ def is_text(column: np.ndarray, numbers: np.ndarray) -> bool:
     return bool(len(words_in(column, numbers)) > np.count_nonzero(~np.isnan(numbers)))
 
 
-def first_fault(table: Table, index: int, numbers: np.ndarray) -> str:
-    """Say where a column's first cell is that is not a finite number, and what it holds."""
-    row = int(np.isfinite(numbers).argmin())
+def describe_cell(table: Table, index: int, faulty: np.ndarray) -> str:
+    """Say where the first faulty cell of a column is, and what it holds."""
+    row = int(faulty.argmax())
     cell = table.columns[index][row]
     fault = "is empty" if cell == "" else f"holds {shown(cell)}, which is not a finite number"
     return f"The cell in {table.cell(index, row)} {fault}."
+
+
+def describe_faults(table: Table, columns: dict[int, np.ndarray]) -> str:
+    """Point to a cell that is not a finite number, and give advice that loses no measurement."""
+    faults = {index: ~np.isfinite(numbers) for index, numbers in columns.items()}
+    for index, faulty in faults.items():
+        miswritten = faulty.copy()  # such as (0.5), 12% or <0.1
+        miswritten[faulty] = [_has_digit(cell) for cell in table.columns[index][faulty].tolist()]
+        if miswritten.any():
+            return f"{describe_cell(table, index, miswritten)} Write such cells as plain numbers."
+    first = describe_cell(table, *next(iter(faults.items())))
+    rows = np.logical_or.reduce(list(faults.values()))
+    return f"{first} {'Every row has such a cell' if rows.all() else cost_of_dropping(rows)}."
+
+
+def _has_digit(cell: object) -> bool:
+    text = str(cell)
+    return any(map(str.isdecimal, text)) and not text.startswith("#")  # as #DIV/0! does
 
 
 def cost_of_dropping(faulty: np.ndarray) -> str:
@@ -72,7 +94,8 @@ def cost_of_dropping(faulty: np.ndarray) -> str:
 
 
 def _describe_text(table: Table, columns: dict[int, np.ndarray]) -> str:
-    fault = first_fault(table, *next(iter(columns.items())))
+    index, numbers = next(iter(columns.items()))
+    fault = describe_cell(table, index, np.isnan(numbers))
     if len(columns) == 1:
         return (
             f"{fault} Encode the column as numbers, or leave it out with {_drop(table, columns)}."
@@ -82,18 +105,6 @@ def _describe_text(table: Table, columns: dict[int, np.ndarray]) -> str:
         f"{len(columns)} columns do not hold numbers: {names}. {fault} "
         f"Encode them as numbers, or leave them out with {_drop(table, columns)}."
     )
-
-
-def _describe_gaps(table: Table, columns: dict[int, np.ndarray]) -> str:
-    fault = first_fault(table, *next(iter(columns.items())))
-    faulty = np.logical_or.reduce([~np.isfinite(numbers) for numbers in columns.values()])
-    if faulty.all() or len(columns) <= 12:
-        keep_rows = f"Fill them in, or keep every row with {_drop(table, columns)}"
-    else:
-        keep_rows = f"{len(columns):,} columns have them"
-    if faulty.all():
-        return f"{fault} Every row has such cells. {keep_rows}."
-    return f"{fault} {cost_of_dropping(faulty)}. {keep_rows}."
 
 
 def _drop(table: Table, columns: dict[int, np.ndarray]) -> str:

@@ -29,6 +29,8 @@ def _json(name: str, signature: bytes, arguments: str = "", caution: str = "") -
     return _by_pandas(name, rb"\s*" + signature, frame, caution)
 
 
+# By default, pandas would take a class called None for a missing value.
+_EXCEL = "pd.read_excel(old, sheet_name=0, keep_default_na=False)"
 PARQUET_FOLDER = _by_pandas("a folder of Parquet files", b"", "pd.read_parquet(old)")
 SPARSE_NPZ = Foreign(
     "a sparse matrix of SciPy's",
@@ -44,7 +46,7 @@ _FORMATS = [
         "import numpy, sklearn.datasets; x, y = sklearn.datasets.load_svmlight_file(old); "
         "numpy.savez(new, x=x.toarray(), y=y)",
         ".npz",
-        ", which needs scikit-learn",
+        ", with scikit-learn installed",
     ),
     Foreign(
         "in the ARFF format",
@@ -59,11 +61,11 @@ _FORMATS = [
         "import h5py, numpy; numpy.savez(new, **{k: v[()].T for k, v in h5py.File(old).items() "
         "if isinstance(v, h5py.Dataset)})",
         ".npz",
-        ", which needs h5py",
+        ", with h5py installed",
     ),
     Foreign(
         "a MATLAB .mat file",
-        rb"MATLAB 5\.0 MAT-file",
+        rb"MATLAB 5\.0 MAT-file|[\0-\x32]\0\0\0.{8}\0\0\0\0.\0\0\0[A-Za-z]",  # or version 4
         "import numpy, scipy.io, scipy.sparse; numpy.savez(new, **{k: v.toarray() if "
         "scipy.sparse.issparse(v) else v for k, v in scipy.io.loadmat(old).items() "
         "if k[0] != '_'})",
@@ -73,20 +75,23 @@ _FORMATS = [
         "a pickle",
         rb"\x80[\x02-\x05]",
         "pd.DataFrame(pd.read_pickle(old))",
-        " only if you trust it, since loading a pickle can run any code",
+        " only if you trust it (a pickle can run any code) and it holds a table",
     ),
     _by_pandas("in the Feather format", rb"ARROW1\0|FEA1\0", "pd.read_feather(old)"),
     _by_pandas("in the ORC format", rb"ORC.*ORC.\Z", "pd.read_orc(old)"),
     _by_pandas(
-        "in the HDF5 format", rb"\x89HDF", "pd.read_hdf(old)", ", if pandas wrote it (needs tables)"
+        "in the HDF5 format",
+        rb"\x89HDF",
+        "pd.read_hdf(old)",
+        ", with tables installed, if pandas wrote it",
     ),
     _by_pandas("a Stata file", rb"<stata_dta>|[q-s][\x01\x02]\x01\0", "pd.read_stata(old)"),
-    _by_pandas("an xls workbook", rb"\xd0\xcf\x11\xe0", "pd.read_excel(old)", ", which needs xlrd"),
+    _by_pandas("an xls workbook", rb"\xd0\xcf\x11\xe0", _EXCEL, ", with xlrd installed"),
     _by_pandas(
         "an OpenDocument sheet",
         rb"PK.{28}mimetypeapplication/vnd\.oasis",
-        "pd.read_excel(old)",
-        ", which needs odfpy",
+        _EXCEL,
+        ", with odfpy installed",
     ),
     _by_pandas(
         "an SQLite database",
@@ -104,11 +109,15 @@ _FORMATS = [
     _by_pandas(
         "HTML",
         rb"\s*(?i:<table|<html|<!doctype html|<style)",
-        "pd.read_html(old)[0]",
-        ", which needs lxml",
+        "pd.read_html(old, keep_default_na=False)[0]",
+        ", with lxml installed",
     ),
     _by_pandas("XML", rb"\s*<\?xml", "pd.read_xml(old, parser='etree')"),
-    _by_pandas("a LaTeX table", rb"\s*\\begin\{", "pd.read_csv(old, sep='&', comment=chr(92))"),
+    _by_pandas(
+        "a LaTeX table",
+        rb"\s*\\begin\{",
+        "pd.read_csv(old, sep='&', comment=chr(92), keep_default_na=False)",
+    ),
 ]
 
 

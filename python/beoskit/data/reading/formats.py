@@ -42,7 +42,8 @@ def read_table(path: Path, options: Options) -> Table:
     except Exception as error:  # on a damaged file, the libraries raise every kind there is
         if isinstance(error, OSError) and error.filename:
             raise InputError(f"{error.strerror}. Check the file and its path.") from None
-        cause = textwrap.shorten(str(error), 200, placeholder=" …") or type(error).__name__
+        printable = "".join(sign if sign.isprintable() else " " for sign in str(error))
+        cause = textwrap.shorten(printable, 200, placeholder=" …") or type(error).__name__
         if suffix in _READERS:
             cause = f"It is damaged, or is not a {suffix} file of plain numbers ({cause})."
         else:

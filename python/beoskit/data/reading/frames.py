@@ -1,6 +1,7 @@
 """Parquet files and xlsx workbooks, whose readers are optional."""
 
 import importlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,20 @@ from beoskit.data.reading.grid import Grid
 from beoskit.data.reading.layout import to_table
 from beoskit.data.reading.table import Options, Table, listed, normalise, option
 
+_COPIES = 4
+_ROWS_AT_ONCE = 16_384
+
 
 def read_parquet(path: Path, _: Options) -> Table:
     """Read every column but a stored pandas index."""
     if path.is_dir():
         raise conversion_error(path, PARQUET_FOLDER)
-    parquet = importlib.import_module("pyarrow.parquet")
-    with path.open("rb") as opened, parquet.ParquetFile(opened) as file:
-        require_memory(4 * 8 * _count_values(file.metadata), "Reading it", FEWER_ROWS)
-        stored = file.read()
+    arrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
+    with (
+        path.open("rb") as opened,
+        parquet.ParquetFile(opened, page_checksum_verification=True) as file,
+    ):
+        stored = arrow.Table.from_batches(list(_read_batches(file)), file.schema_arrow)
     stored.validate(full=True)
     frame = stored.to_pandas()
     return Table(
@@ -36,10 +42,15 @@ def read_parquet(path: Path, _: Options) -> Table:
     )
 
 
-def _count_values(metadata: Any) -> int:
-    """Count the cells, and every item of those that are lists."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+def _read_batches(file: Any) -> Iterator[Any]:
+    """Yield rows while there is memory, since lists and text show their size only when read."""
+    cells = file.metadata.num_rows * file.metadata.num_columns
+    require_memory(_COPIES * 8 * cells, "Reading it", FEWER_ROWS)
+    size = 0
+    for batch in file.iter_batches(_ROWS_AT_ONCE):
+        size += batch.nbytes
+        require_memory(_COPIES * size, "Reading it", FEWER_ROWS)
+        yield batch
 
 
 def _values(series: pd.Series) -> np.ndarray:
@@ -50,7 +61,7 @@ def _values(series: pd.Series) -> np.ndarray:
 def read_xlsx(path: Path, options: Options) -> Table:
     """Read the named sheet, or the only one that is not empty."""
     openpyxl = importlib.import_module("openpyxl")
-    book = openpyxl.load_workbook(open_archive(path, 4), read_only=True, data_only=True)
+    book = openpyxl.load_workbook(open_archive(path, _COPIES), read_only=True, data_only=True)
     for page in book.worksheets:
         page.reset_dimensions()  # some programs store wrong ones
     filled = [page.title for page in book.worksheets if any(map(any, page.values))]

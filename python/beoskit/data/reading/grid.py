@@ -33,7 +33,8 @@ class Grid:
     @classmethod
     def of_text(cls, rows: Iterable[Row]) -> Self:
         """Collect rows of strings."""
-        lines, lengths, text = _stack((row for row in rows if any(map(str.strip, row[1]))), TEXT)
+        filled = (row for row in rows if any(cell.replace("\0", "").strip() for cell in row[1]))
+        lines, lengths, text = _stack(filled, TEXT)
         return cls(lines, lengths, text, text)
 
     @classmethod

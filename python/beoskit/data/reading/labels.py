@@ -12,17 +12,19 @@ from beoskit.data.reading.layout import NO_HEADER
 from beoskit.data.reading.numbers import to_numbers
 from beoskit.data.reading.table import Options, Table, listed, option, shown
 
+_SAME_ROWS = "Give one label for each row, in the same order, and a name above them if in text."
+
 
 def read_labels(path: Path, options: Options, features: Table) -> Table:
     """Return a table of one column, with a row for each row of the features."""
     rows = len(features.rows)
-    if features.rows[0] > 0:  # its rows are lines, so `header_row` was meant for the features
+    if _has_lines(features):  # then `header_row` was meant for them
         options = replace(options, header_row=None)
-    table = _read_with_rows(path, replace(options, drop=()), rows)
+    table = _read_with_rows(path, replace(options, drop=()), features)
     if len(table.rows) != rows:
         raise InputError(
             f"It has {len(table.rows):,} labels for {rows:,} rows of features. "
-            + " ".join([*table.notes, "Give the labels of these rows, in the same order."])
+            + " ".join([*table.notes, _SAME_ROWS])
         )
     index = _find_column(table, options.target, features)
     name = table.names[index]
@@ -30,22 +32,28 @@ def read_labels(path: Path, options: Options, features: Table) -> Table:
     return replace(table, names=[name], columns=[table.columns[index]])
 
 
-def _read_with_rows(path: Path, options: Options, rows: int) -> Table:
+def _read_with_rows(path: Path, options: Options, features: Table) -> Table:
     """Read the file. One column cannot show whether it has a header, but its length can."""
     table = read_table(path, options)
-    if options.header_row is not None or len(table.names) > 1 or table.rows[0] == 0:
+    if options.header_row is not None or len(table.names) != 1 or not _has_lines(table):
         return table
     name, cells = table.names[0], [str(cell) for cell in table.columns[0].tolist()]
-    if len(cells) == rows - 1 and NO_HEADER not in table.notes and name in cells:
+    rows, has_header = len(features.rows), NO_HEADER not in table.notes
+    if len(cells) == rows - 1 and has_header and name in cells:
         return read_table(path, replace(options, header_row=0))
-    # Pandas calls an unnamed column 0. Among numbers, that could as well be one label too many.
-    if (
-        len(cells) == rows + 1
-        and NO_HEADER in table.notes
-        and cells.count("0") == 1 == (cells[0] == "0")
-    ):
-        return read_table(path, replace(options, header_row=int(table.rows[0])))
+    # Pandas calls an unnamed column 0, which could also be one label too many.
+    if len(cells) == rows + 1 and not has_header and cells[0] == "0":
+        by_pandas = (
+            _has_lines(features) and features.names[0] == "0" and NO_HEADER not in features.notes
+        )
+        if by_pandas or "0" not in cells[1:]:
+            return read_table(path, replace(options, header_row=int(table.rows[0])))
     return table
+
+
+def _has_lines(table: Table) -> bool:
+    """Say whether a table is from text or a sheet, whose rows count from 1."""
+    return len(table.rows) > 0 and bool(table.rows[0] > 0)
 
 
 def _find_column(table: Table, target: str | int | None, features: Table) -> int:
@@ -75,9 +83,8 @@ def _find_column(table: Table, target: str | int | None, features: Table) -> int
 
 def _require_same_order(table: Table, index: int, features: Table) -> None:
     ours, theirs = table.columns[index], features.columns[features.names.index(table.names[index])]
-    differs = (to_numbers(ours, ".") != to_numbers(theirs, ".")) & (
-        ours.astype(object) != theirs.astype(object)
-    )
+    differs = to_numbers(ours, ".") != to_numbers(theirs, ".")
+    differs &= ours.astype(object) != theirs.astype(object)
     if differs.any():
         row = int(differs.argmax())
         raise InputError(

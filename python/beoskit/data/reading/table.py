@@ -2,6 +2,7 @@
 
 import difflib
 import shlex
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -80,7 +81,7 @@ def is_position(name: str | int, columns: int) -> bool:
 
 def normalise(name: str) -> str:
     """Remove what people do not count as a difference between two names."""
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def shown(text: object) -> str:
@@ -99,5 +100,10 @@ def listed(texts: list[str]) -> str:
 def option(name: str, *values: str) -> str:
     """Name an option of `read_dataset` for users of the commands and of Python alike."""
     flag = "--" + name.replace("_", "-")
-    uses = [f"{flag} {shlex.quote(' '.join(value.split()) or value)}" for value in values]
+    uses = [f"{flag} {_argument(value)}" for value in values]
     return f"{' '.join(uses) or flag} ({name}= in Python)"
+
+
+def _argument(value: str) -> str:
+    value = " ".join(value.split())
+    return shlex.quote(value) if value.isprintable() else repr(value)

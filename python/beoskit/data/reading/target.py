@@ -6,13 +6,13 @@ import numpy as np
 
 from beoskit._base.errors import InputError
 from beoskit.data.reading.cells import TEXT
-from beoskit.data.reading.features import cost_of_dropping, first_fault, is_text, words_in
+from beoskit.data.reading.features import cost_of_dropping, describe_faults, is_text, words_in
 from beoskit.data.reading.numbers import is_missing, to_numbers
 from beoskit.data.reading.table import Table, listed, normalise, option, shown
 
 _MOST_CLASSES = 20
 # Among labels, only programs write the first set. The second may be a class, and None always is.
-_NEVER_A_CLASS = {"", "nan", "NaN", "<NA>", "#N/A"}
+_NEVER_A_CLASS = {"nan", "NaN", "<NA>", "#N/A"}
 _PERHAPS_A_CLASS = {"NA", "na", "N/A", "n/a", "NULL", "null", "?", "-", "."}
 
 
@@ -38,7 +38,7 @@ def read_target(
             f"{option('positive', f'{codes[-1]:g}')}."
         )
     if not drop_incomplete and not np.isfinite(y).all():
-        raise InputError(f"{first_fault(table, index, y)} {cost_of_dropping(~np.isfinite(y))}.")
+        raise InputError(describe_faults(table, {index: y}))
     return y
 
 
@@ -76,15 +76,14 @@ def _labels(
     """Return each row's label, with "" where it is missing."""
     cells = [str(cell) for cell in table.columns[index].tolist()]
     found = set(cells)
-    gaps = {""} if table.has_nulls else set(_NEVER_A_CLASS)
-    signs = set() if table.has_nulls else found & _PERHAPS_A_CLASS
+    unasked = {
+        cell for cell in found if positive is None or normalise(cell) != normalise(str(positive))
+    }
+    gaps = {""} if table.has_nulls else {""} | (unasked & _NEVER_A_CLASS)
+    signs = set() if table.has_nulls else unasked & _PERHAPS_A_CLASS
     others = found - gaps - signs
     if len(others) < 2 or all(re.fullmatch("[A-Z]{2}", label) for label in others):
         signs = set()  # "-" beside "+", or NA among codes such as EU
-    if positive is not None:
-        gaps, signs = (
-            {s for s in some if normalise(s) != normalise(str(positive))} for some in (gaps, signs)
-        )
     if signs and drop_incomplete:
         gaps |= signs
         table.notes.append(f"Took {listed(sorted(signs))} in the target for a missing label.")
@@ -105,6 +104,8 @@ def _one_against_rest(
     chosen = equal if positive is None else equal | (keys == normalise(str(positive)))
     _require_class(table, index, classes, bool(chosen.any()))
     table.notes.append(f"Took the target as 1 for {shown(positive)} and 0 otherwise.")
+    if len(classes) > 2:
+        table.notes.append(f"Its classes are {listed(classes)}.")
     return np.where(keys == "", np.nan, chosen)
 
 

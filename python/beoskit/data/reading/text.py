@@ -44,7 +44,8 @@ def _decode(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
             raise InputError(
                 f"It is not {encoding} ({error}). Correct {option('encoding')}."
             ) from None
-    found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS)
+    found = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if found is None:
         raise InputError(
             "It is not text in UTF-8, UTF-16 or Windows-1252 (cp1252), nor has it the suffix of "
@@ -108,6 +109,8 @@ def _fit(text: io.StringIO, delimiter: str) -> float:
     if 2 * sum(len(cells) > 1 for cells in rows[len(rows) // 2 :]) <= len(rows) / 2:
         return 0
     cells = [cell.strip() for cell in itertools.chain(*rows)]
+    if delimiter == " " and not any(map(is_number, cells)):
+        return 0  # spaces between words
     digits = [sum(map(str.isdecimal, cell)) for cell in cells]
     return (1 + sum(itertools.compress(digits, map(is_number, cells)))) / (1 + sum(digits))
 

@@ -111,3 +111,13 @@ def test_a_changed_number_fails_the_checksum(tmp_path, name):
 
 def test_a_file_of_zeros_has_no_rows(tmp_path):
     assert "no rows" in messages(tmp_path / "a.csv", [bytes(3)])[0]
+
+
+def test_running_out_of_memory_is_not_called_damage_outright(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise MemoryError
+
+    np.save(tmp_path / "a.npy", X)
+    monkeypatch.setattr(np.lib.format, "read_array", fail)
+    with pytest.raises(bk.InputError, match="more memory"):
+        bk.read_dataset(tmp_path / "a.npy")

@@ -39,6 +39,8 @@ def read_table(path: Path, options: Options) -> Table:
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         raise InputError(f"Reading it needs {package}. Run: pip install {package}") from None
+    except MemoryError:
+        raise InputError("It needs more memory than there is, unless it is damaged.") from None
     except Exception as error:  # on a damaged file, the libraries raise every kind there is
         if isinstance(error, OSError) and error.filename:
             raise InputError(f"{error.strerror}. Check the file and its path.") from None

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the script read
 ROOT = Path(__file__).parent.parent
 SCRIPT = [sys.executable, ROOT / "tools/gpu_check.py"]
 
-# It runs the program once, since the self-check is the same under every tool.
+# It runs the program once, since that is the same under every tool.
 SANITIZER = """#!/bin/sh
 echo "sanitizing: $PYTORCH_NO_CUDA_MEMORY_CACHING $*"
 if [ "$2" = memcheck ]; then shift 8; exec "$@"; fi
@@ -48,8 +48,9 @@ def rehearsal(request, tmp_path_factory):
         pytest.skip("needs --emulator")
     place = tmp_path_factory.mktemp("rehearsal")
     emulator = request.config.invocation_params.dir / request.config.option.emulator
+    path = executable(place, "compute-sanitizer", SANITIZER)
     environment = os.environ | {
-        "PATH": executable(place, "compute-sanitizer", SANITIZER),
+        "PATH": f"{path}{os.pathsep}{ROOT / 'build/tools/bin'}",  # the Makefile's CMake
         # Every file is collected. The other tests have run on the emulator already.
         "PYTEST_ADDOPTS": "-k 'test_a_gpu_finds_the_same or leaves_a_zero_vector'",
         "OMP_NUM_THREADS": "1",
@@ -64,6 +65,7 @@ def rehearsal(request, tmp_path_factory):
 def test_the_rehearsal_fills_the_table_and_says_what_it_is(rehearsal):
     stages = ["build", "self-check", "timings", "tests", "sanitizers"]
     assert re.findall(r"^(\S+) \(up to \d+ s\): passed", rehearsal.printed, re.M) == stages
+    assert re.search("^cuda:0 float32: +ok", rehearsal.files["self-check.log"], re.M)
     assert {*rehearsal.files} == {"table.md", "results.json", *(f"{name}.log" for name in stages)}
     table = rehearsal.files["table.md"]
     assert table in rehearsal.printed
@@ -92,11 +94,11 @@ def test_every_gpu_test_is_collected_but_the_sweep_s(rehearsal):
     assert re.search(r"kernels passed: \d+ passed.*torch passed: \d", rehearsal.files["table.md"])
 
 
-def test_each_sanitizer_gets_the_self_check(rehearsal):
+def test_each_sanitizer_gets_every_kernel(rehearsal):
     log = rehearsal.files["sanitizers.log"]
-    tools = re.findall(r"^sanitizing: 1 --tool (\w+) --error-exitcode 1 .*self_check$", log, re.M)
+    tools = re.findall(r"^sanitizing: 1 --tool (\w+) --error-exitcode 1 .*every_kernel$", log, re.M)
     assert sorted(tools) == ["memcheck", "racecheck", "synccheck"]
-    assert re.search("cuda:0 float32: +ok", log)
+    assert "Every kernel has run." in log
 
 
 @pytest.fixture

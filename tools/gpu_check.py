@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     if options.limit <= 0:
         parser.error("--limit must be positive")
     if options.emulator and not any(options.emulator.glob("_cuda*.so")):
-        parser.error(f"{options.emulator} holds no emulator: run `make build/emulator`")
+        parser.error(f"{options.emulator} holds no emulator: run `make emulator`")
     return options
 
 

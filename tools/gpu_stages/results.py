@@ -33,6 +33,6 @@ class Results:
         rows = self.read("timings").get("cells", {}).values()
         return [cell for row in rows for cell in row.values()]
 
-    def _sections(self) -> dict[str, Any]:
+    def _sections(self) -> dict[str, dict[str, Any]]:
         path = self.folder / "results.json"
         return json.loads(path.read_text()) if path.exists() else {}

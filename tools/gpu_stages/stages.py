@@ -89,7 +89,7 @@ def _pytest(runner: Runner, selection: list[str]) -> str:
 
 
 def sanitizers(runner: Runner) -> str:
-    """Repeat the self-check under each of compute-sanitizer's tools."""
+    """Run every kernel under each of compute-sanitizer's tools."""
     if not shutil.which("compute-sanitizer"):
         return "failed (compute-sanitizer is not on the PATH)"
     return _in_turn(runner, _sanitize, {tool: ["--tool", tool] for tool in SANITIZERS})
@@ -100,7 +100,7 @@ def _sanitize(runner: Runner, tool: list[str]) -> str:
     # Libraries probe the driver with calls that are meant to fail. beoskit checks its own.
     command += ["--report-api-errors", "no"]
     return runner.run(
-        [*command, *runner.python("gpu_stages.children.self_check")],
+        [*command, *runner.python("gpu_stages.children.every_kernel")],
         PYTORCH_NO_CUDA_MEMORY_CACHING="1",  # or an overrun would stay inside torch's own block
     )
 

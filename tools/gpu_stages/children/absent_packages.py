@@ -27,5 +27,5 @@ def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """Skip a test that imports one as it runs."""
+    """Skip a test that imports one as it runs, as newer versions of typer do pydantic."""
     return _excused((yield), "run")

@@ -5,7 +5,7 @@ PINNED := --quiet --disable-pip-version-check --constraint "$(CURDIR)/constraint
 PIP := $(BIN)/python -m pip install $(PINNED)
 # The tools for C++ have their own environment, so that a user's install never meets them.
 TOOLS := $(CURDIR)/build/tools/bin
-WITH_TOOLS := PATH="$(TOOLS):$$PATH"
+WITH_TOOLS := PATH="$(TOOLS):$$PATH" MAKEFLAGS=
 CONFIGURE = $(WITH_TOOLS) cmake -G Ninja --log-level WARNING $(CMAKE_ARGS) \
 	-DPython_EXECUTABLE=$(TOOLS)/python -Dpybind11_DIR="$$($(TOOLS)/python -m pybind11 --cmakedir)"
 OFFLINE_BUILD := $(WITH_TOOLS) $(PIP) --no-index --no-build-isolation --no-deps

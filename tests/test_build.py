@@ -76,6 +76,11 @@ def test_no_nvcc(why_no_cuda, monkeypatch):
     assert why_no_cuda(*nowhere) == "no nvcc was on the PATH"
 
 
+def test_an_nvcc_that_fails_without_a_word(why_no_cuda, fake_nvcc):
+    advice = "build with BEOSKIT_CUDA=ON to see its output"
+    assert why_no_cuda(CUDACXX=fake_nvcc("exit 1")) == CANNOT + advice
+
+
 @needs_nvcc
 def test_a_toolkit_that_rejects_the_host_compiler(why_no_cuda, fake_nvcc, folder):
     nvcc = fake_nvcc(f'exec {NVCC} -Xcompiler=-U__GNUC__,-D__GNUC__=99 "$@"')

@@ -17,9 +17,9 @@ endfunction()
 # Sets why_no_cuda to the line of a log that names the cause, in plain ASCII.
 function(explain log)
   string(REGEX REPLACE "([^\n])\n  ([^ \n])" "\\1 \\2" log "${log}")  # CMake wraps what it quotes
-  if(log MATCHES "[^\n]*(error|fatal) *(#[^ ]+)?: [^\n]*")
+  if(log MATCHES "[^\n]*((error|fatal) *(#[^ ]+)?: |: not found)[^\n]*")
     set(cause "${CMAKE_MATCH_0}")
-  elseif(log MATCHES "CMake Error[^\n]*\\): ([^\n]*)")
+  elseif(log MATCHES "CMake Error at CMakeLists.txt:[0-9]+ \\(message\\): ([^\n]*)")
     set(cause "${CMAKE_MATCH_1}")
   else()
     set(cause "build with BEOSKIT_CUDA=ON to see its output")

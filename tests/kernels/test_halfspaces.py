@@ -57,8 +57,8 @@ def test_one_point_against_a_hundred_thousand(device, sign):
 @pytest.mark.parametrize("seed", range(5))
 def test_points_that_all_lie_a_hair_below_a_hyperplane(device, seed):
     across = (1000 * normal(21, 1, seed=seed)).round()
-    x = torch.cat([3 * across, -across], 1).to(device, torch.float32)
-    stats = bk.halfspace_stats(x, x.new_tensor([[1, 3]]), 1e-12)
+    x = torch.cat([7 * across, -3 * across], 1).to(device, torch.float32)
+    stats = bk.halfspace_stats(x, x.new_tensor([[3, 7]]), 1e-12)
     assert (stats.lower.count.item(), stats.upper.count.item(), stats.g.item()) == (21, 0, 0)
     assert 0 <= stats.lower.margin.item() < 1e-3
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import wide
+from beoskit._base.devices import like, wide
 from beoskit._kernels.plain.tiles import MOST_TERMS, runs
 
 
@@ -24,7 +24,7 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     out = a.new_empty((a.shape[0], b.shape[1])) if out is None else out
     if a.dtype == torch.float32 and _may_round_factors(a.device):
         # The setting is the whole process's, so to switch it off would reach other threads.
-        return out.copy_(a.double() @ b.double())
+        return out.copy_(like(wide(a) @ wide(b), out))
     # Autocast leaves alone a call that is given `out`, or works in place.
     torch.mm(a[:, :MOST_TERMS], b[:MOST_TERMS], out=out)
     for run in runs(b.shape[0], MOST_TERMS)[1:]:

@@ -54,6 +54,8 @@ def install(module, monkeypatch):
 def install_mps(monkeypatch):
     """The same for a device without float64."""
     monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: torch.zeros(1))
+    monkeypatch.setattr(torch.mps, "set_rng_state", lambda *_: None)
     monkeypatch.setattr(torch.mps, "_lazy_init", lambda: None, raising=False)
     return _WithoutFloat64(MPS)
 

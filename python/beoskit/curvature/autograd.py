@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -108,12 +109,13 @@ class AutogradSnapshot(SymmetricOperator):
         return bool(found.dist(expected) <= 100 * torch.finfo(probe.dtype).eps * expected.norm())
 
     def _first_graph(self, batch: Batch) -> Map:
-        gpus = [self.device] if self.device.type == "cuda" else []
+        library: Any = getattr(torch, self.device.type, None)
+        gpus = [self.device] if hasattr(library, "get_rng_state") else []
 
         def states() -> list[Tensor]:
-            return [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
+            return [torch.get_rng_state(), *(library.get_rng_state(gpu) for gpu in gpus)]
 
-        with torch.random.fork_rng(gpus, device_type="cuda"):
+        with torch.random.fork_rng(gpus, device_type=self.device.type if gpus else "cuda"):
             before = states()
             graph = self._graph(graphs.plain_vjp, batch)
             if not all(map(torch.equal, before, states())):

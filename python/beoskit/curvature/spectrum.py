@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, repeat_count, require_memory, whole_number
+from beoskit._base.devices import wide, wide_device
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.krylov import KrylovSpace
@@ -77,7 +78,7 @@ def estimate_trace(
     found = []
     for first in range(0, probes, size):
         signs = _signs(rng, min(size, probes - first), operator)
-        found.append((operator._multiply_rows(signs) * signs).sum(1, dtype=torch.float64))
+        found.append(wide(operator._multiply_rows(signs) * signs).sum(1))
     values = torch.cat(found)
     return TraceEstimate(values.mean().item(), values.std().item() / math.sqrt(probes), probes)
 
@@ -108,7 +109,9 @@ def spectral_density(
         ritz = space.ritz()
         found.append([ritz.values, ritz.vectors[0] ** 2 / probes])
     masses = np.concatenate(found, axis=1)
-    nodes, weights = torch.from_numpy(masses[:, masses[0].argsort()]).to(operator.device)
+    nodes, weights = torch.from_numpy(masses[:, masses[0].argsort()]).to(
+        wide_device(operator.device)
+    )
     return SpectralDensity(nodes, weights, len(nodes))
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, float_dtype, working_device
 from beoskit._base.checks import require_memory, whole_number
+from beoskit._base.devices import wide_device
 from beoskit._base.randomness import Seed, generator
 from beoskit.geometry.hyperplanes import Hyperplanes
 
@@ -80,7 +81,7 @@ class Distribution(ABC):
             units, offsets = directions.numpy() / norms, grid.numpy() / norms
             sides = self._one_sided(units, offsets), self._one_sided(-units, -offsets)
             g[rows] = torch.from_numpy(np.minimum(*sides))
-        return g.view(planes.shape).to(working_device(*planes.arrays))
+        return g.view(planes.shape).to(wide_device(working_device(*planes.arrays)))
 
     @abstractmethod
     def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data, as_matrix, as_tensor, host_array, working_dtype
 from beoskit._base.checks import positive_number, require_memory, whole_number
+from beoskit._base.devices import moved
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, unit_vectors
 from beoskit.network import TwoLayerReLU, Weights
@@ -80,7 +81,7 @@ class ReLUTeacher(_Teacher):
     """A fixed copy of a `TwoLayerReLU`."""
 
     def __init__(self, network: TwoLayerReLU) -> None:
-        self.network = Weights.of(network).to_network().to("cpu", torch.float64)
+        self.network = Weights.of(network).to_network().cpu().double()
         self.dim = self.network.dim
 
     @classmethod
@@ -99,4 +100,5 @@ def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: Seed = 0) -> Tensor:
     """Return `labels` plus independent N(0, std²) noise."""
     clean, std = as_tensor("labels", labels), positive_number("std", std, or_zero=True)
     noise = generator(seed, "noise").normal(0, std, clean.shape)
-    return clean + torch.from_numpy(noise).to(clean.device, working_dtype(clean))
+    added = moved(torch.from_numpy(noise), working_dtype(clean), clean.device)
+    return clean.to(added.device) + added

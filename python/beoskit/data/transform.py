@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, convert
+from beoskit._base.devices import wide
 from beoskit.geometry.whitening import mean_and_spread
 
 _CPU = torch.device("cpu")
@@ -43,13 +44,13 @@ class Standardizer:
     def inputs(self, x: ArrayLike) -> Tensor:
         """Map raw (n, d) inputs to the network's."""
         x = as_matrix("x", x, len(self.x_shift))
-        wide = convert("x", x, torch.float64, x.device)
-        return (wide - self.x_shift.to(x.device)).div_(self.x_scale.to(x.device))
+        rows = convert("x", x, torch.float64, x.device)
+        return (rows - self.x_shift.to(rows.device)).div_(self.x_scale.to(rows.device))
 
     def labels(self, y: ArrayLike) -> Tensor:
         """Map raw labels to the network's."""
-        return (as_tensor("y", y).double() - self.y_shift) / self.y_scale
+        return (wide(as_tensor("y", y)) - self.y_shift) / self.y_scale
 
     def predictions(self, outputs: ArrayLike) -> Tensor:
         """Map the network's outputs back to the units of the labels."""
-        return as_tensor("outputs", outputs).double() * self.y_scale + self.y_shift
+        return wide(as_tensor("outputs", outputs)) * self.y_scale + self.y_shift

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
 from beoskit._base.checks import repeat_count
+from beoskit._base.devices import moved
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
 from beoskit._kernels import ops
@@ -71,7 +72,9 @@ def halfspace_depth(
             found.append(measure(part))
             bar.update(len(part))
     counts, witnesses = map(torch.cat, zip(*found, strict=True))
-    return Depth((counts.double() / len(x)).to(dtype), _unit(witnesses), exact is not None)
+    return Depth(
+        moved(counts.double() / len(x), dtype, device), _unit(witnesses), exact is not None
+    )
 
 
 class _Bound:

@@ -26,7 +26,7 @@ class DirectionStream:
         self._outside, self._outside_rng = outside, self._rng.spawn(1)[0]
         if kind == "uniform":
             return
-        wide = x.double().cpu()
+        wide = x.cpu().double()
         if kind == "whitened":
             whitening = Whitening(wide)
             self._axes, rows = whitening.axes.contiguous(), whitening.raw_axes.contiguous()

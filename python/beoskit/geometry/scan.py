@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data, as_tensor, host_array
 from beoskit._base.checks import repeat_count, require_memory, whole_number
+from beoskit._base.devices import wide_device
 from beoskit._base.errors import InputError
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
@@ -65,7 +66,7 @@ def scan_halfspaces(
 
     `kind` is "uniform" on the sphere, "whitened" (uniform once the data is whitened), or "data"
     (from the data's mean towards a random row). Memory does not grow with `directions`, and
-    `tile_size`, the number measured at a time, changes no bit of the result.
+    `tile_size`, the number measured at a time, changes no bit of a compiled backend's result.
 
     >>> import beoskit as bk
     >>> scan = bk.scan_halfspaces(bk.Sphere(3).sample(2000), [0.0, 0.5])
@@ -92,7 +93,10 @@ def summarise_tiles(
         g.add(stats.g.cpu().numpy(), rows)
         mass.add(stats.upper.count.cpu().numpy(), rows)
     return HalfspaceScan(
-        t.to(x.device), tuple(levels.tolist()), g.result(levels, x), mass.result(levels, x, len(x))
+        t.to(wide_device(x.device)),
+        tuple(levels.tolist()),
+        g.result(levels, x),
+        mass.result(levels, x, len(x)),
     )
 
 
@@ -121,7 +125,7 @@ def scan_tiles(
     fitting = max(min(_TILE_NUMBERS // numbers, _TILE_WORK // x.numel()), 256)
     size = min(fitting if tile_size is None else whole_number("tile_size", tile_size), directions)
     require_memory(16 * size * numbers, f"A tile of {size:,} directions", "Lower tile_size.")
-    points, grid = ops.pack(x), t.to(x.device).repeat(size, 1)
+    points, grid = ops.pack(x), t.to(wide_device(x.device)).repeat(size, 1)
     with progress_bar(progress, directions, "direction") as bar:
         for first in range(0, directions, size):
             u = stream.draw(min(size, directions - first))

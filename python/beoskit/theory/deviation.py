@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data
+from beoskit._base.devices import wide
 from beoskit._base.randomness import Seed
 from beoskit.data.distribution import Distribution
 from beoskit.geometry.directions import DirectionStream
@@ -40,7 +41,7 @@ def weight_deviation(
     t = as_thresholds(np.linspace(-1, 1, 41) if t is None else t)
     worst = Deviation(-1, x[0], 0)
     for u, stats in scan_tiles(x, t, DirectionStream(x, kind, seed), directions, progress=progress):
-        gaps = (stats.g - distribution.halfspace_weight(u, t[None])).abs()
+        gaps = (wide(stats.g) - distribution.halfspace_weight(u, t[None])).abs()
         row, column = divmod(int(gaps.argmax()), len(t))
         if gaps[row, column] > worst.value:
             worst = Deviation(gaps[row, column].item(), u[row].clone(), t[column].item())

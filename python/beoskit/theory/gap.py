@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike, as_labels
 from beoskit._base.checks import positive_number, require_memory, whole_number
+from beoskit._base.devices import wide
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 from beoskit.data.distribution import Distribution
@@ -84,4 +85,4 @@ def generalization_gap(
 
 def squared_errors(weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
     """Return each (f(x_i) − y_i)² in NumPy, whose sums do not depend on the number of threads."""
-    return (ops.predict(ops.pack(x), weights.theta) - y).square().cpu().numpy()
+    return (ops.predict(ops.pack(x), weights.theta) - wide(y)).square().cpu().numpy()

@@ -1,17 +1,17 @@
 // Plain arrays throughout: a library container could be linked to an instrumented copy of itself.
 #include "executor.h"
 
-#include <cmath>
 #include <cstring>
 #include <mutex>
 
 #include "fiber.h"
-#include "fragments.h"
+#include "tensor_core.h"
 
 namespace emulator {
 
 Position blockIdx;
 Position threadIdx;
+Card card;
 
 namespace {
 
@@ -29,9 +29,7 @@ struct Thread {
   Fiber fiber;
   // What it brings to its warp's meeting.
   double value;
-  float* c;
-  const std::uint32_t* a;
-  const std::uint32_t* b;
+  Operands operands;
 };
 
 struct SharedArray {
@@ -114,37 +112,13 @@ bool run_block() {
   return finished == thread_count;
 }
 
-double from_bfloat16(const std::uint32_t* registers, int value) {
-  return __builtin_bit_cast(float, registers[value / 2] >> (value % 2 * 16) << 16);
-}
-
-float truncated(double value) {
-  const auto nearest = static_cast<float>(value);
-  const std::uint32_t too_large = __builtin_fabs(nearest) > __builtin_fabs(value) ? 1 : 0;
-  return __builtin_bit_cast(float, __builtin_bit_cast(std::uint32_t, nearest) - too_large);
-}
-
-void multiply_fragments(Thread* lanes) {
-  double a[16][16];
-  double b[16][8];
-  for (int lane = 0; lane < 32; ++lane) {
-    for (int value = 0; value < 8; ++value) {
-      const Entry entry = entry_of_a(lane, value);
-      a[entry.row][entry.column] = from_bfloat16(lanes[lane].a, value);
-    }
-    for (int value = 0; value < 4; ++value) {
-      const Entry entry = entry_of_b(lane, value);
-      b[entry.row][entry.column] = from_bfloat16(lanes[lane].b, value);
-    }
-  }
-  for (int lane = 0; lane < 32; ++lane) {
-    for (int value = 0; value < 4; ++value) {
-      const Entry entry = entry_of_c(lane, value);
-      double sum = lanes[lane].c[value];
-      for (int k = 0; k < 16; ++k) sum += a[entry.row][k] * b[k][entry.column];
-      lanes[lane].c[value] = truncated(sum);
-    }
-  }
+void multiply(void (*instruction)(const Operands*), const Operands& own) {
+  threads[threadIdx.x].operands = own;
+  meet_warp([instruction](const Thread* lanes) {
+    Operands operands[kWarpSize];
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) operands[lane] = lanes[lane].operands;
+    instruction(operands);
+  });
 }
 
 }  // namespace
@@ -154,6 +128,7 @@ const char* launch(unsigned blocks, unsigned count, const std::function<void()>&
   const std::scoped_lock lock(one_launch);
   // Like a card after a fault, it stays broken: its fibers are stuck inside the kernel.
   static bool is_stuck = false;
+  ++card.launches;
   host.adopt_thread();
   body = &kernel;
   thread_count = count;
@@ -186,11 +161,11 @@ double shuffle_xor(double value, int step) {
 }
 
 void mma(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
-  Thread& self = threads[threadIdx.x];
-  self.c = c;
-  self.a = a;
-  self.b = b;
-  meet_warp(multiply_fragments);
+  multiply(multiply_floats, {c, a, b});
+}
+
+void mma(int (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+  multiply(multiply_bytes, {c, a, b});
 }
 
 void* block_bytes(const void* key, std::size_t size) {

@@ -16,7 +16,7 @@ def test_the_fragment_layouts_are_cute_s(tmp_path):
     headers = installed[0].locate_file("cutlass_library/source/include")
     source, program = Path(__file__).with_name("check_fragments.cu"), tmp_path / "check"
     subprocess.run(["nvcc", "-std=c++17", "-w", "-I", headers, source, "-o", program], check=True)
-    assert subprocess.check_output([program], text=True).split() == ["512", "0"]
+    assert subprocess.check_output([program], text=True).split() == ["512", "0", "896", "0"]
 
 
 def test_a_gpu_keeps_its_tensors_apart(gpu):

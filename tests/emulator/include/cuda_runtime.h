@@ -28,6 +28,10 @@ inline unsigned atomicOr(unsigned* target, unsigned bits) {
   return __atomic_fetch_or(target, bits, __ATOMIC_RELAXED);
 }
 
+inline unsigned long long atomicAdd(unsigned long long* target, unsigned long long value) {
+  return __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
+}
+
 using dim3 = emulator::Position;
 using emulator::blockIdx;
 using emulator::threadIdx;
@@ -48,15 +52,29 @@ inline cudaError_t cudaSetDevice(int device) {
 }
 
 // The tests' current stream has this handle, so work that goes on any other is an error.
-inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+inline cudaError_t stream_error(cudaStream_t stream) {
   return reinterpret_cast<std::uintptr_t>(stream) == 0x57EA0 ? cudaSuccess : "invalid stream";
+}
+
+inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (emulator::card.is_capturing != 0) return "operation not permitted when stream is capturing";
+  ++emulator::card.waits;
+  return stream_error(stream);
+}
+
+using cudaStreamCaptureStatus = bool;
+constexpr cudaStreamCaptureStatus cudaStreamCaptureStatusNone = false;
+
+inline cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  *status = emulator::card.is_capturing != 0;
+  return stream_error(stream);
 }
 
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));
-  if (const cudaError_t error = cudaStreamSynchronize(config->stream)) return error;
+  if (const cudaError_t error = stream_error(config->stream)) return error;
   const std::tuple<Parameters...> copies(arguments...);
   return emulator::launch(config->gridDim.x, config->blockDim.x,
                           [&] { std::apply(kernel, copies); });

@@ -15,6 +15,16 @@ struct Position {
 extern Position blockIdx;
 extern Position threadIdx;
 
+// Tests read and set this through ctypes: see card.py.
+struct Card {
+  std::int64_t launches;
+  std::int64_t waits;
+  std::int64_t is_capturing;    // into a graph, during which a wait is an error
+  std::int64_t worst_rounding;  // 1 or -1: tensor cores err that way as far as PTX lets them
+};
+
+extern "C" __attribute__((visibility("default"))) Card card;
+
 // Returns null, or what went wrong.
 const char* launch(unsigned blocks, unsigned threads, const std::function<void()>& kernel);
 
@@ -23,6 +33,7 @@ void block_barrier();
 void warp_barrier();
 double shuffle_xor(double value, int step);
 void mma(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]);
+void mma(int (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]);
 
 // Each array is on the heap, where AddressSanitizer guards it, and starts every block as NaN.
 void* block_bytes(const void* key, std::size_t size);

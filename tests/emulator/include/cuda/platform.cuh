@@ -14,4 +14,6 @@ namespace beoskit::cuda {
 
 using emulator::mma;
 
+inline void keep_in_register(std::uint32_t& /*value*/) {}
+
 }  // namespace beoskit::cuda

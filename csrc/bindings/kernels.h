@@ -58,15 +58,23 @@ class Kernels : public Backend {
 
   void hessian_product(py::handle curvature, Tensor vectors, Tensor products) {
     with_points(curvature.attr("points"), [&]<class T>(Points<T> data) {
-      const auto theta = parameters<const T>(curvature.attr("theta"), data.d);
-      const Index count = size_of(vectors, 0);
-      this->run(
-          HessianJob<T>{data, theta, read_mask(curvature.attr("by_neuron"), theta.width, data.n),
-                        read_mask(curvature.attr("by_point"), data.n, theta.width),
-                        read<T>(curvature.attr("coupling"), "coupling", {theta.width, data.d + 1}),
-                        read<T>(vectors, "vectors", {count, theta.size()}),
-                        read<T>(products, "products", {count, theta.size()}), count,
-                        curvature.attr("scale").cast<double>()});
+      HessianJob<T> job = read_hessian(curvature, data);
+      job.count = size_of(vectors, 0);
+      job.vectors = read<T>(vectors, "vectors", {job.count, job.theta.size()});
+      job.products = read<T>(products, "products", {job.count, job.theta.size()});
+      this->run(job);
+    });
+  }
+
+  void lanczos(py::handle curvature, Tensor basis, Tensor coefficients) {
+    with_points(curvature.attr("points"), [&]<class T>(Points<T> data) {
+      const HessianJob<T> hessian = read_hessian(curvature, data);
+      const Index rows = size_of(basis, 0);
+      const Index steps = size_of(coefficients, 0);
+      if (rows <= steps) throw std::invalid_argument("basis has no row to start from");
+      this->run(LanczosJob<T>{hessian, read<T>(basis, "basis", {rows, hessian.theta.size()}),
+                              rows - steps, steps,
+                              read<double>(coefficients, "coefficients", {steps, rows})});
     });
   }
 
@@ -149,6 +157,19 @@ class Kernels : public Backend {
     return {read<T>(theta, "theta", {width * (d + 2) + 1}), width, d};
   }
 
+  // All but the vectors.
+  template <class T>
+  HessianJob<T> read_hessian(py::handle curvature, Points<T> data) const {
+    HessianJob<T> job{};
+    job.points = data;
+    job.theta = parameters<const T>(curvature.attr("theta"), data.d);
+    job.by_neuron = read_mask(curvature.attr("by_neuron"), job.theta.width, data.n);
+    job.by_point = read_mask(curvature.attr("by_point"), data.n, job.theta.width);
+    job.coupling = read<T>(curvature.attr("coupling"), "coupling", {job.theta.width, data.d + 1});
+    job.scale = curvature.attr("scale").cast<double>();
+    return job;
+  }
+
   template <class Body>
   void with_points(py::handle points, const Body& body) const {
     const py::object x = points.attr("x");
@@ -174,6 +195,7 @@ py::class_<Kernels<Backend>> bind_kernels(py::module_& module) {
       .def("mask_product", &Bound::mask_product)
       .def("transpose", &Bound::transpose)
       .def("hessian_product", &Bound::hessian_product)
+      .def("lanczos", &Bound::lanczos)
       .def("descend", &Bound::descend)
       .def("halfspaces", &Bound::halfspaces)
       .def("orthogonalize", &Bound::orthogonalize)

@@ -125,10 +125,33 @@ struct CombineJob {
   Index count;
 };
 
+// Steps of Lanczos's method. Each multiplies the last row so far, and orthogonalizes the product as
+// the next. Step s writes rows + s + 1 coefficients, and leaves the rest of its row as it is.
+template <class T>
+struct LanczosJob {
+  HessianJob<T> hessian;  // without its vectors
+  T* basis;               // (rows + steps, theta.size())
+  Index rows;
+  Index steps;
+  double* coefficients;  // (steps, rows + steps)
+
+  HessianJob<T> product(Index step) const {
+    HessianJob<T> job = hessian;
+    job.products = basis + (rows + step) * job.theta.size();
+    job.vectors = job.products - job.theta.size();
+    job.count = 1;
+    return job;
+  }
+
+  OrthogonalizeJob<T> orthogonalization(Index step) const {
+    return {basis, rows + step + 1, hessian.theta.size(), coefficients + step * (rows + steps)};
+  }
+};
+
 template <template <class> class... Jobs>
 using InBothPrecisions = std::variant<TransposeJob, Jobs<float>..., Jobs<double>...>;
 
 using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, HessianJob, DescendJob,
-                                HalfspaceJob, OrthogonalizeJob, CombineJob>;
+                                HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
 
 }  // namespace beoskit

@@ -117,8 +117,9 @@ BEOSKIT_SHARED Filter<T> make_filter(const Hyperplane& plane, const Extent& exte
   const double error = 1.01 * (relative_error + 6 * Precision<T>::kRoundoff);
   const double raw_size = norm * (extent.centre_norm + extent.radius) + fabs(plane.t) * plane.scale;
   // The ones keep both products normal: Intel processors are very slow on subnormal numbers.
+  // A tensor core may flush each of the several parts and products that make up one term.
   const double underflow =
-      Precision<T>::kTiny * (1 + norm + extent.radius) + DBL_MIN * (1 + plane.scale);
+      16 * Precision<T>::kTiny * (1 + norm + extent.radius) + DBL_MIN * (1 + plane.scale);
   const double base = error * fabs(offset) + terms * (2 * DBL_EPSILON * raw_size + underflow);
 
   // Near overflow the filter decides nothing. The headroom lets kernels add up its values.
@@ -129,7 +130,7 @@ BEOSKIT_SHARED Filter<T> make_filter(const Hyperplane& plane, const Extent& exte
           static_cast<T>(in_range ? base : HUGE_VAL)};
 }
 
-// A run of hyperplanes, ready for the project kernel.
+// A run of hyperplanes, ready for the CPU's project kernel.
 template <class T>
 struct Planes {
   const T* directions;       // (count, d), as given

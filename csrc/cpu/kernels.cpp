@@ -11,6 +11,14 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
+template <class T>
+void run(Team& team, const LanczosJob<T>& job) {
+  for (Index step = 0; step < job.steps; ++step) {
+    run(team, job.product(step));
+    run(team, job.orthogonalization(step));
+  }
+}
+
 void run_job(Team& team, const AnyJob& job) {
   std::visit([&](const auto& chosen) { run(team, chosen); }, job);
 }

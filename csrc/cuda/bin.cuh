@@ -48,16 +48,15 @@ struct Members {
 };
 
 template <class T>
-BEOSKIT_TILE_KERNEL(T) void project_positions(Directions<T> group, Bins<T> bins) {
+BEOSKIT_TILE_KERNEL(2) void project_positions(Directions<T> group, Bins<T> bins) {
   const Index blocks = group.points.blocks();
-  Projection<T> tile(group.points, blockIdx.x % blocks, blockIdx.x / blocks * kTilePlanes,
-                     group.count);
-  tile.evaluate(group.units, nullptr);
+  const ReadyPlanes<T> planes{nullptr, nullptr, group.units, nullptr, group.count};
+  const Projection<T> tile(group.points, blockIdx.x % blocks, planes, blockIdx.x / blocks);
   BEOSKIT_UNROLL
-  for (int p = 0; p < kRun; ++p) {
+  for (int p = 0; p < kLaneRows; ++p) {
     if (!tile.has_plane(p)) continue;
     BEOSKIT_UNROLL
-    for (int i = 0; i < kRun; ++i)
+    for (int i = 0; i < kLanePoints; ++i)
       bins.z[tile.plane(p) * group.points.stride() + tile.point(i)] = tile.z[p][i];
   }
 }
@@ -110,7 +109,8 @@ BEOSKIT_KERNEL void sweep_bins(Directions<T> group, Bins<T> bins, Sums<double> s
   double running = 0;
   for (Index step = 0; step < 2 * levels; ++step) {
     const Index bin = s == 0 ? 2 * levels - step : step;
-    if (bin % 2 == 1) sides.data[(2 * (q * levels + bin / 2) + s) * sides.columns + j] = running;
+    if (bin % 2 == 1)
+      sides.data[((s * group.count + q) * levels + bin / 2) * sides.columns + j] = running;
     running += of_bins.at(bin, j, q);
   }
 }
@@ -128,7 +128,7 @@ void measure_grid(Stream& stream, const HalfspaceJob<T>& job) {
   Sums<double> sides{stream.scratch<double>(size * entries), 1, 0, columns};
 
   for_groups(stream, job, size, [&](Directions<T> group) {
-    stream.launch(project_positions<T>, points.blocks() * ceil_div(group.count, kTilePlanes), group,
+    stream.launch(project_positions<T>, points.blocks() * ceil_div(group.count, kTileRows), group,
                   bins);
     for (; group.level < job.levels; group.level += kMostLevels) {
       group.levels = lesser(kMostLevels, job.levels - group.level);
@@ -136,7 +136,8 @@ void measure_grid(Stream& stream, const HalfspaceJob<T>& job) {
       stream.launch(fill_bins<T>, group.count * splits, group, bins);
       stream.launch(sweep_bins<T>, blocks_of_threads(2 * group.count * columns), group, bins,
                     sides);
-      stream.launch(finish_halfspaces<T, double>, blocks_of_warps(sides.rows / 2), group, sides);
+      stream.launch(finish_halfspaces<T, BothSides>, blocks_of_warps(sides.rows / 2), group,
+                    BothSides{sides});
       stream.pace(32 * group.count * (points.n + kBinSlab) * columns);
     }
   });

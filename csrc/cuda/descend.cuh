@@ -10,34 +10,25 @@ template <class T>
 struct Descent {
   DescendJob<T> job;
   Forward<T> forward;
+  Terms<T> terms;  // weighted by the residuals
   Sums<T> sums;
-  T* residuals;
   Parameters<T> gradient;
-  // Sums over the points and over the neurons are left in parts, one for each block.
-  Index point_blocks;
   Index neuron_blocks;
-  double* residual_parts;  // (2, point_blocks): of r, and of r^2
-  double* square_parts;    // (neuron_blocks): of the gradient's squares
+  double* square_parts;  // (neuron_blocks): each block's sum of the gradient's squares
 
   BEOSKIT_DEVICE double per_point() const { return job.scale / static_cast<double>(job.points.n); }
 };
 
+// The points, times their residuals.
 template <class T>
-BEOSKIT_KERNEL void find_residuals(Descent<T> descent) {
-  double sum = 0;
-  double squares = 0;
-  for (Index i = thread_item(); i < descent.job.points.n; i += descent.point_blocks * kThreads) {
-    const T residual = static_cast<T>(descent.forward.output(i) - descent.job.labels[i]);
-    descent.residuals[i] = residual;
-    sum += residual;
-    squares += double{residual} * residual;
+struct Residuals {
+  Forward<T> forward;
+  const T* labels;
+
+  BEOSKIT_DEVICE PointRow<T> row(Index /*member*/, Index i) const {
+    return {forward.points, i, static_cast<T>(forward.output(i) - labels[i])};
   }
-  sum = block_sum(sum);
-  squares = block_sum(squares);
-  if (thread() > 0) return;
-  descent.residual_parts[blockIdx.x] = sum;
-  descent.residual_parts[descent.point_blocks + blockIdx.x] = squares;
-}
+};
 
 // A warp finds neuron k's gradient, zero where frozen. Each lane returns its share of the squares.
 template <class T>
@@ -76,9 +67,10 @@ BEOSKIT_KERNEL void differentiate(Descent<T> descent) {
 template <class T>
 BEOSKIT_KERNEL void move(Descent<T> descent, Index index) {
   const DescendJob<T>& job = descent.job;
-  const Index parts = descent.point_blocks;
-  const double beta = block_total(descent.residual_parts, parts) * descent.per_point();
-  const double loss = block_total(descent.residual_parts + parts, parts) * descent.per_point() / 2;
+  const Index parts = descent.terms.parts();
+  const double* residuals = descent.terms.weight_parts;
+  const double beta = block_total(residuals, parts) * descent.per_point();
+  const double loss = block_total(residuals + parts, parts) * descent.per_point() / 2;
   const T d_beta = job.trainable.beta ? static_cast<T>(beta) : 0;
   const double gradient_norm =
       sqrt(block_total(descent.square_parts, descent.neuron_blocks) + double{d_beta} * d_beta);
@@ -110,18 +102,16 @@ void run(Stream& stream, const DescendJob<T>& job) {
   Descent<T> descent{};
   descent.job = job;
   descent.forward = start_forward(stream, points, job.theta.template at<const T>(job.theta.data));
-  descent.residuals = stream.scratch<T>(points.n);
-  const auto product = Product<T>::filling(mask, weighted_points<T>(points, descent.residuals));
+  const Product<T> product = start_product(stream, mask, points);
+  descent.terms = product.terms;
   descent.sums = Sums<T>::allocate(stream, product);
   descent.gradient = job.theta.at(stream.scratch<T>(job.theta.size()));
-  descent.point_blocks = lesser(blocks_of_threads(points.n), 4 * kWantedBlocks);
   descent.neuron_blocks = lesser(blocks_of_warps(width), 4 * kWantedBlocks);
-  descent.residual_parts = stream.scratch<double>(2 * descent.point_blocks);
   descent.square_parts = stream.scratch<double>(descent.neuron_blocks);
 
   for (Index step = 0; step < job.steps; ++step) {
     project(stream, descent.forward, mask);
-    stream.launch(find_residuals<T>, descent.point_blocks, descent);
+    write(stream, Residuals<T>{descent.forward, job.labels}, product.terms);
     multiply(stream, product, descent.sums);
     stream.launch(differentiate<T>, descent.neuron_blocks, descent);
     stream.launch(move<T>, blocks_of_warps(width), descent, step);

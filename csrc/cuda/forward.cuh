@@ -5,17 +5,12 @@
 
 namespace beoskit::cuda {
 
-// The bias that goes with weights w on centred data. A whole warp finds it.
-template <class T>
-BEOSKIT_DEVICE double centred_bias(const Packed<T>& points, const T* w, T b) {
-  return b - warp_dot<T>(w, points.centre(), points.d);
-}
-
 template <class T>
 struct Forward {
   Packed<T> points;
   Parameters<const T> theta;
   Index groups;  // of neurons, each with its own blocks
+  Operand<T> weights;
   double* biases;
   Filter<T>* filters;
   double* partial_outputs;  // (groups, points.stride())
@@ -23,7 +18,8 @@ struct Forward {
   // A whole warp calls this whenever neuron k has changed.
   BEOSKIT_DEVICE void prepare(Index k) const {
     const double norm = warp_norm(theta.w(k), points.d);
-    const double offset = centred_bias(points, theta.w(k), theta.b(k));
+    const double offset = theta.b(k) - warp_dot<T>(theta.w(k), points.centre(), points.d);
+    put_plane(weights, k, theta.w(k), points.d, 1);
     if (lane() > 0) return;
     biases[k] = theta.b(k);
     filters[k] = make_neuron_filter<T>(norm, biases[k], offset, points.extent(), points.d,
@@ -45,46 +41,46 @@ BEOSKIT_KERNEL void prepare_neurons(Forward<T> forward) {
 }
 
 template <class T>
-BEOSKIT_TILE_KERNEL(T) void project_neurons(Forward<T> forward, Mask mask) {
-  BEOSKIT_BLOCK_MEMORY(outputs, double[kPlaneRuns][kWordBits + 1]);
+BEOSKIT_TILE_KERNEL(2) void project_neurons(Forward<T> forward, Mask mask) {
+  BEOSKIT_BLOCK_MEMORY(outputs, double[kLanePoints][kThreads + 1]);
   const Parameters<const T> theta = forward.theta;
-  const Planes<T> planes{theta.w(0), forward.biases, theta.w(0), forward.filters};
+  const ReadyPlanes<T> planes{theta.w(0), forward.biases, forward.weights, forward.filters,
+                              theta.width};
   const Index group = blockIdx.x % forward.groups;
   const Index block = blockIdx.x / forward.groups;
-  double* own = &outputs[plane_run()][point_run() * kRun];
-  for (int i = 0; i < kRun; ++i) own[i] = 0;
+  for (auto& of_point : outputs) of_point[thread()] = 0;
 
-  for (Index first = group * kTilePlanes; first < theta.width;
-       first += forward.groups * kTilePlanes) {
-    Projection<T> tile(forward.points, block, first, theta.width);
-    tile.evaluate(planes.scaled, planes.filters);
-    T sums[kRun] = {};
+  for (Index index = group; index * kTileRows < theta.width; index += forward.groups) {
+    const Projection<T> tile(forward.points, block, planes, index);
+    T sums[kLanePoints] = {};
     BEOSKIT_UNROLL
-    for (int p = 0; p < kRun; ++p) {
-      if (!tile.has_plane(p)) continue;
-      const T v = theta.v(tile.plane(p));
+    for (int r = 0; r < kLaneRows; ++r) {
+      if (!tile.has_plane(r)) continue;
+      const T v = theta.v(tile.plane(r));
       BEOSKIT_UNROLL
-      for (int i = 0; i < kRun; ++i) sums[i] += (tile.z[p][i] < 0 ? 0 : tile.z[p][i]) * v;
+      for (int i = 0; i < kLanePoints; ++i) sums[i] += (tile.z[r][i] < 0 ? 0 : tile.z[r][i]) * v;
     }
     BEOSKIT_UNROLL
-    for (int i = 0; i < kRun; ++i) own[i] += sums[i];
-    if (mask.words != nullptr) tile.store(tile.sides(planes).above, mask);
+    for (int i = 0; i < kLanePoints; ++i) outputs[i][thread()] += sums[i];
+    if (mask.words != nullptr) tile.store(tile.sides().above, mask);
   }
 
   __syncthreads();
   if (thread() >= kWordBits) return;
   double sum = 0;
-  for (const auto& row : outputs) sum += row[thread()];
+  for (int owner = thread() / kLanePoints; owner < kThreads; owner += 4) {
+    sum += outputs[thread() % kLanePoints][owner];
+  }
   forward.partial_outputs[group * forward.points.stride() + block * kWordBits + thread()] = sum;
 }
 
 template <class T>
 Forward<T> start_forward(Stream& stream, const Packed<T>& points, Parameters<const T> theta) {
-  const Index groups =
-      lesser(ceil_div(theta.width, kTilePlanes), ceil_div(2 * kWantedBlocks, points.blocks()));
+  const Index groups = shares_to_fill(points.blocks(), ceil_div(theta.width, kTileRows));
   const Forward<T> forward{points,
                            theta,
                            groups,
+                           allocate_operand<T>(stream, theta.width, points.d),
                            stream.scratch<double>(theta.width),
                            stream.scratch<Filter<T>>(theta.width),
                            stream.scratch<double>(groups * points.stride())};

@@ -1,101 +1,101 @@
 // Hessian-vector products, a batch at a time, in centred coordinates. HessianJob has the formulas.
 #pragma once
 
-#include "cuda/forward.cuh"
 #include "cuda/mask_product.cuh"
 
 namespace beoskit::cuda {
 
-// Takes M^T A, and keeps only each row's dot product with its point.
 template <class T>
-struct PointDots {
-  Packed<T> points;
+BEOSKIT_DEVICE Parameters<const T> vector_of(const HessianJob<T>& job, Index member) {
+  return job.theta.at(job.vectors + member * job.theta.size());
+}
+
+// The rows of A.
+template <class T>
+struct Tangents {
+  HessianJob<T> job;
+
+  struct Row {
+    const T* w;
+    const T* d_w;
+    T v;
+    T d_v;
+    double bias;
+    Packed<T> points;
+    T weight;
+
+    BEOSKIT_DEVICE T at(Index j) const { return v * d_w[j] + d_v * w[j]; }
+
+    // The bias that goes with centred data.
+    BEOSKIT_DEVICE T last() const {
+      double sum = bias;
+      BEOSKIT_UNROLL_BY_FOUR
+      for (Index j = 0; j < points.d; ++j) {
+        sum -= (double{v} * d_w[j] + double{d_v} * w[j]) * points.centre()[j];
+      }
+      return static_cast<T>(sum);
+    }
+  };
+
+  BEOSKIT_DEVICE Row row(Index member, Index k) const {
+    const Parameters<const T> theta = job.theta;
+    const Parameters<const T> vector = vector_of(job, member);
+    const double bias = double{theta.v(k)} * vector.b(k) + double{vector.v(k)} * theta.b(k);
+    return {theta.w(k), vector.w(k), theta.v(k), vector.v(k), bias, {job.points}, 1};
+  }
+};
+
+// Takes M^T A, keeps only each row's dot product with its point, and gives the rows s x~.
+template <class T>
+struct Changes {
+  HessianJob<T> job;
   Index column_tiles;
-  Index parts;   // splits * column_tiles
+  Index parts;   // the product's, times column_tiles
   double* dots;  // (batch, parts, n)
 
   BEOSKIT_DEVICE void take(const RowShare<T>& share) const {
-    double dot = 0;
+    const Packed<T> points{job.points};
+    T own = 0;
     BEOSKIT_UNROLL
     for (int e = 0; e < RowShare<T>::kSize; ++e) {
-      if (share.row >= points.n || share.column(e) > points.d) continue;
-      dot += double{share.values[e]} * points.column(share.column(e))[share.row];
+      // Past the last column the sums are zero, and past the last row they are dropped.
+      const T* column = points.column(lesser(share.column(e), points.d));
+      own += share.values[e] * column[lesser(share.row, points.n - 1)];
     }
-    dot = warp_sum(dot, 4);
+    const double dot = warp_sum(own, 4);
     if (share.row >= points.n || lane() % 4 > 0) return;
     dots[(share.part * column_tiles + share.column_tile) * points.n + share.row] = dot;
   }
-};
 
-template <class T>
-struct HessianBatch {
-  HessianJob<T> job;  // of this batch's vectors alone
-  Packed<T> points;
-  T* tangents;  // A, (batch, d + 1, width)
-  PointDots<T> dots;
-  T* changes;  // s, (batch, n)
-  Index point_blocks;
-  double* change_parts;  // (batch, point_blocks)
-  Sums<T> sums;          // n S
-
-  BEOSKIT_DEVICE Parameters<const T> vector(Index member) const {
-    return job.theta.at(job.vectors + member * job.theta.size());
+  BEOSKIT_DEVICE PointRow<T> row(Index member, Index i) const {
+    double change = vector_of(job, member).beta();
+    BEOSKIT_UNROLL_BY_FOUR
+    for (Index part = 0; part < parts; ++part)
+      change += dots[(member * parts + part) * job.points.n + i];
+    return {{job.points}, i, static_cast<T>(change)};
   }
 };
 
+// `terms` are weighted by s, and `sums` are n S.
 template <class T>
-BEOSKIT_KERNEL void find_tangents(HessianBatch<T> batch) {
-  const Parameters<const T> theta = batch.job.theta;
-  const Index member = warp_item() / theta.width;
-  const Index k = warp_item() % theta.width;
-  if (member >= batch.job.count) return;
-  const Parameters<const T> vector = batch.vector(member);
-  T* tangent = batch.tangents + member * (theta.d + 1) * theta.width + k;
-  for (Index j = lane(); j < theta.d; j += kWarpSize) {
-    tangent[j * theta.width] = theta.v(k) * vector.w(k)[j] + vector.v(k) * theta.w(k)[j];
-  }
-  const double d_bias = centred_bias(batch.points, vector.w(k), vector.b(k));
-  const double bias = centred_bias(batch.points, theta.w(k), theta.b(k));
-  if (lane() > 0) return;
-  tangent[theta.d * theta.width] = static_cast<T>(theta.v(k) * d_bias + vector.v(k) * bias);
-}
-
-template <class T>
-BEOSKIT_KERNEL void find_changes(HessianBatch<T> batch) {
-  const Index n = batch.points.n;
-  const Index member = blockIdx.x / batch.point_blocks;
-  const Index first = blockIdx.x % batch.point_blocks * kThreads + thread();
-  const double* dots = batch.dots.dots + member * batch.dots.parts * n;
-  double sum = 0;
-  for (Index i = first; i < n; i += batch.point_blocks * kThreads) {
-    double change = batch.vector(member).beta();
-    for (Index part = 0; part < batch.dots.parts; ++part) change += dots[part * n + i];
-    batch.changes[member * n + i] = static_cast<T>(change);
-    sum += change;
-  }
-  sum = block_sum(sum);
-  if (thread() == 0) batch.change_parts[blockIdx.x] = sum;
-}
-
-template <class T>
-BEOSKIT_KERNEL void finish_products(HessianBatch<T> batch) {
-  const HessianJob<T>& job = batch.job;
+BEOSKIT_KERNEL void finish_products(HessianJob<T> job, Terms<T> terms, Sums<T> sums) {
+  const Packed<T> points{job.points};
   const Index d = job.theta.d;
   const Index member = warp_item() / job.theta.width;
   const Index k = warp_item() % job.theta.width;
   if (member >= job.count) return;
-  const Parameters<const T> vector = batch.vector(member);
+  const Parameters<const T> vector = vector_of(job, member);
   const Parameters<T> product = job.theta.at(job.products + member * job.theta.size());
   const T* coupling = job.coupling + k * (d + 1);
-  const double per_point = job.scale / static_cast<double>(batch.points.n);
+  const double per_point = job.scale / static_cast<double>(points.n);
   const double v = job.theta.v(k) * per_point;
   const double d_v = vector.v(k) * job.scale;
-  const double last = batch.sums.at(k, d, member);
+  const double last = sums.at(k, d, member);
 
   double v_part = 0;
   for (Index j = lane(); j < d; j += kWarpSize) {
-    const double sum = batch.sums.at(k, j, member);
-    const double uncentred = uncentre<double>(sum, last, batch.points.centre()[j]);
+    const double sum = sums.at(k, j, member);
+    const double uncentred = uncentre<double>(sum, last, points.centre()[j]);
     product.w(k)[j] = static_cast<T>(v * uncentred + d_v * coupling[j]);
     v_part += per_point * job.theta.w(k)[j] * uncentred + job.scale * vector.w(k)[j] * coupling[j];
   }
@@ -107,8 +107,8 @@ BEOSKIT_KERNEL void finish_products(HessianBatch<T> batch) {
   }
   if (k > 0) return;
   double total = 0;
-  for (Index part = lane(); part < batch.point_blocks; part += kWarpSize) {
-    total += batch.change_parts[member * batch.point_blocks + part];
+  for (Index part = lane(); part < terms.parts(); part += kWarpSize) {
+    total += terms.weight_parts[2 * member * terms.parts() + part];
   }
   total = warp_sum(total);
   if (lane() == 0) product.beta() = static_cast<T>(total * per_point);
@@ -116,38 +116,36 @@ BEOSKIT_KERNEL void finish_products(HessianBatch<T> batch) {
 
 template <class T>
 void run(Stream& stream, const HessianJob<T>& job) {
-  const Packed<T> points{job.points};
+  const Index n = job.points.n;
   const Index width = job.theta.width;
-  const Index columns = points.d + 1;
-  auto first =
-      Product<T>::filling(job.by_point, {nullptr, columns, width, columns * width, nullptr});
-  auto second = Product<T>::filling(job.by_neuron, weighted_points<T>(points, nullptr));
-  const Index dot_parts = first.splits() * first.column_tiles();
-  const Index bytes_each = (second.splits() + 1) * width * columns * Index{sizeof(T)} +
-                           (dot_parts + 1) * points.n * Index{sizeof(double)};
+  const Index columns = job.points.d + 1;
+  auto first = Product<T>::filling(job.by_point, columns);
+  auto second = Product<T>::filling(job.by_neuron, columns);
+  const Index dot_parts = first.parts() * first.column_tiles();
+  const Index bytes_each = Terms<T>::bytes(width, columns) + Terms<T>::bytes(n, columns) +
+                           second.parts() * width * columns * Index{sizeof(T)} +
+                           dot_parts * n * Index{sizeof(double)};
   const Index most = greater(lesser(job.count, kScratchBytes / bytes_each), 1);
 
-  HessianBatch<T> batch{};
-  batch.job = job;
-  batch.points = points;
-  first.dense.data = batch.tangents = stream.scratch<T>(most * columns * width);
-  batch.dots = {points, first.column_tiles(), dot_parts,
-                stream.scratch<double>(most * dot_parts * points.n)};
-  second.dense.weights = batch.changes = stream.scratch<T>(most * points.n);
-  batch.point_blocks = lesser(blocks_of_threads(points.n), 4 * kWantedBlocks);
-  batch.change_parts = stream.scratch<double>(most * batch.point_blocks);
-  batch.sums = Sums<T>::allocate(stream, second, most);
+  first.terms = Terms<T>::allocate(stream, width, columns, most);
+  second.terms = Terms<T>::allocate(stream, n, columns, most);
+  second.keep_splits_together_for(most);
+  auto* dots = stream.scratch<double>(most * dot_parts * n);
+  const auto sums = Sums<T>::allocate(stream, second, most);
 
   for (Index done = 0; done < job.count; done += most) {
-    const Index count = batch.job.count = lesser(most, job.count - done);
-    batch.job.vectors = job.vectors + done * job.theta.size();
-    batch.job.products = job.products + done * job.theta.size();
-    stream.launch(find_tangents<T>, blocks_of_warps(count * width), batch);
-    multiply(stream, first, batch.dots, count);
-    stream.launch(find_changes<T>, count * batch.point_blocks, batch);
-    multiply(stream, second, batch.sums, count);
-    stream.launch(finish_products<T>, blocks_of_warps(count * width), batch);
-    stream.pace(count * points.n * job.theta.size());
+    HessianJob<T> batch = job;
+    batch.count = lesser(most, job.count - done);
+    batch.vectors += done * job.theta.size();
+    batch.products += done * job.theta.size();
+    const Changes<T> changes{batch, first.column_tiles(), dot_parts, dots};
+    write(stream, Tangents<T>{batch}, first.terms, batch.count);
+    multiply(stream, first, changes, batch.count);
+    write(stream, changes, second.terms, batch.count);
+    multiply(stream, second, sums, batch.count);
+    stream.launch(finish_products<T>, blocks_of_warps(batch.count * width), batch, second.terms,
+                  sums);
+    stream.pace(batch.count * n * job.theta.size());
   }
 }
 

@@ -10,8 +10,17 @@
 
 namespace beoskit::cuda {
 
+template <class T>
+void run(Stream& stream, const LanczosJob<T>& job) {
+  for (Index step = 0; step < job.steps; ++step) {
+    run(stream, job.product(step));
+    run(stream, job.orthogonalization(step));
+    stream.release_scratch();
+  }
+}
+
 void run_job(Stream& stream, const AnyJob& job) {
-  std::visit([&](const auto& chosen) { run(stream, chosen); }, job);
+  stream.plan_and_run([&] { std::visit([&](const auto& chosen) { run(stream, chosen); }, job); });
 }
 
 }  // namespace beoskit::cuda

@@ -1,79 +1,66 @@
-// Whole mask products. A block takes 128 mask rows, a tile of columns and one split of the sum.
-// Whoever reads the result adds up the splits, in order.
+// Whole mask products. A block takes 128 mask rows and a tile of columns. The sum is cut into
+// splits, which are added in order and in double: by whoever reads the result, or else, where a
+// batch fills the card without them, by the block itself. Both ways give the same bits.
 #pragma once
 
 #include "common/formulas.h"
-#include "cuda/packed.h"
-#include "cuda/word_product.cuh"
+#include "cuda/terms.cuh"
 
 namespace beoskit::cuda {
 
-constexpr int kTileRows = kWarps * kWarpSize;
-
-// A batch of matrices diag(weights) @ matrix, each stored by columns. Null weights are ones.
-template <class T>
-struct Dense {
-  const T* data;
-  Index columns;
-  Index column_stride;
-  Index member_stride;  // zero where the batch shares one matrix
-  const T* weights;     // (batch, rows)
-};
-
-// The rows weights[i] * [x_i - centre, -1].
-template <class T>
-Dense<T> weighted_points(const Packed<T>& points, const T* weights) {
-  return {points.column(0), points.d + 1, points.stride(), 0, weights};
-}
-
 template <class T>
 struct Product {
-  static constexpr int kTileColumns = Stage<T>::kStrips * kStripColumns;
-
   Mask mask;
-  Dense<T> dense;
+  Terms<T> terms;
   Index split_words;
+  bool is_whole;  // whether a block takes all the splits, which it can only for Sums
 
-  // Splits the sum as far as one member of a batch needs to fill the card.
-  static Product filling(const Mask& mask, const Dense<T>& dense) {
-    Product product{mask, dense, 0};
+  // The splits are those that one member of a batch needs to fill the card.
+  static Product filling(const Mask& mask, Index columns) {
+    Product product{mask, {nullptr, mask.inner, columns, nullptr}, 0, false};
     const Index words = ceil_div(product.tiles() * mask.blocks(), kWantedBlocks);
     product.split_words = lesser(greater(words, kLeastSplitWords), kMostSplitWords);
     return product;
   }
 
+  void keep_splits_together_for(Index batch) {
+    is_whole = batch * tiles() >= kWantedBlocks && splits() > 1;
+  }
+
   BEOSKIT_SHARED Index row_tiles() const { return ceil_div(mask.rows, kTileRows); }
-  BEOSKIT_SHARED Index column_tiles() const { return ceil_div(dense.columns, kTileColumns); }
+  BEOSKIT_SHARED Index column_tiles() const { return ceil_div(terms.strips(), kTileStrips); }
   BEOSKIT_SHARED Index tiles() const { return row_tiles() * column_tiles(); }
   BEOSKIT_SHARED Index splits() const { return ceil_div(mask.blocks(), split_words); }
+  // How many results there are for each entry.
+  BEOSKIT_SHARED Index parts() const { return is_whole ? 1 : splits(); }
 };
 
 // What a lane holds of one row of a block's result.
 template <class T>
 struct RowShare {
-  static constexpr int kSize = 2 * Stage<T>::kStrips;
+  static constexpr int kSize = 2 * kTileStrips;
 
-  Index part;  // member * splits + split
+  Index part;  // member * parts + the block's own
   Index column_tile;
   Index row;  // may be past the last
   const T (&values)[kSize];
 
   BEOSKIT_DEVICE Index column(int e) const {
-    return column_tile * Product<T>::kTileColumns + e / 2 * kStripColumns + lane() % 4 * 2 + e % 2;
+    return (column_tile * kTileStrips + e / 2) * kStripColumns + lane() % 4 * 2 + e % 2;
   }
 };
 
-// The result of a product, of shape (batch, splits, rows, columns).
+// The result of a product, of shape (batch, parts, rows, columns).
 template <class T>
 struct Sums {
   T* data;
-  Index splits;
+  Index parts;
   Index rows;
   Index columns;
 
   static Sums allocate(Stream& stream, const Product<T>& product, Index batch = 1) {
-    Sums sums{nullptr, product.splits(), product.mask.rows, product.dense.columns};
-    sums.data = stream.scratch<T>(batch * sums.splits * sums.rows * sums.columns);
+    Sums sums{nullptr, product.parts(), product.mask.rows, product.terms.columns};
+    sums.data = stream.scratch<T>(batch * sums.parts * sums.rows * sums.columns);
     return sums;
   }
 
@@ -86,73 +73,91 @@ struct Sums {
     }
   }
 
-  BEOSKIT_DEVICE double at(Index row, Index column, Index member = 0) const {
-    const T* first = data + (member * splits * rows + row) * columns + column;
-    double sum = 0;
+  BEOSKIT_DEVICE T at(Index row, Index column, Index member = 0) const {
+    const T* first = data + (member * parts * rows + row) * columns + column;
+    std::conditional_t<std::is_integral_v<T>, T, double> sum = 0;
     // For Blackwell nvcc would unroll further, and spill registers.
     BEOSKIT_UNROLL_BY_FOUR
-    for (Index split = 0; split < splits; ++split) sum += first[split * rows * columns];
-    return sum;
+    for (Index part = 0; part < parts; ++part) sum += first[part * rows * columns];
+    return static_cast<T>(sum);
   }
 };
 
-// Stages the dense rows that go with one word of the mask, and zeros around them.
+// The part of a product that one warp of a block has.
 template <class T>
-BEOSKIT_DEVICE void stage_word(Stage<T>& stage, const Product<T>& product, Index member,
-                               Index first_column, Index word, int strips) {
-  const Dense<T>& dense = product.dense;
-  const Index i = word * kWordBits + Stage<T>::first_term();
-  const bool has[2] = {i < product.mask.inner, i + 16 < product.mask.inner};
-  T weights[2] = {1, 1};
-  if (dense.weights != nullptr && has[0])
-    weights[0] = dense.weights[member * product.mask.inner + i];
-  if (dense.weights != nullptr && has[1])
-    weights[1] = dense.weights[member * product.mask.inner + i + 16];
-  const Index origin = member * dense.member_stride + first_column * dense.column_stride + i;
-  for (int column = warp(); column < strips * kStripColumns; column += kWarps) {
-    const bool has_column = first_column + column < dense.columns;
-    const Index at = origin + column * dense.column_stride;
-    stage.put(column, has_column && has[0] ? dense.data[at] * weights[0] : 0,
-              has_column && has[1] ? dense.data[at + 16] * weights[1] : 0);
+struct ProductTile {
+  const Product<T>& product;
+  Index row_tile = blockIdx.x % product.row_tiles();
+  Index column_tile = blockIdx.x / product.row_tiles() % product.column_tiles();
+  Index part = blockIdx.x / product.tiles();
+
+  BEOSKIT_DEVICE bool is_empty() const { return warp_row(row_tile) >= product.mask.rows; }
+
+  BEOSKIT_DEVICE void add_split(LaneSums<T>& sums, Index member, Index split) const {
+    const Mask& mask = product.mask;
+    const Index first_strip = column_tile * kTileStrips;
+    const auto strips = static_cast<int>(lesser(kTileStrips, product.terms.strips() - first_strip));
+    const Index end = lesser((split + 1) * product.split_words, mask.blocks());
+    for (Index word = split * product.split_words; word < end; ++word) {
+      Word words[kLaneRows];
+      load_words(words, mask.block(word), mask.rows, row_tile);
+      add_word(sums, words, product.terms.of_word(member, word) + first_strip, strips);
+    }
   }
+
+  // Every lane calls output.take(RowShare) for each of its rows.
+  template <class Output>
+  BEOSKIT_DEVICE void give(const LaneSums<T>& sums, const Output& output) const {
+    BEOSKIT_UNROLL
+    for (int r = 0; r < kLaneRows; ++r) {
+      output.take(RowShare<T>{part, column_tile, lane_row(row_tile, r), sums[r]});
+    }
+  }
+};
+
+template <class T, class Output>
+BEOSKIT_TILE_KERNEL(3) void multiply_split(Product<T> product, Output output) {
+  const ProductTile<T> tile{product};
+  if (tile.is_empty()) return;
+  LaneSums<T> sums = {};
+  tile.add_split(sums, tile.part / product.splits(), tile.part % product.splits());
+  tile.give(sums, output);
 }
 
-// Every lane calls output.take(RowShare) for each of its rows.
-template <class T, class Output>
-BEOSKIT_TILE_KERNEL(T) void multiply_tile(Product<T> product, Output output) {
-  BEOSKIT_BLOCK_MEMORY(stage, Stage<T>);
-  const Mask& mask = product.mask;
-  const Index warp_row = blockIdx.x % product.row_tiles() * kTileRows + warp() * kWarpSize;
-  const Index column_tile = blockIdx.x / product.row_tiles() % product.column_tiles();
-  const Index part = blockIdx.x / product.tiles();
-  const Index member = part / product.splits();
-  const Index first_word = part % product.splits() * product.split_words;
-  const Index last_word = lesser(first_word + product.split_words, mask.blocks());
-  const Index first_column = column_tile * Product<T>::kTileColumns;
-  const auto strips = static_cast<int>(
-      lesser(Stage<T>::kStrips, ceil_div(product.dense.columns - first_column, kStripColumns)));
-  const auto row = [&](int r) { return warp_row + lane() / 4 + Index{8} * r; };
-
-  T totals[kLaneRows][RowShare<T>::kSize] = {};
-  for (Index word = first_word; word < last_word; ++word) {
-    Word words[kLaneRows];
+template <class T>
+BEOSKIT_TILE_KERNEL(2) void multiply_whole(Product<T> product, Sums<T> output) {
+  const ProductTile<T> tile{product};
+  if (tile.is_empty()) return;
+  LaneSums<double> totals = {};
+  LaneSums<T> sums = {};
+  for (Index split = 0; split < product.splits(); ++split) {
+    tile.add_split(sums, tile.part, split);
     BEOSKIT_UNROLL
-    for (int r = 0; r < kLaneRows; ++r)
-      words[r] = row(r) < mask.rows ? mask.block(word)[row(r)] : 0;
-    __syncthreads();
-    stage_word(stage, product, member, first_column, word, strips);
-    __syncthreads();
-    if (warp_row < mask.rows) stage.add(words, strips, totals);
+    for (int e = 0; e < kLaneRows * RowShare<T>::kSize; ++e) {
+      T& sum = sums[e % kLaneRows][e / kLaneRows];
+      const double total = totals[e % kLaneRows][e / kLaneRows] += sum;
+      sum = split + 1 < product.splits() ? 0 : static_cast<T>(total);
+    }
   }
-  BEOSKIT_UNROLL
-  for (int r = 0; r < kLaneRows; ++r)
-    output.take(RowShare<T>{part, column_tile, row(r), totals[r]});
+  tile.give(sums, output);
 }
 
 template <class T, class Output>
 void multiply(Stream& stream, const Product<T>& product, const Output& output, Index batch = 1) {
-  stream.launch(multiply_tile<T, Output>, product.tiles() * product.splits() * batch, product,
-                output);
+  const Index blocks = product.tiles() * product.parts() * batch;
+  if constexpr (std::is_same_v<Output, Sums<T>>) {
+    if (product.is_whole) return stream.launch(multiply_whole<T>, blocks, product, output);
+  }
+  stream.launch(multiply_split<T, Output>, blocks, product, output);
+}
+
+// A product of a mask with the points, which has its terms and waits for them to be written.
+template <class T>
+Product<T> start_product(Stream& stream, const Mask& mask, const Packed<T>& points) {
+  auto product = Product<T>::filling(mask, points.d + 1);
+  product.terms = Terms<T>::allocate(stream, points.n, points.d + 1);
+  product.keep_splits_together_for(1);
+  return product;
 }
 
 template <class T>
@@ -168,8 +173,10 @@ BEOSKIT_KERNEL void store_uncentred(Packed<T> points, Sums<T> sums, T* result) {
 template <class T>
 void run(Stream& stream, const MaskProductJob<T>& job) {
   const Packed<T> points{job.points};
-  const auto product = Product<T>::filling(job.mask, weighted_points(points, job.weights));
+  if (job.mask.rows == 0) return;
+  const Product<T> product = start_product(stream, job.mask, points);
   const auto sums = Sums<T>::allocate(stream, product);
+  write(stream, WeightedPoints<T>{points, job.weights}, product.terms);
   multiply(stream, product, sums);
   stream.launch(store_uncentred<T>, blocks_of_threads(sums.rows * sums.columns), points, sums,
                 job.sums);

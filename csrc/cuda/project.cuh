@@ -1,152 +1,120 @@
-// The project kernel: a block takes 64 points against 128 hyperplanes, and each thread holds 8 by 8
-// of the projections in registers.
-//
-// It runs on plain cores, because the filter's error band rests on IEEE rounding, which tensor
-// cores do not promise.
+// The project kernel: a block takes 128 hyperplanes against 64 points at a time, and each thread
+// holds 4 by 16 of the projections in registers.
 #pragma once
 
-#include "cuda/packed.h"
-#include "cuda/threads.cuh"
+#include "cuda/inner_products.cuh"
 
 namespace beoskit::cuda {
 
-constexpr int kRun = 8;
-constexpr int kPointRuns = kWordBits / kRun;
-constexpr int kPlaneRuns = kThreads / kPointRuns;
-constexpr int kTilePlanes = kPlaneRuns * kRun;
-
-// A term of the filter's sum is rounded once in each fused multiply-add, and twice if not fused.
+// A run of hyperplanes, ready for the project kernel.
 template <class T>
-BEOSKIT_SHARED double filter_error(Index d) {
-  return expm1(static_cast<double>(d + 1) * Precision<T>::kRoundoff);
-}
+struct ReadyPlanes {
+  const T* directions;       // (count, d), as given
+  const double* thresholds;  // (count)
+  Operand<T> scaled;         // what the filter multiplies by
+  const Filter<T>* filters;  // (count), or null for no offsets and no sides
+  Index count;
+};
 
-// Neighbouring lanes share their points, so that reads of shared memory meet no bank conflict.
-BEOSKIT_DEVICE int point_run() { return lane() / 4; }
-BEOSKIT_DEVICE int plane_run() { return warp() * 4 + lane() % 4; }
-
-// Byte p has a bit for each of a thread's points, for its hyperplane p.
+// Bit 16r + i is for a thread's hyperplane r and its point i.
 struct Sides {
   Word above;
   Word below;
+  Word tied;
 };
 
-template <class T>
+// The filters must allow for filter_error<T, kUsed>.
+template <class T, int kUsed = kParts>
 class Projection {
  public:
-  T z[kRun][kRun];  // by hyperplane, then by point
+  LaneTile<T> z;
 
-  // The tile of point block `block` and of the hyperplanes from `first` on, of `count` in all.
-  BEOSKIT_DEVICE Projection(const Packed<T>& points, Index block, Index first, Index count)
-      : points_(points), block_(block), first_(first), count_(count) {}
-
-  BEOSKIT_DEVICE Index plane(int p) const { return first_ + plane_run() * kRun + p; }
-  BEOSKIT_DEVICE Index point(int i) const { return block_ * kWordBits + point_run() * kRun + i; }
-  BEOSKIT_DEVICE bool has_plane(int p) const { return plane(p) < count_; }
-
-  // Fills z. Null filters have no offsets.
-  BEOSKIT_DEVICE void evaluate(const T* scaled, const Filter<T>* filters) {
-    BEOSKIT_BLOCK_MEMORY(xs, Run[kFeatures][kPointRuns]);
-    BEOSKIT_BLOCK_MEMORY(us, PlaneRow[kFeatures]);
+  // Fills z, for one tile of the hyperplanes and one block of the points.
+  BEOSKIT_DEVICE Projection(const Packed<T>& points, Index block, const ReadyPlanes<T>& planes,
+                            Index tile)
+      : points_(points), planes_(planes), block_(block), tile_(tile) {
     BEOSKIT_UNROLL
-    for (int p = 0; p < kRun; ++p) {
-      const T offset = filters != nullptr && has_plane(p) ? filters[plane(p)].offset : 0;
+    for (int r = 0; r < kLaneRows; ++r) {
+      const T offset =
+          planes.filters != nullptr && has_plane(r) ? planes.filters[plane(r)].offset : 0;
       BEOSKIT_UNROLL
-      for (int i = 0; i < kRun; ++i) z[p][i] = -offset;
+      for (int i = 0; i < kLanePoints; ++i) z[r][i] = -offset;
     }
-    for (Index start = 0; start < points_.d; start += kFeatures) {
-      const auto features = static_cast<int>(lesser(kFeatures, points_.d - start));
-      __syncthreads();
-      stage_points(xs, start, features);
-      stage_planes(us, scaled, start, features);
-      __syncthreads();
-      for (int j = 0; j < features; ++j) add_feature(xs[j][point_run()], us[j].runs[plane_run()]);
-    }
+    if (warp_row(tile) >= planes.count) return;
+    add_products<kUsed>(z, planes.scaled, tile, points.operand(), block, points.d);
   }
 
+  BEOSKIT_DEVICE Index plane(int r) const { return lane_row(tile_, r); }
+  BEOSKIT_DEVICE Index point(int i) const {
+    return block_ * kWordBits + lane() % 4 * kLanePoints + i;
+  }
+  BEOSKIT_DEVICE bool has_plane(int r) const { return plane(r) < planes_.count; }
+
   // Decides by z where it can and by the definition where it cannot.
-  BEOSKIT_DEVICE Sides sides(const Planes<T>& planes) const {
-    const T radius = points_.radii()[block_];
-    const Word present_points = low_bits(greater(lesser(points_.n - point(0), kRun), 0));
+  BEOSKIT_DEVICE Sides sides() const {
+    const Word present_points = low_bits(greater(lesser(points_.n - point(0), kLanePoints), 0));
     Word present = 0;
-    Sides found{};
+    Word negative = 0;
+    Word unsure = 0;
     BEOSKIT_UNROLL
-    for (int p = 0; p < kRun; ++p) {
-      if (!has_plane(p)) continue;
-      present |= present_points << (p * kRun);
-      const T band = planes.filters[plane(p)].band(radius);
-      BEOSKIT_UNROLL
-      for (int i = 0; i < kRun; ++i) {
-        if (z[p][i] > band) found.above |= Word{1} << (p * kRun + i);
-        if (z[p][i] < -band) found.below |= Word{1} << (p * kRun + i);
-      }
+    for (int r = 0; r < kLaneRows; ++r) {
+      if (!has_plane(r)) continue;
+      present |= present_points << (r * kLanePoints);
+      negative |= Word{signs(z[r])} << (r * kLanePoints);
+      unsure |= Word{within(z[r], planes_.filters[plane(r)].band(points_.radii()[block_]))}
+                << (r * kLanePoints);
     }
-    for (Word unsure = present & ~(found.above | found.below); unsure != 0; unsure &= unsure - 1) {
+    Sides found{present & ~unsure & ~negative, present & ~unsure & negative, 0};
+    for (unsure &= present; unsure != 0; unsure &= unsure - 1) {
       const int bit = __ffsll(static_cast<long long>(unsure)) - 1;
-      const Index k = plane(bit / kRun);
+      const Index k = plane(bit / kLanePoints);
       const double value =
-          side_value(planes.directions + k * points_.d, points_.row(point(bit % kRun)), points_.d,
-                     planes.thresholds[k]);
+          side_value(planes_.directions + k * points_.d, points_.row(point(bit % kLanePoints)),
+                     points_.d, planes_.thresholds[k]);
       if (value > 0) found.above |= Word{1} << bit;
       if (value < 0) found.below |= Word{1} << bit;
     }
-    return {found.above & present, found.below & present};
+    found.tied = present & ~(found.above | found.below);
+    return found;
   }
 
-  // Writes one side of each hyperplane k to row k * spacing + shift of the mask.
-  BEOSKIT_DEVICE void store(Word side, const Mask& mask, int spacing = 1, int shift = 0) const {
+  // Writes some bits of each hyperplane k to row first + k of the mask.
+  BEOSKIT_DEVICE void store(Word bits, const Mask& mask, Index first = 0) const {
     BEOSKIT_UNROLL
-    for (int p = 0; p < kRun; ++p) {
-      if (!has_plane(p)) continue;
-      auto* bytes =
-          reinterpret_cast<std::uint8_t*>(mask.block(block_) + plane(p) * spacing + shift);
-      bytes[point_run()] = static_cast<std::uint8_t>(side >> (p * kRun));
+    for (int r = 0; r < kLaneRows; ++r) {
+      if (!has_plane(r)) continue;
+      auto* quarters = reinterpret_cast<std::uint16_t*>(mask.block(block_) + first + plane(r));
+      quarters[lane() % 4] = static_cast<std::uint16_t>(bits >> (r * kLanePoints));
     }
   }
 
  private:
-  static constexpr int kFeatures = kFeatureBytes / sizeof(T);
-
-  struct alignas(16) Run {
-    T at[kRun];
-  };
-  struct PlaneRow {
-    Run runs[kPlaneRuns];
-    char to_the_next_banks[16];
-  };
-
-  BEOSKIT_DEVICE void stage_points(Run (*xs)[kPointRuns], Index start, int features) const {
-    const int run = thread() % kPointRuns;
-    for (int j = thread() / kPointRuns; j < features; j += kThreads / kPointRuns) {
-      xs[j][run] =
-          reinterpret_cast<const Run*>(points_.column(start + j))[block_ * kPointRuns + run];
-    }
-  }
-
-  BEOSKIT_DEVICE void stage_planes(PlaneRow* us, const T* scaled, Index start, int features) const {
-    for (int k = thread() / kRun; k < kTilePlanes; k += kThreads / kRun) {
-      // Past the last hyperplane it is repeated, and nothing reads the result.
-      const T* row = scaled + lesser(first_ + k, count_ - 1) * points_.d + start;
-      BEOSKIT_UNROLL
-      for (int pass = 0; pass < kFeatures / kRun; ++pass) {
-        const int j = pass * kRun + thread() % kRun;
-        if (j < features) us[j].runs[k / kRun].at[k % kRun] = row[j];
-      }
-    }
-  }
-
-  BEOSKIT_DEVICE void add_feature(Run x, Run u) {
+  static BEOSKIT_DEVICE unsigned signs(const T (&row)[kLanePoints]) {
+    unsigned bits = 0;
     BEOSKIT_UNROLL
-    for (int p = 0; p < kRun; ++p) {
-      BEOSKIT_UNROLL
-      for (int i = 0; i < kRun; ++i) z[p][i] += u.at[p] * x.at[i];
-    }
+    for (int i = kLanePoints - 1; i >= 0; --i) bits = __funnelshift_l(top_bits(row[i]), bits, 1);
+    return bits;
+  }
+
+  static BEOSKIT_DEVICE unsigned top_bits(float value) { return __float_as_uint(value); }
+  static BEOSKIT_DEVICE unsigned top_bits(double value) { return __double2hiint(value); }
+
+  // Where a band is finite no sum overflows, so there is no NaN for `fmin` to hide.
+  static BEOSKIT_DEVICE unsigned within(const T (&row)[kLanePoints], T band) {
+    T least = fabs(row[0]);
+    BEOSKIT_UNROLL
+    for (int i = 1; i < kLanePoints; ++i) least = fmin(least, fabs(row[i]));
+    if (least > band) return 0;
+    unsigned bits = 0;
+    BEOSKIT_UNROLL
+    for (int i = 0; i < kLanePoints; ++i) bits |= fabs(row[i]) > band ? 0 : 1U << i;
+    return bits;
   }
 
   const Packed<T>& points_;
+  const ReadyPlanes<T>& planes_;
   Index block_;
-  Index first_;
-  Index count_;
+  Index tile_;
 };
 
 }  // namespace beoskit::cuda

@@ -8,8 +8,8 @@
 
 // Left to choose how many blocks share an SM, ptxas spills registers to fit more of them.
 #define BEOSKIT_KERNEL __global__ __launch_bounds__(kThreads, 6)
-// For kernels that hold a tile of T in registers.
-#define BEOSKIT_TILE_KERNEL(T) __global__ __launch_bounds__(kThreads, sizeof(T) == 4 ? 3 : 2)
+// For kernels that hold a tile in registers: 3 blocks leave a thread 168 of them, and 2 leave 255.
+#define BEOSKIT_TILE_KERNEL(blocks) __global__ __launch_bounds__(kThreads, blocks)
 #define BEOSKIT_DEVICE __device__ __forceinline__
 
 namespace beoskit::cuda {
@@ -26,21 +26,43 @@ BEOSKIT_DEVICE Index warp_item() { return Index{blockIdx.x} * kWarps + warp(); }
 inline Index blocks_of_threads(Index items) { return ceil_div(items, kThreads); }
 inline Index blocks_of_warps(Index items) { return ceil_div(items, kWarps); }
 
-// Sums over each run of `width` lanes.
-BEOSKIT_DEVICE double warp_sum(double value, int width = kWarpSize) {
-  for (int step = 1; step < width; step *= 2) value += __shfl_xor_sync(kWholeWarp, value, step);
+// Into how many shares to cut each of `jobs` blocks' `items`, so that the card is full.
+inline Index shares_to_fill(Index jobs, Index items) {
+  return lesser(items, ceil_div(2 * kWantedBlocks, jobs));
+}
+
+// Joins the values of each run of `width` lanes.
+template <class Join>
+BEOSKIT_DEVICE double warp_fold(double value, int width, const Join& join) {
+  for (int step = 1; step < width; step *= 2) {
+    value = join(value, __shfl_xor_sync(kWholeWarp, value, step));
+  }
   return value;
 }
 
-BEOSKIT_DEVICE double block_sum(double value) {
+template <class Join>
+BEOSKIT_DEVICE double block_fold(double value, const Join& join) {
   BEOSKIT_BLOCK_MEMORY(of_warps, double[kWarps]);
-  value = warp_sum(value);
-  __syncthreads();  // an earlier sum may still be being read
+  value = warp_fold(value, kWarpSize, join);
+  __syncthreads();  // an earlier result may still be being read
   if (lane() == 0) of_warps[warp()] = value;
   __syncthreads();
-  double sum = 0;
-  for (const double part : of_warps) sum += part;
-  return sum;
+  double joined = 0;
+  for (const double part : of_warps) joined = join(joined, part);
+  return joined;
+}
+
+BEOSKIT_DEVICE double warp_sum(double value, int width = kWarpSize) {
+  return warp_fold(value, width, [](double a, double b) { return a + b; });
+}
+
+BEOSKIT_DEVICE double block_sum(double value) {
+  return block_fold(value, [](double a, double b) { return a + b; });
+}
+
+// Of values that are not negative.
+BEOSKIT_DEVICE double block_max(double value) {
+  return block_fold(value, [](double a, double b) { return fmax(a, b); });
 }
 
 template <class T>
@@ -48,6 +70,13 @@ BEOSKIT_DEVICE double block_total(const T* values, Index count) {
   double sum = 0;
   for (Index e = thread(); e < count; e += kThreads) sum += values[e];
   return block_sum(sum);
+}
+
+template <class T>
+BEOSKIT_DEVICE double block_largest(const T* values, Index count) {
+  double largest = 0;
+  for (Index e = thread(); e < count; e += kThreads) largest = fmax(largest, double{values[e]});
+  return block_max(largest);
 }
 
 template <class T>

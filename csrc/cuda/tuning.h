@@ -13,6 +13,13 @@ constexpr bool kEmulated = true;
 constexpr bool kEmulated = false;
 #endif
 
+// AddressSanitizer can guard a scratch array only if it has an allocation of its own.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kSharesScratch = false;
+#else
+constexpr bool kSharesScratch = true;
+#endif
+
 constexpr int kWarpSize = 32;
 // Every kernel has blocks of this size.
 constexpr int kThreads = 128;
@@ -20,14 +27,16 @@ constexpr int kWarps = kThreads / kWarpSize;
 // Small problems are split until they have about this many blocks: two for each SM of an H100.
 constexpr Index kWantedBlocks = kEmulated ? 4 : 256;
 
-// The projection holds this many bytes of each point and hyperplane in shared memory at a time.
-constexpr int kFeatureBytes = 128;
+// A block of g's projection takes at most this many blocks of points, so that few end last.
+constexpr Index kMostBlocksInTurn = 8;
 
 // A block of a mask product sums between these many words of each row, in the working precision.
 constexpr Index kLeastSplitWords = 2;
 constexpr Index kMostSplitWords = 128;
-// Margins are differences of such sums, so halfspaces use shorter ones.
+// Margins are differences of such sums, so float64's halfspaces use shorter ones.
 constexpr Index kHalfspaceSplitWords = 32;
+// Integer sums are exact, and may be as long as 32 bits allow for terms of 8.
+constexpr Index kMostExactSplitWords = kEmulated ? 8 : 1 << 17;
 
 // Thresholds of one direction that are binned at once, and the most blocks that share its points.
 constexpr Index kMostLevels = 64;

@@ -1,125 +1,104 @@
-// The heart of the mask product: one word of each of a warp's 32 mask rows, times 64 rows of a
-// dense matrix that the block has staged in shared memory.
-//
-// With g = lane / 4 and t = lane % 4, a lane totals the warp's rows g + 8r, for r < 4, at the
-// columns 8s + 2t and 8s + 2t + 1 of each strip s of 8 columns. That is how `mma` leaves them.
+// The heart of the mask product: one word of each of a warp's 32 mask rows, times the 64 rows of a
+// dense matrix that go with it. Those are stored strip by strip, just as the lanes load them.
 #pragma once
 
-#include "cuda/threads.cuh"
+#include "cuda/tiles.cuh"
 
 namespace beoskit::cuda {
 
-constexpr int kLaneRows = 4;
-constexpr int kStripColumns = 8;
+constexpr int kTileStrips = 4;
 
 template <class T>
-struct Stage;
+using LaneSums = T[kLaneRows][2 * kTileStrips];
+
+// 64 rows by 8 columns.
+template <class T>
+struct Strip;
 
 // Float32 runs on tensor cores. A mask is exact in bfloat16, and a float is the exact sum of three.
 //
 // The order of a sum's terms is free, so terms p and p + 16 of each half word make a pair: two of
-// the mask's entries then come from one shift and one AND.
+// the mask's entries then come from one shift and one AND, as the bfloat16 2, which has one bit.
 template <>
-struct Stage<float> {
-  static constexpr int kStrips = 8;
-  static constexpr int kParts = 3;
-  static constexpr int kSteps = 4;  // of 16 terms
+struct Strip<float> {
+  Fragment parts[kParts][2][kWarpSize];  // the largest part first
 
-  struct alignas(16) LanePairs {
-    std::uint32_t steps[kSteps][2];
-  };
-  struct Column {
-    LanePairs lanes[4];
-    char to_the_next_banks[16];
-  };
-  Column parts[kParts][kStrips * kStripColumns];  // the smallest part first
-
-  // A lane stages two terms of each column: this one and the one 16 later.
-  static BEOSKIT_DEVICE int first_term() { return lane() / 16 * 32 + lane() % 16; }
-
-  BEOSKIT_DEVICE void put(int column, float first, float second) {
+  BEOSKIT_DEVICE void put(int term, int column, float value) {
+    const int owner = 4 * column + term / 32 * 2 + term % 16 / 8;
     BEOSKIT_UNROLL
-    for (int part = kParts - 1; part >= 0; --part) {
-      const std::uint32_t low = __float_as_uint(first) & 0xFFFF0000;
-      const std::uint32_t high = __float_as_uint(second) & 0xFFFF0000;
-      parts[part][column].lanes[lane() / 8].steps[lane() % 8 / 2][lane() % 2] = low >> 16 | high;
-      first -= __uint_as_float(low);
-      second -= __uint_as_float(high);
-    }
-  }
-
-  BEOSKIT_DEVICE void add(const Word (&words)[kLaneRows], int strips,
-                          float (&totals)[kLaneRows][2 * kStrips]) const {
-    constexpr std::uint32_t kOne = 0x3F80;
-    const int t = lane() % 4;
-    std::uint32_t ones[2][kSteps][4];
-    BEOSKIT_UNROLL
-    for (int r = 0; r < kLaneRows; ++r) {
-      const auto bits = static_cast<std::uint32_t>(words[r] >> (t / 2 * 32 + t % 2 * 8));
-      BEOSKIT_UNROLL
-      for (int pair = 0; pair < 2 * kSteps; ++pair) {
-        ones[r / 2][pair / 2][pair % 2 * 2 + r % 2] = (bits >> pair & 0x10001) * kOne;
-      }
-    }
-    BEOSKIT_UNROLL
-    for (int s = 0; s < kStrips; ++s) {
-      if (s >= strips) continue;
-      // Tensor cores truncate as they add, so they get short sums that start from zero.
-      float sums[2][4] = {};
-      BEOSKIT_UNROLL
-      for (int part = 0; part < kParts; ++part) {
-        const LanePairs pairs = parts[part][s * kStripColumns + lane() / 4].lanes[t];
-        BEOSKIT_UNROLL
-        for (int step = 0; step < kSteps; ++step) {
-          mma(sums[0], ones[0][step], pairs.steps[step]);
-          mma(sums[1], ones[1][step], pairs.steps[step]);
-        }
-      }
-      BEOSKIT_UNROLL
-      for (int r = 0; r < kLaneRows; ++r) {
-        totals[r][2 * s] += sums[r / 2][r % 2 * 2];
-        totals[r][2 * s + 1] += sums[r / 2][r % 2 * 2 + 1];
-      }
+    for (auto& part : parts) {
+      auto* halves = reinterpret_cast<std::uint16_t*>(&part[term % 8 / 4][owner]);
+      halves[term % 4 * 2 + term % 32 / 16] = take_part(value);
     }
   }
 };
+
+BEOSKIT_DEVICE void add_word(LaneSums<float>& totals, const Word (&words)[kLaneRows],
+                             const Strip<float>* strips, int count) {
+  std::uint32_t twos[2][4][4];  // by half of the rows, and step
+  BEOSKIT_UNROLL
+  for (int r = 0; r < kLaneRows; ++r) {
+    const auto bits =
+        static_cast<std::uint32_t>(words[r] >> (lane() % 4 / 2 * 32 + lane() % 2 * 8));
+    BEOSKIT_UNROLL
+    for (int pair = 0; pair < 8; ++pair) {
+      keep_in_register(twos[r / 2][pair / 2][pair % 2 * 2 + r % 2] =
+                           bits << (14 - pair) & 0x40004000);
+    }
+  }
+  BEOSKIT_UNROLL
+  for (int s = 0; s < kTileStrips; ++s) {
+    if (s >= count) continue;
+    // Tensor cores truncate as they add, so they get short sums that start from zero.
+    float sums[2][4] = {};
+    BEOSKIT_UNROLL
+    for (int e = 2 * kParts - 1; e >= 0; --e) {
+      const Fragment terms = strips[s].parts[e / 2][e % 2][lane()];
+      BEOSKIT_UNROLL
+      for (int k = 0; k < 4; ++k)
+        mma(sums[k % 2], twos[k % 2][e % 2 * 2 + k / 2], terms.halves[k / 2]);
+    }
+    BEOSKIT_UNROLL
+    for (int e = 0; e < 8; ++e) totals[e / 2][2 * s + e % 2] += sums[e / 4][e % 4] / 2;
+  }
+}
 
 // Float64 runs on plain cores.
 template <>
-struct Stage<double> {
-  static constexpr int kStrips = 4;
-
-  struct alignas(16) Term {
-    double columns[kStrips * kStripColumns];
-    char to_the_next_banks[16];
+struct Strip<double> {
+  struct alignas(16) Pair {
+    double at[2];
   };
-  Term terms[kWordBits];
+  Pair terms[kWordBits][kStripColumns / 2];
 
-  static BEOSKIT_DEVICE int first_term() { return Stage<float>::first_term(); }
-
-  BEOSKIT_DEVICE void put(int column, double first, double second) {
-    terms[first_term()].columns[column] = first;
-    terms[first_term() + 16].columns[column] = second;
+  BEOSKIT_DEVICE void put(int term, int column, double value) {
+    terms[term][column / 2].at[column % 2] = value;
   }
+};
 
-  BEOSKIT_DEVICE void add(const Word (&words)[kLaneRows], int strips,
-                          double (&totals)[kLaneRows][2 * kStrips]) const {
-    for (int i = 0; i < kWordBits; ++i) {
-      const double* term = terms[i].columns + lane() % 4 * 2;
+BEOSKIT_DEVICE void add_word(LaneSums<double>& totals, const Word (&words)[kLaneRows],
+                             const Strip<double>* strips, int count) {
+  BEOSKIT_UNROLL_BY_FOUR
+  for (int i = 0; i < kWordBits; ++i) {
+    BEOSKIT_UNROLL
+    for (int s = 0; s < kTileStrips; ++s) {
+      if (s >= count) continue;
+      const Strip<double>::Pair pair = strips[s].terms[i][lane() % 4];
       BEOSKIT_UNROLL
-      for (int s = 0; s < kStrips; ++s) {
-        if (s >= strips) continue;
-        const double first = term[s * kStripColumns];
-        const double second = term[s * kStripColumns + 1];
-        BEOSKIT_UNROLL
-        for (int r = 0; r < kLaneRows; ++r) {
-          if ((words[r] >> i & 1) == 0) continue;
-          totals[r][2 * s] += first;
-          totals[r][2 * s + 1] += second;
-        }
+      for (int r = 0; r < kLaneRows; ++r) {
+        if ((words[r] >> i & 1) == 0) continue;
+        totals[r][2 * s] += pair.at[0];
+        totals[r][2 * s + 1] += pair.at[1];
       }
     }
   }
-};
+}
+
+// A lane's rows of one word of a mask, of which the first `rows` count.
+BEOSKIT_DEVICE void load_words(Word (&words)[kLaneRows], const Word* block, Index rows,
+                               Index tile) {
+  BEOSKIT_UNROLL
+  for (int r = 0; r < kLaneRows; ++r) words[r] = block[lesser(lane_row(tile, r), rows - 1)];
+}
 
 }  // namespace beoskit::cuda

@@ -46,7 +46,8 @@ struct Matrices {
   void sum(Number (&sums)[16][8], const Term& term) const {
     for (int row = 0; row < 16; ++row) {
       for (int k = 0; k < kTerms; ++k) {
-        for (int column = 0; column < 8; ++column) sums[row][column] += term(a[row][k] * b[k][column]);
+        for (int column = 0; column < 8; ++column)
+          sums[row][column] += term(a[row][k] * b[k][column]);
       }
     }
   }

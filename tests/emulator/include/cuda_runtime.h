@@ -22,6 +22,12 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+inline int __double2hiint(double value) {
+  return static_cast<int>(std::bit_cast<std::uint64_t>(value) >> 32);
+}
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+  return static_cast<unsigned>((std::uint64_t{high} << 32 | low) << shift % 32 >> 32);
+}
 // NOLINTEND(bugprone-reserved-identifier)
 
 inline unsigned atomicOr(unsigned* target, unsigned bits) {
@@ -31,6 +37,10 @@ inline unsigned atomicOr(unsigned* target, unsigned bits) {
 inline unsigned long long atomicAdd(unsigned long long* target, unsigned long long value) {
   return __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
 }
+
+// CUDA has these for float too.
+using std::fabs;
+using std::fmin;
 
 using dim3 = emulator::Position;
 using emulator::blockIdx;

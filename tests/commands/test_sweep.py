@@ -134,6 +134,18 @@ def test_every_kind_of_data(beoskit, diabetes):
     assert Path("a/figures/comparison.png").exists()
 
 
+def test_a_spec_takes_the_options_for_reading(tmp_path):
+    (tmp_path / "x.csv").write_text("面積,部屋\n1,2\n3,5\n4,1\n2,2\n", encoding="shift_jis")
+    (tmp_path / "y.csv").write_text("kind\na\nb\nc\nb\n")
+    spec = 'file = "x.csv"\nn = 2\nlr = 1\nsteps = 1\n[read]\nencoding = "sjis"\nlabels = "y.csv"\n'
+    (tmp_path / "s.toml").write_text(spec)
+    with pytest.raises(bk.InputError, match=r"--positive .* go in the table \[read\]"):
+        read_spec(tmp_path / "s.toml")
+    (tmp_path / "s.toml").write_text(spec + 'positive = "b"')
+    (rows,) = read_spec(tmp_path / "s.toml").files.values()
+    assert (rows.x.shape, rows.y.tolist()) == ((4, 2), [-1, 1, -1, 1])
+
+
 def test_slopes_and_their_intervals():
     n, seed = (values.ravel() for values in np.meshgrid([10, 100, 1000], range(5)))
     cells = pd.DataFrame(
@@ -189,6 +201,7 @@ def test_a_dry_run_lists_the_cells(beoskit):
         ({"time": 3}, "either steps, or time"),
         ({"case": [{"time": 1e308}]}, "time = 1e+308 at lr = 0.1 would not end"),
         ({"steps": 10**400}, "would not end"),
+        ({"read": {"encodng": "gbk"}}, "read.encodng cannot be"),
         ({"teacher": "target"}, "needs the distribution 'file'"),
         ({"distribution": "file", "file": "nowhere.csv"}, "No such file"),
         ({"seeds": 100_000}, "more than 100,000 cells"),

@@ -29,6 +29,21 @@ _OTHER_NAMES = {
 }  # fmt: skip
 
 
+class Reading(BaseModel):
+    """The other options of `read_dataset`."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    labels: str | None = None
+    drop_incomplete: bool = False
+    positive: str | int | float | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+
+
 class Grid(BaseModel):
     """Every combination of these values is a cell. docs/sweeps.md says what each key means."""
 
@@ -57,6 +72,7 @@ class Grid(BaseModel):
     depth: bool = False
     target: str | int | None = None
     drop: Values[str | int] = []
+    read: Reading | None = None
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -83,7 +99,7 @@ def checked_grid(table: Mapping[str, Any]) -> Grid:
         return Grid.model_validate(dict(table))
     except ValidationError as error:
         fault = error.errors()[0]
-        key = str(fault["loc"][0])
+        key = ".".join(map(str, fault["loc"][: 2 if fault["loc"][0] == "read" else 1]))
         if fault["type"] == "missing":
             raise InputError(f"The key {key!r} is missing. Give a value or a list.") from None
         raise InputError(f"{key} cannot be {fault['input']!r}: {fault['msg']}.") from None

@@ -17,7 +17,7 @@ from beoskit.data.reading.dataset import read_dataset
 from beoskit.data.tensor_files import digest
 from beoskit.data.transform import Standardizer
 from beoskit.experiments.sweeps.cell import Cell, Rows
-from beoskit.experiments.sweeps.grid import Grid, checked_grid
+from beoskit.experiments.sweeps.grid import Grid, Reading, checked_grid
 
 _MOST_CELLS = 100_000
 _SHARED_AXES = (
@@ -134,7 +134,14 @@ def _cell(kind: str, chosen: dict[str, Any], grid: Grid, file: str | None, spec:
 
 
 def _load(name: str, grid: Grid, spec: Spec) -> str:
-    data = read_dataset(spec.folder / Path(name).expanduser(), grid.target, drop=grid.drop)
+    options = (grid.read or Reading()).model_dump()
+    options["labels"] = options["labels"] and spec.folder / Path(options["labels"]).expanduser()
+    try:
+        path = spec.folder / Path(name).expanduser()
+        data = read_dataset(path, grid.target, drop=grid.drop, **options)
+    except InputError as error:
+        hint = " In a spec, options other than target and drop go in the table [read]."
+        raise InputError(f"{error}{hint if '= in Python' in str(error) else ''}") from None
     transform = Standardizer.fit(data.x, data.y)
     y = None if data.y is None else transform.labels(data.y).numpy()
     key = digest({"x": data.x} | ({} if data.y is None else {"y": data.y}))[:20]

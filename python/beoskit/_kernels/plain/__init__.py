@@ -19,4 +19,5 @@ class Kernels:
     descend = staticmethod(descent.descend)
     halfspaces = staticmethod(halfspaces.halfspaces)
     orthogonalize = staticmethod(basis.orthogonalize)
+    lanczos = staticmethod(basis.lanczos)
     combine = staticmethod(basis.combine)

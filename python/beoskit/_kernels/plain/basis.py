@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 from beoskit._base.devices import like, wide
+from beoskit._kernels.interface import Curvature
 from beoskit._kernels.plain.arithmetic import lengths, product
+from beoskit._kernels.plain.network import hessian_product
 from beoskit._kernels.plain.tiles import fitting, runs
 
 
@@ -22,6 +24,13 @@ def orthogonalize(basis: Tensor, coefficients: Tensor) -> None:
     coefficients[-1] = length = lengths(vector)
     is_empty = length <= torch.finfo(length.dtype).tiny
     vector.copy_(like((wide(vector) / length).masked_fill_(is_empty, 0), vector))
+
+
+def lanczos(curvature: Curvature, basis: Tensor, coefficients: Tensor) -> None:
+    """Fill the last rows, one for each row of `coefficients`, each from the last one's product."""
+    for step, row in enumerate(range(len(basis) - len(coefficients), len(basis))):
+        hessian_product(curvature, basis[row - 1 : row], basis[row : row + 1])
+        orthogonalize(basis[: row + 1], coefficients[step, : row + 1])
 
 
 def combine(coefficients: Tensor, basis: Tensor, combined: Tensor) -> None:

@@ -118,10 +118,9 @@ clang-check: install
 		--config-settings=build-dir=build/clang --config-settings=cmake.define.BEOSKIT_WERROR=ON .
 	PYTHONPATH=build/clang-site $(BIN)/pytest tests/kernels
 
-# These go ahead of the ones in .venv, and take 5 GB.
+# That torch goes ahead of the one in .venv, and takes 5 GB.
 oldest-torch-check: install emulator
-	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest-torch \
-		torch==2.4.0 filelock==3.13.0 fsspec==2024.2.0
+	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest-torch torch==2.4.0
 	PYTHONPATH="$(CURDIR)/build/oldest-torch" $(PYTEST)
 
 emulator: build/tools/.installed

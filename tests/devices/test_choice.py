@@ -12,7 +12,7 @@ import torch
 
 import beoskit as bk
 from accuracy import assert_accurate_products, assert_accurate_stats
-from beoskit._kernels import backends, cards, trial
+from beoskit._kernels import _cpu, backends, cards, plain, trial
 from beoskit.workflows.info import check_installation
 from emulator import faults, pretend_gpu
 from problems import four_spikes, random_problem
@@ -109,6 +109,13 @@ def test_a_planted_fault_is_found(new_card, monkeypatch, fault, precision):
     assert_falls_back(new_card, f"{job}[a-z ]* gave a wrong answer in {precision}")
 
 
+def test_every_job_has_a_twin_in_torch_and_a_planted_fault():
+    compiled, twins = (
+        {name for name in dir(each.Kernels) if name[0] != "_"} for each in (_cpu, plain)
+    )
+    assert compiled == twins == {"packed_size", *(fault.split(":")[0] for fault in faults.FAULTS)}
+
+
 def test_a_kernel_that_raises(new_card, monkeypatch):
     def refuse(*_):
         raise RuntimeError("CUDA error in beoskit: no kernel image is available\nMore advice.")
@@ -160,7 +167,7 @@ def test_an_interrupted_trial_is_run_again(card_without_kernels, monkeypatch):
 
 
 def test_a_build_without_cuda_says_why(card_without_kernels, monkeypatch):
-    monkeypatch.setattr(backends._cpu, "why_no_cuda", "no working nvcc was found")
+    monkeypatch.setattr(_cpu, "why_no_cuda", "no working nvcc was found")
     assert_falls_back(card_without_kernels, "no working nvcc was found.*BEOSKIT_CUDA=ON")
     assert backends.describe_backends()["CUDA"].startswith("not built (no working nvcc was found)")
 

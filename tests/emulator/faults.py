@@ -33,6 +33,7 @@ FAULTS = {
     "halfspaces: g": lambda points, u, t, out: _nudge(out.g),
     "halfspaces: a count on a grid": lambda points, u, t, out: _miscount(out, on_grid=True),
     "orthogonalize: an entry": lambda basis, coefficients: _nudge(basis),
+    "lanczos: a coefficient": lambda curvature, basis, coefficients: _nudge(coefficients),
     "combine: an entry": lambda coefficients, basis, combined: _nudge(combined),
 }
 

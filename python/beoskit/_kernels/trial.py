@@ -6,6 +6,7 @@ loads none of torch's own, which would take longer than the trial does.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -94,7 +95,7 @@ class _Trial:
         yield "halfspaces", self._halfspaces(points, self._b[:, None])
         grid = self._b[:2, None] + (np.arange(_LEVELS) - _LEVELS // 2) / 4
         yield "halfspaces on a grid", self._halfspaces(points, grid)
-        yield from self._basis_jobs()
+        yield from self._basis_jobs(curvature)
 
     def _descend(self, points: Points) -> list[Tensor]:
         rule = StepRule(clip=0.5, momentum=0.5, nesterov=True, weight_decay=0.01)
@@ -121,7 +122,7 @@ class _Trial:
         self._kernels.halfspaces(points, u, self._put(t, np.float64), out)
         return out.parts()
 
-    def _basis_jobs(self) -> Iterator[tuple[str, list[Tensor]]]:
+    def _basis_jobs(self, curvature: Curvature) -> Iterator[tuple[str, list[Tensor]]]:
         known = np.cos(np.outer([1, 2], np.arange(_SIZE) + 0.5) * np.pi / _SIZE)  # orthogonal
         rows = np.vstack([known, known.sum(0) + self._rng.normal(size=_SIZE)])
         basis, coefficients = self._put(rows * (2 / _SIZE) ** 0.5), self._blank(3, dtype=np.float64)
@@ -131,6 +132,13 @@ class _Trial:
         combined = self._blank(2, _SIZE)
         self._kernels.combine(self._put(self._rng.normal(size=(2, 3)), np.float64), basis, combined)
         yield "combine", [combined]
+
+        # With a few eigenvalues far above the rest, the second step would magnify all rounding.
+        curvature = replace(curvature, coupling=self._draw(_WIDTH, _DIM + 1, size=10))
+        rows[1:] = 0
+        basis, steps = self._put(rows * (2 / _SIZE) ** 0.5), self._put(np.zeros((2, 3)), np.float64)
+        self._kernels.lanczos(curvature, basis, steps)
+        yield "lanczos", [basis, steps]
 
     def _put(self, array: np.ndarray, dtype: type | None = None) -> Tensor:
         return torch.from_numpy(array.astype(dtype or self._dtype, order="C")).to(self._device)

@@ -51,7 +51,7 @@ Standardize = Annotated[
     bool, Option(help="Standardise the columns, and scale the rows to an RMS norm of 1.")
 ]
 Seed = Annotated[int, Option(help="Decides everything that is random.")]
-Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Device = Annotated[str, Option(help="A device of torch: cpu, cuda, cuda:N or mps.")]
 Out = Annotated[
     Path | None, Option(help="The folder to write.", show_default="a new one under results/")
 ]

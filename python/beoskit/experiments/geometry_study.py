@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import convert
 from beoskit._base.checks import repeat_count, whole_number
+from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
@@ -71,7 +72,7 @@ def measure_geometry(
     """
     most = whole_number("--max-rows", settings.max_rows, least=2)
     chosen = np.sort(generator(settings.seed, "geometry").permutation(len(x))[:most])
-    x, raw = x[chosen], raw[chosen].to(x.device)
+    x, raw = x[chosen], raw[chosen].to(wide_device(x.device))
     if (x == x[0]).all():
         return None
     references, rank = _references(x, settings.seed)
@@ -85,7 +86,7 @@ def measure_geometry(
     depths["distance"] = torch.linalg.vector_norm(whitened, dim=1).cpu().numpy()
 
     span = RowSpan(x)
-    samples = {name: span.points(z).to(x.dtype) for name, z in {"data": x, **references}.items()}
+    samples = {name: like(span.points(z), x) for name, z in {"data": x, **references}.items()}
     profile = pd.concat(
         [_profile(samples, span.outside, kind, settings, progress) for kind in PROFILE_KINDS]
     )
@@ -103,7 +104,7 @@ def measure_geometry(
 
 def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:
     """Return a sphere and a Gaussian with the size, mean and covariance of x, and its rank."""
-    wide = x.double()
+    wide = x.to(wide_device(x.device)).double()
     whitening = Whitening(wide)
     rank = whitening.axes.shape[1]
     # Regressing x on its whitened coordinates gives the map back from them.
@@ -112,7 +113,9 @@ def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:
         "sphere": rank**0.5 * Sphere(rank).sample(len(x), seed=seed, dtype=wide.dtype),
         "gaussian": Gaussian(rank).sample(len(x), seed=seed + 1, dtype=wide.dtype),
     }
-    return {name: z.to(x.device) @ colouring + whitening.mean for name, z in samples.items()}, rank
+    return {
+        name: z.to(wide.device) @ colouring + whitening.mean for name, z in samples.items()
+    }, rank
 
 
 def _profile(

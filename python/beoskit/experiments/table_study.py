@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import convert
 from beoskit._base.checks import positive_number, require_memory, whole_number
+from beoskit._base.devices import wide
 from beoskit._base.errors import InputError, TrainingWarning
 from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
@@ -124,7 +125,7 @@ def study_table(
         **summarise(run, x, y, **rule),
         "train_mse": 2 * float(run.history.loss.iloc[-1]) / loss_scale(settings.loss),
         "heldout_mse": float(run.history.heldout_mse.iloc[-1]),
-        "baseline_mse": y.double().var(correction=0).item(),
+        "baseline_mse": wide(y).var(correction=0).item(),
         "notes": data.notes,
     }
     summary["verdicts"] = {

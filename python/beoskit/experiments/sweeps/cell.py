@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import wide
 from beoskit._base.errors import TrainingWarning
 from beoskit._base.formats import identity
 from beoskit._base.losses import loss_scale
@@ -138,7 +139,7 @@ def _measure(cell: Cell, rows: Rows | None, device: torch.device, threads: int) 
         "threshold": run.threshold,
         "weighted_path_norm": float(neurons.weighted_size.sum()),
         **activation_summary(neurons),
-        "mean_depth": None if depth is None else depth.value.double().mean().item(),
+        "mean_depth": None if depth is None else wide(depth.value).mean().item(),
         "shared_rows": count_shared_rows(inputs[cell.n :], x),
     }
 

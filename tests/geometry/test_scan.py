@@ -60,3 +60,14 @@ for count in (10**6, 10**7):
     print(peak_bytes())
 """)
     assert int(many) - int(few) < 30e6  # a float32 for each direction would be 36e6
+
+
+def test_a_card_s_scan_repeats_at_any_tile_size_and_leaves_its_generator(gpu):
+    x, state = normal(20, 4, seed=0, device=gpu), torch.cuda.get_rng_state(gpu)
+    first, again, other = (
+        bk.scan_halfspaces(x, [0.3, 0.1], directions=30, tile_size=size, seed=seed).g
+        for size, seed in [(None, 0), (7, 0), (None, 1)]
+    )
+    torch.testing.assert_close(vars(first), vars(again), rtol=0, atol=0)
+    assert not torch.equal(first.mean, other.mean)
+    assert torch.equal(torch.cuda.get_rng_state(gpu), state)

@@ -16,7 +16,7 @@ from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
 from beoskit._kernels import ops
 from beoskit.geometry.directions import DirectionStream
-from beoskit.geometry.halfspaces import HalfspaceStats, measure_into, to_stats
+from beoskit.geometry.halfspaces import HalfspaceStats, ascends, measure_into, to_stats
 from beoskit.geometry.spread import BYTES_FOR_COLUMN, Spread, SpreadTally
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # A tile holds about this many numbers, and takes at most about this many multiply-adds.
 _TILE_NUMBERS = 1 << 22
 _TILE_WORK = 1 << 35
+# A card's tiles are larger, since each takes a few dozen launches.
+_MORE_ON_CARD = 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def scan_halfspaces(
     `kind` is "uniform" on the sphere, "whitened" (uniform once the data is whitened), or "data"
     (from the data's mean towards a random row). Memory does not grow with `directions`, and
     `tile_size`, the number measured at a time, changes no bit of a compiled backend's result.
+    A CUDA card draws and tallies its own directions, so a seed gives others there than on the CPU.
 
     >>> import beoskit as bk
     >>> scan = bk.scan_halfspaces(bk.Sphere(3).sample(2000), [0.0, 0.5])
@@ -77,7 +80,9 @@ def scan_halfspaces(
     levels = host_array("quantiles", as_tensor("quantiles", quantiles)).reshape(-1)
     if ((levels < 0) | (levels > 1)).any():
         raise InputError(f"quantiles must lie between 0 and 1, not {levels.tolist()}.")
-    require_memory(len(t) * BYTES_FOR_COLUMN, f"A scan of {len(t):,} thresholds", "Give fewer.")
+    require_memory(
+        len(t) * BYTES_FOR_COLUMN, f"A scan of {len(t):,} thresholds", "Give fewer.", x.device
+    )
     stream = DirectionStream(x, kind, seed)
     tiles = scan_tiles(x, t, stream, directions, tile_size=tile_size, progress=progress)
     return summarise_tiles(tiles, x, t, levels)
@@ -87,16 +92,15 @@ def summarise_tiles(
     tiles: Iterator[tuple[Tensor, HalfspaceStats]], x: Tensor, t: Tensor, levels: np.ndarray
 ) -> HalfspaceScan:
     """Tally what `scan_tiles` yields for `x` and `t`, with quantiles at these levels."""
-    g, mass = (SpreadTally(len(t), x.shape[1]) for _ in range(2))
+    g, mass = (SpreadTally(len(t), x) for _ in range(2))
     for u, stats in tiles:
-        rows = u.cpu().numpy()
-        g.add(stats.g.cpu().numpy(), rows)
-        mass.add(stats.upper.count.cpu().numpy(), rows)
+        g.add(stats.g, u)
+        mass.add(stats.upper.count, u)
     return HalfspaceScan(
         t.to(wide_device(x.device)),
         tuple(levels.tolist()),
-        g.result(levels, x),
-        mass.result(levels, x, len(x)),
+        g.result(levels),
+        mass.result(levels, len(x)),
     )
 
 
@@ -122,14 +126,21 @@ def scan_tiles(
     """Yield tiles of directions, with their statistics at every threshold."""
     directions = repeat_count("directions", directions)
     numbers = x.shape[1] + 8 * len(t)
-    fitting = max(min(_TILE_NUMBERS // numbers, _TILE_WORK // x.numel()), 256)
-    size = min(fitting if tile_size is None else whole_number("tile_size", tile_size), directions)
-    require_memory(16 * size * numbers, f"A tile of {size:,} directions", "Lower tile_size.")
-    points, grid = ops.pack(x), t.to(wide_device(x.device)).repeat(size, 1)
+    more = _MORE_ON_CARD if x.is_cuda else 1
+    fitting = max(more * min(_TILE_NUMBERS // numbers, _TILE_WORK // x.numel()), 256)
+    size = fitting if tile_size is None else whole_number("tile_size", tile_size)
+    # A card's directions and sums depend on how many are drawn at once, so that is fixed there.
+    drawn = min(fitting if x.is_cuda else size, directions)
+    what = f"A tile of {drawn:,} directions"
+    require_memory(16 * drawn * numbers, what, "Lower tile_size.", x.device)
+    points, grid = ops.pack(x), t.to(wide_device(x.device)).repeat(drawn, 1)
+    ascending = ascends(t[None])
     with progress_bar(progress, directions, "direction") as bar:
-        for first in range(0, directions, size):
-            u = stream.draw(min(size, directions - first))
+        for first in range(0, directions, drawn):
+            u = stream.draw(min(drawn, directions - first))
             found = ops.empty_halfspaces(x, (len(u), len(t)), sides=True, means=False)
-            measure_into(found, points, u, grid[: len(u)])
+            for start in range(0, len(u), size):
+                rows = slice(start, min(start + size, len(u)))
+                measure_into(found[rows], points, u[rows], grid[rows], ascending=ascending)
             yield u, to_stats(found)
             bar.update(len(u))

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
+
+from beoskit._base.devices import like, wide, wide_device
 
 # Quantiles come from a histogram of float32 bit patterns, rounded to 9 significant bits.
 _DROPPED_BITS = 15
@@ -27,35 +30,43 @@ class Spread:
 
 
 class SpreadTally:
-    """Takes (Q, T) values a tile at a time. Where the tiles are cut changes no bit."""
+    """Takes (Q, T) values a tile at a time, without waiting for a card.
 
-    def __init__(self, columns: int, dim: int) -> None:
-        self._count = 0
-        self._total = np.zeros(columns)
-        self._histogram = np.zeros((columns, _BUCKETS), dtype=np.int64)
+    On the host, where the tiles are cut changes no bit.
+    """
+
+    def __init__(self, columns: int, x: Tensor) -> None:
+        device = wide_device(x.device)
+        self._x, self._count = x, 0
+        self._total = torch.zeros(columns, dtype=torch.float64, device=device)
+        self._histogram = torch.zeros(columns, _BUCKETS, dtype=torch.int64, device=device)
+        self._starts = torch.arange(0, columns * _BUCKETS, _BUCKETS, device=device)
         # The least value, and the negative of the greatest.
-        self._extremes = np.full((2, columns), np.inf)
-        self._directions = np.zeros((2, columns, dim))
+        self._extremes = self._total.new_full((2, columns), torch.inf)
+        self._directions = torch.zeros(2, columns, x.shape[1], dtype=x.dtype, device=device)
 
-    def add(self, values: np.ndarray, directions: np.ndarray) -> None:
+    def add(self, values: Tensor, directions: Tensor) -> None:
         """Take one row of values for each direction."""
-        columns = np.arange(values.shape[1])
+        values = wide(values)
         self._count += len(values)
-        self._total = np.vstack([self._total, values]).cumsum(axis=0)[-1]
-        bits = values.astype(np.float32).view(np.uint32)
-        buckets = (bits + (1 << (_DROPPED_BITS - 1))) >> _DROPPED_BITS
-        np.add.at(self._histogram.reshape(-1), (buckets + columns * _BUCKETS).ravel(), 1)
-        for end, (sign, rows) in enumerate([(1, values.argmin(0)), (-1, values.argmax(0))]):
-            found = sign * values[rows, columns]
-            is_new = found < self._extremes[end]
-            self._extremes[end, is_new] = found[is_new]
-            self._directions[end, is_new] = directions[rows[is_new]]
+        rows = torch.cat([self._total[None], values])
+        self._total = rows.cumsum(0)[-1] if rows.is_cpu else rows.sum(0)
+        bits = values.float().abs_().view(torch.int32)
+        buckets = (((bits + (1 << (_DROPPED_BITS - 1))) >> _DROPPED_BITS) + self._starts).flatten()
+        self._histogram.view(-1).scatter_add_(0, buckets, buckets.new_ones(1).expand_as(buckets))
 
-    def result(self, levels: np.ndarray, like: Tensor, unit: float = 1) -> Spread:
-        """Return the summary as multiples of `unit`, with the dtype and device of `like`."""
-        ranks = np.maximum(np.ceil(levels * self._count), 1)
-        buckets = np.stack([np.searchsorted(row.cumsum(), ranks) for row in self._histogram], 1)
-        rounded = (buckets.astype(np.uint32) << _DROPPED_BITS).view(np.float32)
+        (least, lows), (greatest, highs) = values.min(0), values.max(0)
+        found = torch.stack([least, -greatest])
+        chosen = directions.to(values.device)[torch.stack([lows, highs])]
+        self._directions = chosen.where((found < self._extremes)[..., None], self._directions)
+        self._extremes = torch.minimum(found, self._extremes)
+
+    def result(self, levels: np.ndarray, unit: float = 1) -> Spread:
+        """Return the summary as multiples of `unit`, with the dtype and device of the data."""
+        ranks = self._starts.new_tensor(np.maximum(np.ceil(levels * self._count), 1).astype(int))
+        buckets = torch.searchsorted(self._histogram.cumsum(1), ranks.repeat(len(self._total), 1)).T
+        rounded = (buckets.int() << _DROPPED_BITS).view(torch.float32).double()
         least, greatest = self._extremes[0], -self._extremes[1]
         values = [self._total / self._count, rounded.clip(least, greatest), least, greatest]
-        return Spread(*map(like.new_tensor, [*(v / unit for v in values), *self._directions]))
+        parts = [*(value / unit for value in values), *self._directions]
+        return Spread(*(like(part, self._x).contiguous() for part in parts))

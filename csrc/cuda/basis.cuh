@@ -8,33 +8,62 @@ namespace beoskit::cuda {
 template <class T>
 struct Sweep {
   OrthogonalizeJob<T> job;
+  Index blocks;  // that change the last row
   Index splits;
   double* parts;    // (rows, splits), of each row's dot product with the last
-  double* factors;  // (rows): those dot products
+  double* largest;  // (splits), of the sizes of the last row's entries
 
   BEOSKIT_SHARED Index known() const { return job.rows - 1; }
   BEOSKIT_DEVICE T* row(Index r) const { return job.basis + r * job.size; }
+
+  // A whole warp finds row r's dot product.
+  BEOSKIT_DEVICE double total(Index r) const {
+    double sum = 0;
+    for (Index split = lane(); split < splits; split += kWarpSize) sum += parts[r * splits + split];
+    return warp_sum(sum);
+  }
+
+  // A whole block finds it, once `measure_length` has run.
+  BEOSKIT_DEVICE double length() const {
+    const double unit = block_largest(largest, splits);
+    double squares = 0;
+    for (Index split = thread(); split < splits; split += kThreads) {
+      const double share = largest[split] / unit;
+      squares += parts[known() * splits + split] * share * share;
+    }
+    return unit * sqrt(block_sum(squares));
+  }
 };
 
 template <class T>
-BEOSKIT_KERNEL void measure_rows(Sweep<T> sweep, Index first_row) {
-  const Index r = first_row + blockIdx.x / sweep.splits;
+BEOSKIT_KERNEL void measure_rows(Sweep<T> sweep) {
+  const Index r = blockIdx.x / sweep.splits;
   const Index split = blockIdx.x % sweep.splits;
   double sum = 0;
   for (Index e = split * kThreads + thread(); e < sweep.job.size; e += sweep.splits * kThreads) {
     sum += double{sweep.row(r)[e]} * sweep.row(sweep.known())[e];
   }
   sum = block_sum(sum);
-  if (thread() == 0) sweep.parts[r * sweep.splits + split] = sum;
+  if (thread() == 0) sweep.parts[blockIdx.x] = sum;
 }
 
+// Each block's squares are in units of its largest entry, so that none leaves double's range.
 template <class T>
-BEOSKIT_KERNEL void total_factors(Sweep<T> sweep, bool is_first) {
-  const Index r = blockIdx.x;
-  const double factor = block_total(sweep.parts + r * sweep.splits, sweep.splits);
+BEOSKIT_KERNEL void measure_length(Sweep<T> sweep) {
+  const T* row = sweep.row(sweep.known());
+  const Index stride = sweep.splits * kThreads;
+  double unit = DBL_MIN;
+  for (Index e = thread_item(); e < sweep.job.size; e += stride)
+    unit = fmax(unit, fabs(double{row[e]}));
+  unit = block_max(unit);
+  const double scale = 1 / unit;
+  double squares = 0;
+  for (Index e = thread_item(); e < sweep.job.size; e += stride)
+    squares += (row[e] * scale) * (row[e] * scale);
+  squares = block_sum(squares);
   if (thread() > 0) return;
-  sweep.factors[r] = factor;
-  sweep.job.coefficients[r] = is_first ? factor : sweep.job.coefficients[r] + factor;
+  sweep.parts[sweep.known() * sweep.splits + blockIdx.x] = squares;
+  sweep.largest[blockIdx.x] = unit;
 }
 
 // Entry e of factors @ rows.
@@ -46,45 +75,51 @@ BEOSKIT_DEVICE double combination(const double* factors, const T* rows, Index co
   return sum;
 }
 
+// Here and in `normalize`, every block adds up the same parts for itself, which saves a launch.
 template <class T>
-BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep) {
-  const Index e = thread_item();
-  if (e >= sweep.job.size) return;
-  T& entry = sweep.row(sweep.known())[e];
-  entry = static_cast<T>(
-      entry - combination(sweep.factors, sweep.row(0), sweep.known(), sweep.job.size, e));
-}
-
-template <class T>
-BEOSKIT_KERNEL void total_length(Sweep<T> sweep) {
-  const Index r = sweep.known();
-  const double squares = block_total(sweep.parts + r * sweep.splits, sweep.splits);
-  if (thread() == 0)
-    sweep.job.coefficients[r] = norm_from_squares(squares, sweep.row(r), sweep.job.size);
+BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep, bool is_first) {
+  BEOSKIT_BLOCK_MEMORY(factors, double[kRowsAtOnce]);
+  const Index size = sweep.job.size;
+  for (Index first = 0; first < sweep.known(); first += kRowsAtOnce) {
+    const Index count = lesser(kRowsAtOnce, sweep.known() - first);
+    __syncthreads();
+    for (Index r = first + warp(); r < first + count; r += kWarps) {
+      const double factor = sweep.total(r);
+      if (lane() > 0) continue;
+      factors[r - first] = factor;
+      if (blockIdx.x == 0)
+        sweep.job.coefficients[r] = factor + (is_first ? 0 : sweep.job.coefficients[r]);
+    }
+    __syncthreads();
+    for (Index e = thread_item(); e < size; e += sweep.blocks * kThreads) {
+      T& entry = sweep.row(sweep.known())[e];
+      entry = static_cast<T>(entry - combination(factors, sweep.row(first), count, size, e));
+    }
+  }
 }
 
 template <class T>
 BEOSKIT_KERNEL void normalize(Sweep<T> sweep) {
-  if (thread_item() >= sweep.job.size) return;
-  const double length = sweep.job.coefficients[sweep.known()];
-  T& entry = sweep.row(sweep.known())[thread_item()];
-  entry = static_cast<T>(length > DBL_MIN ? entry / length : 0);
+  const double length = sweep.length();
+  if (thread_item() == 0) sweep.job.coefficients[sweep.known()] = length;
+  for (Index e = thread_item(); e < sweep.job.size; e += sweep.blocks * kThreads) {
+    T& entry = sweep.row(sweep.known())[e];
+    entry = static_cast<T>(length > DBL_MIN ? entry / length : 0);
+  }
 }
 
 // Classical Gram-Schmidt, twice.
 template <class T>
 void run(Stream& stream, const OrthogonalizeJob<T>& job) {
-  const Index blocks = blocks_of_threads(job.size);
-  const Index splits = lesser(ceil_div(blocks, 8), kWantedBlocks);
-  const Sweep<T> sweep{job, splits, stream.scratch<double>(job.rows * splits),
-                       stream.scratch<double>(job.rows)};
+  const Index blocks = lesser(blocks_of_threads(job.size), 8 * kWantedBlocks);
+  const Index splits = ceil_div(blocks, 8);
+  const Sweep<T> sweep{job, blocks, splits, stream.scratch<double>(job.rows * splits),
+                       stream.scratch<double>(splits)};
   for (int pass = 0; pass < 2 && sweep.known() > 0; ++pass) {
-    stream.launch(measure_rows<T>, sweep.known() * splits, sweep, Index{0});
-    stream.launch(total_factors<T>, sweep.known(), sweep, pass == 0);
-    stream.launch(subtract_rows<T>, blocks, sweep);
+    stream.launch(measure_rows<T>, sweep.known() * splits, sweep);
+    stream.launch(subtract_rows<T>, blocks, sweep, pass == 0);
   }
-  stream.launch(measure_rows<T>, splits, sweep, sweep.known());
-  stream.launch(total_length<T>, 1, sweep);
+  stream.launch(measure_length<T>, splits, sweep);
   stream.launch(normalize<T>, blocks, sweep);
 }
 

@@ -25,6 +25,7 @@ constexpr int kWarpSize = 32;
 constexpr int kThreads = 128;
 constexpr int kWarps = kThreads / kWarpSize;
 // Small problems are split until they have about this many blocks: two for each SM of an H100.
+// The batch in _kernels/trial.py must reach it.
 constexpr Index kWantedBlocks = kEmulated ? 4 : 256;
 
 // A block of g's projection takes at most this many blocks of points, so that few end last.
@@ -37,6 +38,9 @@ constexpr Index kMostSplitWords = 128;
 constexpr Index kHalfspaceSplitWords = 32;
 // Integer sums are exact, and may be as long as 32 bits allow for terms of 8.
 constexpr Index kMostExactSplitWords = kEmulated ? 8 : 1 << 17;
+
+// Rows of a basis whose multiples are subtracted in one pass.
+constexpr Index kRowsAtOnce = kEmulated ? 5 : 128;
 
 // Thresholds of one direction that are binned at once, and the most blocks that share its points.
 constexpr Index kMostLevels = 64;

@@ -14,13 +14,15 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from beoskit._kernels import backends
+from beoskit._kernels import backends, trial
+from emulator.card import Card, card_of
 
 GPU = torch.device("cuda", 0)
 MPS = torch.device("mps", 0)
 STREAM = 0x57EA0  # the one that the emulator accepts
 
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as"}
+_READING = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "nonzero", "equal"}
 _INDEXING = {"__getitem__", "__setitem__"}
 
 
@@ -47,8 +49,19 @@ def install(module, monkeypatch):
         torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=8e9)
     )
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a pretend GPU")
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
-    return _Mode(GPU)
+    monkeypatch.setattr(trial, "_BATCH", 3)  # the emulator is full with fewer blocks
+    card = Card() if module is None else card_of(module)
+    event = SimpleNamespace(synchronize=lambda: None)  # later work runs on, so this is no wait
+    stream = SimpleNamespace(cuda_stream=STREAM, record_event=lambda: event)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: bool(card.is_capturing))
+    monkeypatch.setattr(torch, "Generator", _Generator)
+    return _Mode(GPU, card)
+
+
+class _Generator(torch.Generator):
+    def __new__(cls, device="cpu"):
+        return super().__new__(cls)
 
 
 def install_mps(monkeypatch):
@@ -57,7 +70,7 @@ def install_mps(monkeypatch):
     monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: torch.zeros(1))
     monkeypatch.setattr(torch.mps, "set_rng_state", lambda *_: None)
     monkeypatch.setattr(torch.mps, "_lazy_init", lambda: None, raising=False)
-    return _WithoutFloat64(MPS)
+    return _WithoutFloat64(MPS, Card())
 
 
 def _on_gpu(value):
@@ -88,10 +101,19 @@ def _moved(tensor, *args, **kwargs):
     return _marked(result) if to_gpu else result
 
 
+def _waits(name, args, kwargs, result):
+    """Torch waits for a card to read a number, and in a blocking copy to it or from it."""
+    if name in ("to", "cpu", "cuda", "as_tensor", "tensor"):
+        return _on_gpu(args[0]) != _on_gpu(result) and not kwargs.get("non_blocking")
+    if name in ("copy_", "__setitem__") and isinstance(args[-1], Tensor):
+        return _on_gpu(args[0]) != _on_gpu(args[-1])
+    return (name in _READING or name == "new_tensor") and _on_gpu(args[0])
+
+
 class _Mode(TorchFunctionMode):
-    def __init__(self, device):
+    def __init__(self, device, card):
         super().__init__()
-        self.device = device
+        self.device, self.card = device, card
         self.answers = {
             Tensor.device.__get__: device,
             Tensor.is_cuda.__get__: device == GPU,
@@ -100,9 +122,17 @@ class _Mode(TorchFunctionMode):
         }
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        kwargs, name = kwargs or {}, func.__name__
         if func in self.answers and _on_gpu(args[0]):
             return self.answers[func]
+        result = self._call(func, args, kwargs or {})
+        if _waits(func.__name__, args, kwargs or {}, result):
+            if self.card.is_capturing:
+                raise RuntimeError(f"{func.__name__} is not permitted when stream is capturing")
+            self.card.waits += 1
+        return result
+
+    def _call(self, func, args, kwargs):
+        name = func.__name__
         if name in ("to", "cpu", "cuda"):
             return _moved(*args, *([] if name == "to" else [name]), **kwargs)
         if kwargs.get("device") is not None:

@@ -1,9 +1,11 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import beoskit as bk
 from beoskit._kernels import ops
-from problems import normal, seeds
+from problems import normal, random_problem, seeds
 from reference import wide
 
 sizes = st.sampled_from([9, 257, 2048, 4500])
@@ -25,6 +27,23 @@ def test_orthogonalize_leaves_a_zero_vector(device, dtype):
     basis = torch.zeros(1, 5, dtype=dtype, device=device)
     assert ops.orthogonalize(basis).tolist() == [0]
     assert not basis.any()
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_length_whose_square_is_out_of_range(device, scale):
+    vector = normal(1, 4500, seed=0, device=device)
+    assert ops.orthogonalize(scale * vector).item() / scale == pytest.approx(vector.norm().item())
+
+
+def test_lanczos_has_the_bits_of_its_steps(device, dtype):
+    hessian = bk.Hessian(*random_problem(70, 3, 9, dtype=dtype, device=device))
+    basis = torch.eye(5, hessian.shape[0], dtype=dtype, device=device)
+    expected = basis.clone()
+    coefficients = ops.lanczos(hessian._snapshot.curvature, basis, 3)
+    for row, found in zip(range(2, 5), coefficients.tolist(), strict=True):
+        expected[row] = hessian @ expected[row - 1]
+        assert found == ops.orthogonalize(expected[: row + 1]).tolist() + [0] * (4 - row)
+    assert torch.equal(basis, expected)
 
 
 @given(count=st.integers(1, 5), rows=st.integers(1, 9), size=sizes, seed=seeds)

@@ -96,3 +96,23 @@ def test_ctrl_c_ends_a_long_job(gpu):
     with pytest.raises(KeyboardInterrupt):
         ops.descend(objective, theta, 0 * theta, rates)
     assert torch.equal(reference.wide(theta), reference.flat(network))
+
+
+def test_products_and_g_replay_from_a_graph(gpu, backend):
+    if backend == "emulator":
+        pytest.skip("it has no graphs: tests/emulator/test_costs.py checks that nothing waits")
+    network, x, y = random_problem(300, 21, 150, dtype=torch.float32, device=gpu)
+    hessian, u = bk.Hessian(network, x, y), network.w.detach().clone()
+    vectors = x.new_ones(hessian.shape[0], 3)
+
+    def calls():
+        return hessian @ vectors, bk.halfspace_weight(x, u, 0.1)
+
+    calls()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = calls()
+    vectors.normal_()
+    u.normal_()
+    graph.replay()
+    torch.testing.assert_close(captured, calls(), rtol=0, atol=0)

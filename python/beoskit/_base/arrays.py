@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.devices import moved
 from beoskit._base.errors import InputError, NotFiniteError
+from beoskit._base.waiting import is_capturing
 
 ArrayLike: TypeAlias = Any
 """A tensor, NumPy array, nested list, DataFrame or Series."""
@@ -67,7 +68,11 @@ def convert(
     """Return a contiguous tensor of finite numbers in `dtype`, on `device` if it has that dtype."""
     converted = moved(tensor, dtype, device).contiguous()
     # A finite sum clears every entry, in one pass and with no array of flags.
-    if math.isfinite(converted.sum()) or converted.isfinite().all():
+    if (
+        is_capturing(converted.device)
+        or math.isfinite(converted.sum())
+        or converted.isfinite().all()
+    ):
         return converted
     index = (~converted.isfinite()).nonzero()[0].tolist()
     value = tensor[tuple(index)].item()

@@ -65,8 +65,3 @@ def require_memory(needed: int, what: str, remedy: str, device: torch.device | N
         raise InputError(
             f"{what} needs {size} GB of memory and {owner} {present / 1e9:,.1f} GB. {remedy}"
         )
-
-
-def memory_bytes(device: torch.device | None = None) -> int:
-    """Return the memory that this process may have on a device."""
-    return memory_limit(device).size

@@ -17,6 +17,7 @@ import torch
 
 from beoskit._base.checks import one_of
 from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.waiting import is_capturing
 from beoskit._kernels import _cpu, cards, plain, trial
 
 ISA_VARIABLE = "BEOSKIT_ISA"
@@ -122,6 +123,11 @@ def _choice(device: torch.device) -> Choice:
         return Choice("cuda", "it was asked for")
     with _first_use:
         if device not in _verdicts:
+            if is_capturing(device):
+                raise InputError(
+                    f"beoskit checks {device} on first use, which cannot be done in a CUDA graph. "
+                    "Make the same call once before capturing it."
+                )
             _verdicts[device] = _try_card(device)
         return _verdicts[device]
 

@@ -85,6 +85,16 @@ def hessian_product(curvature: Curvature, vectors: Tensor, out: Tensor | None = 
     return products
 
 
+def lanczos(curvature: Curvature, basis: Tensor, steps: int) -> Tensor:
+    """Fill the last rows of `basis` by Lanczos's method, and return the coefficients of each."""
+    coefficients = torch.zeros(
+        steps, len(basis), dtype=torch.float64, device=wide_device(basis.device)
+    )
+    with kernels_for(basis, curvature.points.backend) as kernels:
+        kernels.lanczos(curvature, basis, coefficients)
+    return coefficients
+
+
 def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor) -> Tensor:
     """Take a step in place for each rate; return the loss and gradient norm before each."""
     n, dim = objective.points.x.shape

@@ -27,6 +27,8 @@ from beoskit._kernels.interface import (
 _ROWS, _DIM, _WIDTH, _LEVELS = 197, 37, 133, 67
 _SIZE = _WIDTH * (_DIM + 2) + 1
 _TIED = 9
+# Enough vectors that a block of their product adds up its own splits: see csrc/cuda/tuning.h.
+_BATCH = 64
 # As a share of a result's largest entry.
 _ALLOWED = {torch.float32: 1e-5, torch.float64: 1e-12}
 
@@ -69,9 +71,7 @@ class _Trial:
 
     def results(self) -> Iterator[tuple[str, list[Tensor]]]:
         """Yield each job's name and results, before any job that builds on them is run."""
-        kernels, x, theta = self._kernels, self._put(self._x), self._put(self._theta)
-        points = Points(x, self._blank(kernels.packed_size(x), dtype=np.uint8))
-        kernels.pack(points)
+        kernels, points, theta = self._kernels, self._pack(self._x), self._put(self._theta)
 
         outputs, by_neuron = self._blank(_ROWS, dtype=np.float64), self._mask(_WIDTH, _ROWS)
         kernels.project(points, theta, outputs, by_neuron)
@@ -86,15 +86,16 @@ class _Trial:
         yield "mask_product", [coupling]
 
         curvature, products = Curvature(points, theta, by_neuron, by_point, coupling, 2.0), []
-        for count in (1, 3):
+        for count in (1, _BATCH):
             products.append(self._blank(count, _SIZE))
             kernels.hessian_product(curvature, self._draw(count, _SIZE), products[-1])
         yield "hessian_product", products
 
         yield "descend", self._descend(points)
-        yield "halfspaces", self._halfspaces(points, self._b[:, None])
+        yield "halfspaces", self._halfspaces(points, self._w, self._b[:, None])
         grid = self._b[:2, None] + (np.arange(_LEVELS) - _LEVELS // 2) / 4
-        yield "halfspaces on a grid", self._halfspaces(points, grid)
+        yield "halfspaces on a grid", self._halfspaces(points, self._w[:2], grid)
+        yield "the projection's filter", self._sides_at_the_band()
         yield from self._basis_jobs(curvature)
 
     def _descend(self, points: Points) -> list[Tensor]:
@@ -109,17 +110,39 @@ class _Trial:
         self._kernels.descend(objective, theta, velocity, rates, records)
         return [theta, velocity, records]
 
-    def _halfspaces(self, points: Points, t: np.ndarray) -> list[Tensor]:
+    def _sides_at_the_band(self) -> list[Tensor]:
+        """Set thresholds all through the filter's band and beyond, on both sides of some points.
+
+        Every term has one sign and about one size, so rounding adds up and the band has no slack.
+        If the card rounds worse than the band allows for, some point goes to the wrong side.
+        """
+        rows: np.ndarray = self._rng.uniform(1, 1.01, (4, 16)).astype(self._dtype)
+        steps = np.finfo(self._dtype).eps * 2 ** np.arange(0, 12, 0.25)
+        shifts = np.hstack([1 + steps, 1 - steps])
+        u = rows[np.arange(len(shifts)) % len(rows)]
+        t = (np.square(u, dtype=np.float64).sum(1) * shifts).astype(self._dtype)
+
+        points, mask = self._pack(np.vstack([rows, -rows])), self._mask(len(u), 2 * len(rows))
+        theta = self._put(np.hstack([u.ravel(), t, np.zeros(len(u) + 1)]))
+        self._kernels.project(points, theta, self._blank(2 * len(rows), dtype=np.float64), mask)
+        return [mask, self._halfspaces(points, u, t[:, None])[1]]
+
+    def _pack(self, x: np.ndarray) -> Points:
+        rows = self._put(x)
+        points = Points(rows, self._blank(self._kernels.packed_size(rows), dtype=np.uint8))
+        self._kernels.pack(points)
+        return points
+
+    def _halfspaces(self, points: Points, u: np.ndarray, t: np.ndarray) -> list[Tensor]:
         sides = (*t.shape, 2)
         out = Halfspaces(
             g=self._blank(*t.shape),
             counts=self._blank(*sides, dtype=np.int64),
             margins=self._blank(*sides),
             side_g=self._blank(*sides),
-            means=self._blank(*sides, _DIM),
+            means=self._blank(*sides, u.shape[1]),
         )
-        u = self._put(self._w[: len(t)])
-        self._kernels.halfspaces(points, u, self._put(t, np.float64), out)
+        self._kernels.halfspaces(points, self._put(u), self._put(t, np.float64), out)
         return out.parts()
 
     def _basis_jobs(self, curvature: Curvature) -> Iterator[tuple[str, list[Tensor]]]:

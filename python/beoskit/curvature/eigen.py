@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.arrays import ArrayLike, as_tensor
+from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.randomness import Seed
@@ -72,7 +72,10 @@ def top_eigenpairs(
         raise InputError(f"k is {k}, but there are only {operator.shape[0]} eigenvalues. Lower k.")
     budget = 1000 + 100 * k if max_products is None else max_products
     budget = whole_number("max_products", budget, least=k)
-    starts = None if start is None else operator._as_rows("start", as_tensor("start", start))
+    starts = None
+    if start is not None:
+        start = convert("start", as_tensor("start", start), operator.dtype, operator.device)
+        starts = operator._as_rows("start", start)
 
     # The recurrence would report residuals that the rounded products cannot have.
     least_tol = 2 * torch.finfo(operator.dtype).eps

@@ -81,6 +81,7 @@ class Hessian(SymmetricOperator):
             self.backend = "autograd"
             self.backend_reason = "it was asked for" if backend == "autograd" else _NOT_ON_KERNELS
         super().__init__(self._snapshot.shape[0], self._snapshot.dtype, self._snapshot.device)
+        self._steps_ahead = self._snapshot._steps_ahead
 
     def diagonal(self) -> Tensor:
         """Return the exact diagonal, (P,). Only the kernels have it."""
@@ -104,6 +105,9 @@ class Hessian(SymmetricOperator):
 
     def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
         self._snapshot._multiply_into(rows, out)
+
+    def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
+        return self._snapshot._lanczos(basis, steps)
 
     def __repr__(self) -> str:
         name = type(self).__name__

@@ -40,6 +40,8 @@ class KrylovSpace:
         self._limits = torch.finfo(operator.dtype)
         # Column j holds the coefficients of row j's product.
         self._projection = np.zeros((capacity, capacity))
+        self._ahead: list[list[float]] = []
+        """The coefficients of the rows that Lanczos's method has filled beyond the pending one."""
         self.done = 0
         self.pending = 0
         self.products = 0
@@ -49,11 +51,14 @@ class KrylovSpace:
     def add(self, vector: Tensor) -> np.ndarray:
         """Append whatever is new in `vector` as a pending row, and return its coefficients."""
         self._rows[self.done + self.pending] = vector
-        return self._add_spare_row()
+        self._ahead.clear()
+        return self._take_spare_row(self._orthogonalize_spare_row())
 
-    def _add_spare_row(self) -> np.ndarray:
+    def _orthogonalize_spare_row(self) -> list[float]:
+        return ops.orthogonalize(self._rows[: self.done + self.pending + 1]).tolist()
+
+    def _take_spare_row(self, found: list[float]) -> np.ndarray:
         size = self.done + self.pending
-        found = ops.orthogonalize(self._rows[: size + 1]).tolist()
         if not all(map(math.isfinite, found)):
             raise NotFiniteError(
                 "A Hessian-vector product overflowed. Rescale the data, or use float64."
@@ -67,16 +72,27 @@ class KrylovSpace:
         coefficients[:size] = found[:size]
         return coefficients
 
-    def expand(self, direction: np.ndarray | None = None) -> None:
-        """Multiply the given combination of pending rows, or else the first of them."""
+    def expand(self, direction: np.ndarray | None = None, *, expected: int = 1) -> None:
+        """Multiply the given combination of pending rows, or else the first of them.
+
+        `expected` is how many such steps the caller means to take in a row. They are worked out
+        together, which changes no bit. Those that are not asked for after all are dropped.
+        """
         if direction is not None and self.pending > 1:
             self._turn_first_to(direction)
         row, spare = self.done, self.done + self.pending
-        self._operator._multiply_into(self._rows[row : row + 1], self._rows[spare : spare + 1])
+        if self.pending > 1:
+            self._operator._multiply_into(self._rows[row : row + 1], self._rows[spare : spare + 1])
+            found = self._orthogonalize_spare_row()
+        else:
+            if not self._ahead:
+                basis = self._rows[: spare + max(expected, self._operator._steps_ahead)]
+                self._ahead = self._operator._lanczos(basis, len(basis) - spare)
+            found = self._ahead.pop(0)[: spare + 1]
         self.products += 1
         self.done += 1
         self.pending -= 1
-        self._projection[:, row] = self._add_spare_row()
+        self._projection[:, row] = self._take_spare_row(found)
 
     def ritz(self) -> Ritz:
         """Solve the projected eigenproblem."""
@@ -104,6 +120,7 @@ class KrylovSpace:
         tracked[new] = self.tracked[old]
         self.tracked = tracked
         self.done = keep
+        self._ahead.clear()
 
     @property
     def _pending_rows(self) -> slice:

@@ -1,16 +1,18 @@
 """The interface of a symmetric matrix that is never formed."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from beoskit._base.arrays import ArrayLike, as_tensor, as_vector, convert
 from beoskit._base.devices import moved
 from beoskit._base.errors import InputError
+from beoskit._base.waiting import start_finite_check
+from beoskit._kernels import ops
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 
 class SymmetricOperator(ABC):
     """A symmetric (P, P) matrix, known through its products."""
+
+    _steps_ahead = 1
+    """How many Lanczos steps to take at once, although the last may prove needless."""
 
     def __init__(self, size: int, dtype: torch.dtype, device: torch.device) -> None:
         self.shape = (size, size)
@@ -31,6 +36,17 @@ class SymmetricOperator(ABC):
     def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
         out.copy_(self._multiply_rows(rows))
 
+    def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
+        """Fill the last rows, each from the product of the one before, and give their coefficients.
+
+        The coefficients of a row may be followed by zeros.
+        """
+        found = []
+        for row in range(len(basis) - steps, len(basis)):
+            self._multiply_into(basis[row - 1 : row], basis[row : row + 1])
+            found.append(pad(ops.orthogonalize(basis[: row + 1]), (0, len(basis) - row - 1)))
+        return torch.stack(found).tolist()
+
     def _as_rows(self, name: str, vectors: Tensor) -> Tensor:
         size = self.shape[0]
         if vectors.ndim not in (1, 2) or len(vectors) != size:
@@ -39,14 +55,16 @@ class SymmetricOperator(ABC):
                 "needed. Give one row for each trainable parameter."
             )
         rows = moved(vectors[None] if vectors.ndim == 1 else vectors.T, self.dtype, self.device)
-        if not math.isfinite(rows.sum()):
-            convert(name, vectors, self.dtype, self.device)  # which says where
         return rows.contiguous()
 
     def __matmul__(self, vectors: ArrayLike) -> Tensor:
         """Multiply a (P,) vector, or each column of a (P, B) matrix. No gradient flows through."""
         vectors = as_tensor("V", vectors)
-        products = self._multiply_rows(self._as_rows("V", vectors))
+        rows = self._as_rows("V", vectors)
+        is_finite = start_finite_check(rows)
+        products = self._multiply_rows(rows)
+        if not is_finite():
+            convert("V", vectors, self.dtype, self.device)  # which says where
         return products[0] if vectors.ndim == 1 else products.T
 
     def preconditioned(self, diagonal: ArrayLike) -> "SymmetricOperator":
@@ -77,7 +95,7 @@ class SymmetricOperator(ABC):
 class _Scaled(SymmetricOperator):
     def __init__(self, inner: SymmetricOperator, factors: Tensor) -> None:
         super().__init__(len(factors), inner.dtype, inner.device)
-        self._inner = inner
+        self._inner, self._steps_ahead = inner, inner._steps_ahead
         self._factors = factors
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:

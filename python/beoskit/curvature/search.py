@@ -58,11 +58,11 @@ class TopSearch:
         """Return the Ritz pairs, and whether the search ended within `max_products`."""
         space = self.space
         first_rows = min(max(self._k, space.pending), max_products)
+        least = 0 if self._is_warm else min(_LEAST_WHEN_COLD, max_products)
         while space.done < first_rows:
             while space.pending == 0:
                 space.add(self._random_unit())
-            space.expand()
-        least = 0 if self._is_warm else min(_LEAST_WHEN_COLD, max_products)
+            space.expand(expected=max(first_rows, least) - space.done)
         while space.pending > 0 and space.products < least:
             space.expand()
         while True:

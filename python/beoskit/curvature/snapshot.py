@@ -18,6 +18,8 @@ from beoskit.curvature.rounding import Rounding
 from beoskit.network import Weights
 
 _DIAGONAL_CHUNK = 1 << 22
+# A card should do a product of this many multiply-adds in about the time that a wait for it costs.
+_QUICK_WORK, _STEPS_FOR_WAIT = 1 << 29, 4
 
 
 class Sample:
@@ -83,6 +85,8 @@ class Snapshot(SymmetricOperator):
             self._kept = kept.nonzero().flatten()
         size = len(theta) if self._kept is None else len(self._kept)
         super().__init__(size, weights.theta.dtype, weights.theta.device)
+        if points.backend == "cuda" and n * len(theta) <= _QUICK_WORK:
+            self._steps_ahead = _STEPS_FOR_WAIT
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         if self._matches_kernels:
@@ -104,6 +108,11 @@ class Snapshot(SymmetricOperator):
             ops.hessian_product(self.curvature, rows, out)
         else:
             super()._multiply_into(rows, out)
+
+    def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
+        if self._matches_kernels:
+            return ops.lanczos(self.curvature, basis, steps).tolist()
+        return super()._lanczos(basis, steps)
 
     @property
     def _matches_kernels(self) -> bool:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _NUMBERS_AT_ONCE = 1 << 22
+# Few enough that little is wasted where a low rank ends the sequence early.
+_STEPS_AT_ONCE = 10
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def spectral_density(
         space = KrylovSpace(operator, steps + 1)
         space.add(_signs(rng, 1, operator)[0])
         while space.pending > 0 and space.done < steps:
-            space.expand()
+            space.expand(expected=min(steps - space.done, _STEPS_AT_ONCE))
         ritz = space.ritz()
         found.append([ritz.values, ritz.vectors[0] ** 2 / probes])
     masses = np.concatenate(found, axis=1)

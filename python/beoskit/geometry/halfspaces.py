@@ -9,6 +9,7 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import wide
+from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Halfspaces, Points
 from beoskit.geometry.hyperplanes import Hyperplanes
@@ -101,19 +102,28 @@ def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bo
     points = ops.pack(convert("x", x, dtype, device))
     found = ops.empty_halfspaces(points.x, planes.grid_shape, sides=sides, means=means)
     for rows, directions, thresholds in planes.tiles(dtype, device):
-        measure_into(found[rows], points, directions, thresholds)
+        measure_into(found[rows], points, directions, thresholds, ascending=ascends(thresholds))
     return found if len(planes.shape) == 2 else found[:, 0]
 
 
-def measure_into(out: Halfspaces, points: Points, u: Tensor, grid: Tensor) -> None:
-    """Measure (Q, T) float64 thresholds that may be in any order and may repeat."""
-    if grid.shape[1] < 2 or (grid[:, 1:] > grid[:, :-1]).all():
+def ascends(grid: Tensor) -> bool:
+    """Say whether each row of thresholds is known to ascend strictly."""
+    if grid.shape[1] < 2:
+        return True
+    return not is_capturing(grid.device) and bool((grid[:, 1:] > grid[:, :-1]).all())
+
+
+def measure_into(
+    out: Halfspaces, points: Points, u: Tensor, grid: Tensor, *, ascending: bool
+) -> None:
+    """Measure (Q, T) float64 thresholds. Unless `ascending`, they may be in any order, or tie."""
+    if ascending:
         ops.halfspaces(points, u, grid, out)
         return
-    ascending = grid.sort(dim=1).values
-    ops.halfspaces(points, u, ascending, out)
+    in_order = grid.sort(dim=1).values
+    ops.halfspaces(points, u, in_order, out)
     rows = torch.arange(len(u), device=u.device)[:, None]
-    first_copies = torch.searchsorted(ascending, grid).to(u.device)
+    first_copies = torch.searchsorted(in_order, grid).to(u.device)
     for part in out.parts():
         part.copy_(part[rows, first_copies])
 

@@ -11,11 +11,13 @@ from beoskit._base.arrays import (
     as_matrix,
     as_tensor,
     convert,
+    host_array,
     working_device,
     working_dtype,
 )
-from beoskit._base.devices import holder, moved
+from beoskit._base.devices import holder, moved, wide_device
 from beoskit._base.errors import InputError
+from beoskit._base.waiting import is_capturing
 
 # Directions are converted in tiles of this many numbers, so that memory does not grow with Q.
 _TILE_NUMBERS = 1 << 25
@@ -42,6 +44,8 @@ class Hyperplanes:
         """The shape of a result: (Q,), or (Q, T) for a grid."""
         self.grid_shape = (count, math.prod(self.shape[1:]))
         self._t = thresholds.expand(self.shape)
+        is_number = thresholds.ndim == 0 and thresholds.is_cpu
+        self._number = host_array("t", thresholds).item() if is_number else None
 
     def placement(self, *others: Tensor) -> tuple[torch.dtype, torch.device]:
         """Return the dtype and device of work on these hyperplanes and the other arrays."""
@@ -56,13 +60,22 @@ class Hyperplanes:
         size = size or max(_TILE_NUMBERS // numbers_in_row, 1)
         for first in range(0, len(self._u), size):
             rows = slice(first, first + size)
-            t = convert("t", self._t[rows], torch.float64, device, first_row=first)
-            grid = t.view(len(t), self.grid_shape[1])
+            grid = self._grid(rows, device)
             yield rows, _directions(self._u[rows], dtype, device, first), grid
+
+    def _grid(self, rows: slice, device: torch.device) -> Tensor:
+        t = self._t[rows]
+        shape = (len(t), self.grid_shape[1])
+        if self._number is None:
+            return convert("t", t, torch.float64, device, first_row=rows.start).view(shape)
+        # A copy from the host would wait for the card, and could not go into a graph.
+        return torch.full(shape, self._number, dtype=torch.float64, device=wide_device(device))
 
 
 def _directions(given: Tensor, dtype: torch.dtype, device: torch.device, first: int) -> Tensor:
     u = moved(given, dtype, device).contiguous()
+    if is_capturing(u.device):
+        return u
     norms = torch.linalg.vector_norm(u, dim=1)
     if ((norms > 0) & norms.isfinite()).all():
         return u

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.checks import memory_bytes, require_memory
+from beoskit._base.checks import require_memory
 from beoskit._base.devices import wide
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
+from beoskit._base.memory import memory_limit
 from beoskit._base.stability import stability_threshold
 from beoskit.curvature.eigen import top_eigenpairs
 from beoskit.curvature.proof import bytes_to_prove, is_sharpness_below
@@ -133,7 +134,7 @@ def certify(
 def _will_prove(prove: bool | str, x: Tensor) -> bool:
     needed = bytes_to_prove(len(x))
     if prove == "auto":
-        return len(x) <= _MOST_ROWS_PROVED_UNASKED and needed <= memory_bytes(x.device) / 4
+        return len(x) <= _MOST_ROWS_PROVED_UNASKED and needed <= memory_limit(x.device).size / 4
     if prove not in (True, False):
         raise InputError(f"prove must be True, False or 'auto', not {prove!r}.")
     if prove:

@@ -1,0 +1,131 @@
+"""What each call costs on a card besides its arithmetic, as the emulator counts it."""
+
+import pytest
+import torch
+
+import beoskit as bk
+from beoskit._kernels import backends, ops, trial
+from beoskit._kernels.interface import Objective, StepRule
+from beoskit.curvature import snapshot
+from beoskit.geometry import scan
+from beoskit.network import Weights
+from emulator.card import card_of
+from problems import normal, random_problem
+
+
+@pytest.fixture
+def card(gpu, backend, request):
+    if backend != "emulator":
+        pytest.skip("only the emulator counts")
+    return card_of(request.getfixturevalue("emulator"))
+
+
+@pytest.fixture
+def cost(card, monkeypatch):
+    """Return a call's launches of our kernels, waits for the card, and scratch allocations."""
+    module, sizes = backends.cuda_module(), []
+    kernels = module.Kernels
+
+    def counting(device, stream, allocate):
+        return kernels(device, stream, lambda size: sizes.append(size) or allocate(size))
+
+    monkeypatch.setattr(module, "Kernels", counting)
+
+    def cost(call):
+        card.launches = card.waits = 0
+        sizes.clear()
+        call()
+        return card.launches, card.waits, len(sizes)
+
+    return cost
+
+
+@pytest.fixture
+def case(gpu):
+    """Small enough that the emulator does not stop to look for Ctrl-C within one job."""
+    return random_problem(130, 5, 21, dtype=torch.float32, device=gpu)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_products(cost, case, count):
+    hessian = bk.Hessian(*case)
+    vectors = case.x.new_ones(hessian.shape[0], count)
+    assert cost(lambda: hessian @ vectors) == (5, 0, 1)
+
+
+def test_steps_of_descent(cost, case):
+    objective = Objective(ops.pack(case.x), case.y, (True,) * 4, 1.0, StepRule())
+    theta, rates = Weights.of(case.network).theta, case.y[:3].double() * 0
+    launches, _, allocations = cost(lambda: ops.descend(objective, theta, 0 * theta, rates))
+    assert (launches, allocations) == (1 + 3 * 5, 1)
+
+
+def test_g(cost, case):
+    """The waits are the checks of x and of u."""
+    assert cost(lambda: bk.halfspace_weight(case.x, case.network.w, 0.1)) == (4 + 4, 2, 2)
+
+
+def test_lanczos_waits_once_in_four_steps(cost, case):
+    hessian, found = bk.Hessian(*case), []
+    counted = cost(lambda: found.append(bk.top_eigenpairs(hessian)))
+    assert 4 < found[0].products <= 8
+    assert counted == (2 + 8 * 11 + 1, 5 + 2, 1 + 2)
+
+
+def test_steps_taken_ahead_change_no_bit(gpu, case, monkeypatch):
+    def results():
+        hessian = bk.Hessian(*case)
+        top = bk.top_eigenpairs(hessian, 2, tol=1e-2)
+        return top.values.tolist(), top.vectors.tolist(), top.products
+
+    ahead = results()
+    monkeypatch.setattr(snapshot, "_STEPS_FOR_WAIT", 1)
+    assert results() == ahead
+
+
+@pytest.mark.parametrize("kind", ["uniform", "whitened", "data"])
+def test_a_scan_s_directions_never_touch_the_host(cost, gpu, monkeypatch, kind):
+    x = normal(9, 2, seed=0, dtype=torch.float32, device=gpu)
+    monkeypatch.setattr(scan, "_TILE_NUMBERS", 1)
+    few, many = (
+        cost(lambda count=count: bk.scan_halfspaces(x, 0.1, directions=count, kind=kind))
+        for count in (1, 257)
+    )
+    assert many[0] > few[0]
+    assert many[1] == few[1]
+
+
+def test_nothing_waits_during_a_capture(card, case):
+    x, u = case.x, case.network.w.detach()
+    hessian, grid = bk.Hessian(*case), case.y[None, :3].contiguous()
+    vectors = x.new_ones(hessian.shape[0], 60)  # a job long enough to look for Ctrl-C
+
+    def calls():
+        weights = [bk.halfspace_weight(x, u, t) for t in (0.1, case.network.b, grid)]
+        return [hessian @ vectors, *weights]
+
+    with card.setting("is_capturing", 1):
+        captured = calls()
+    torch.testing.assert_close(captured, calls(), rtol=0, atol=0)
+    vectors[7, 2] = torch.nan
+    with pytest.raises(bk.InputError, match="V has nan in row 7, column 2"):
+        calls()
+
+
+def test_a_card_s_first_use_cannot_be_captured(card, case):
+    with (
+        backends.using_backend("auto"),
+        card.setting("is_capturing", 1),
+        pytest.raises(bk.InputError, match="once before capturing"),
+    ):
+        bk.halfspace_weight(case.x, case.x, 0.1)
+
+
+@pytest.mark.parametrize("rounding", [1, -1, 4, -4])
+def test_the_first_use_finds_rounding_beyond_the_band(card, gpu, rounding):
+    """At 1 the tensor cores err as far as PTX allows, and the band has room for three times."""
+    with backends.kernels_for(torch.ones(1, device=gpu)) as kernels:
+        expected = trial._Trial(kernels, gpu, torch.float32)._sides_at_the_band()
+        with card.setting("worst_rounding", rounding):
+            found = trial._Trial(kernels, gpu, torch.float32)._sides_at_the_band()
+    assert all(map(torch.equal, found, expected)) == (abs(rounding) == 1)

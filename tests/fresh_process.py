@@ -18,6 +18,7 @@ def peak_bytes():
 
 def printed_by(code):
     """Return the words that the code prints. It can call `peak_bytes()`."""
-    environment = os.environ | {"GLIBC_TUNABLES": ""}  # huge pages would blur the peak
+    # With a fixed threshold, malloc keeps no large freed block that would blur the peak.
+    environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=262144"}
     command = [sys.executable, "-c", PEAK + code]
     return subprocess.check_output(command, env=environment, text=True).split()

@@ -59,7 +59,7 @@ for count in (10**6, 10**7):
     bk.scan_halfspaces(bk.Sphere(3).sample(20), 0.1, directions=count)
     print(peak_bytes())
 """)
-    assert int(many) - int(few) < 30e6  # a float32 for each direction would be 36e6
+    assert int(many) - int(few) < 9e6  # a byte for each further direction
 
 
 def test_a_card_s_scan_repeats_at_any_tile_size_and_leaves_its_generator(gpu):

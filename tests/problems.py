@@ -6,7 +6,7 @@ import torch
 from hypothesis import strategies as st
 
 import beoskit as bk
-from beoskit.curvature.operator import SymmetricOperator
+from beoskit.linalg.operator import SymmetricOperator
 
 AXES = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]
 ORIGIN_AND_AXES = [[0.0, 0.0]] * 3 + AXES

@@ -2,21 +2,8 @@
 
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.stability import stability_threshold
-from beoskit.curvature.eigen import Eigenpairs, Sharpness, sharpness, top_eigenpairs
 from beoskit.curvature.hessian import GaussNewton, Hessian
-from beoskit.curvature.operator import SymmetricOperator
-from beoskit.curvature.spectrum import (
-    SpectralDensity,
-    TraceEstimate,
-    estimate_trace,
-    spectral_density,
-)
-from beoskit.data.distribution import Distribution
-from beoskit.data.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
-from beoskit.data.reading.dataset import Dataset, read_dataset
-from beoskit.data.storage import SavedNetwork, load_network, save_network
-from beoskit.data.teachers import LinearTeacher, QuadraticTeacher, ReLUTeacher, add_noise
-from beoskit.data.transform import Standardizer
+from beoskit.curvature.sharpness import Sharpness, sharpness
 from beoskit.geometry.depth import Depth, halfspace_depth
 from beoskit.geometry.halfspaces import (
     HalfspaceSide,
@@ -26,7 +13,21 @@ from beoskit.geometry.halfspaces import (
 )
 from beoskit.geometry.scan import HalfspaceScan, scan_halfspaces
 from beoskit.geometry.spread import Spread
+from beoskit.linalg.eigen import Eigenpairs, top_eigenpairs
+from beoskit.linalg.operator import SymmetricOperator
+from beoskit.linalg.spectrum import (
+    SpectralDensity,
+    TraceEstimate,
+    estimate_trace,
+    spectral_density,
+)
 from beoskit.network import TwoLayerReLU
+from beoskit.storage.networks import SavedNetwork, load_network, save_network
+from beoskit.synthetic.distribution import Distribution
+from beoskit.synthetic.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
+from beoskit.synthetic.teachers import LinearTeacher, QuadraticTeacher, ReLUTeacher, add_noise
+from beoskit.tables.dataset import Dataset, read_dataset
+from beoskit.tables.transform import Standardizer
 from beoskit.theory.certificate import Certificate, certify
 from beoskit.theory.deviation import Deviation, weight_deviation
 from beoskit.theory.flat import flat_interpolant, flat_sharpness

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from beoskit.data.tensor_files import read_tensors
+from beoskit.storage.tensor_files import read_tensors
 
 RUN = (
     "run diabetes.csv --target target --width 32 --momentum 0.5 --no-progress --sharpness-every 50"

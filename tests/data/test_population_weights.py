@@ -4,7 +4,7 @@ import torch
 from scipy import integrate, stats
 
 import beoskit as bk
-from beoskit.data import tails
+from beoskit.synthetic import tails
 from problems import normal
 
 AXES = [[[1.0, 0.0]], [[0.0, 1.0]]]

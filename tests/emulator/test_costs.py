@@ -6,9 +6,9 @@ import torch
 import beoskit as bk
 from beoskit._kernels import backends, ops, trial
 from beoskit._kernels.interface import Objective, StepRule
-from beoskit.curvature import snapshot
 from beoskit.geometry import scan
 from beoskit.network import Weights
+from beoskit.problems import snapshot
 from emulator.card import card_of
 from problems import normal, random_problem
 

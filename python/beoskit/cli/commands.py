@@ -61,8 +61,8 @@ def run(
     encoding: shared.Encoding = None,
 ) -> None:
     """Train on your table, and report whether the run is at the edge and whether it memorises."""
-    from beoskit.data.reading.dataset import read_dataset
     from beoskit.experiments.table_study import TableSettings
+    from beoskit.tables.dataset import read_dataset
     from beoskit.workflows.run import run
 
     data = read_dataset(
@@ -113,9 +113,9 @@ def geometry(
     encoding: shared.Encoding = None,
 ) -> None:
     """Report how easily your table can be shattered, without training."""
-    from beoskit.data.reading.dataset import read_inputs
-    from beoskit.data.reading.table import Options
     from beoskit.experiments.geometry_study import GeometrySettings
+    from beoskit.tables.dataset import read_inputs
+    from beoskit.tables.table import Options
     from beoskit.workflows.geometry import geometry
 
     options = Options(target, drop or (), delimiter, header_row, sheet, encoding)

@@ -1,1 +1,1 @@
-"""Hessian operators and eigen-solvers."""
+"""The Hessian of a model's loss, and its sharpness."""

@@ -11,12 +11,12 @@ from beoskit._base.devices import moved
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._kernels.backends import choose_backend, using_backend
-from beoskit.curvature.autograd import AutogradSnapshot
-from beoskit.curvature.batches import read_batches
-from beoskit.curvature.objectives import Loss, squared_error_name
-from beoskit.curvature.operator import SymmetricOperator
-from beoskit.curvature.snapshot import Sample, Snapshot
+from beoskit.linalg.operator import SymmetricOperator
 from beoskit.network import Weights, two_layer_parts
+from beoskit.problems.autograd import AutogradSnapshot
+from beoskit.problems.batches import read_batches
+from beoskit.problems.losses import Loss, squared_error_name
+from beoskit.problems.snapshot import Sample, Snapshot
 
 _NOT_ON_KERNELS = "the kernels serve only plain two-layer ReLU networks with a squared error"
 

@@ -8,7 +8,7 @@ eigenvalues ±γ_k, and J maps their eigenvectors to M_ik (v_k x̃_i·G_k/γ_k �
 import torch
 
 from beoskit._kernels import ops
-from beoskit.curvature.snapshot import Snapshot
+from beoskit.problems.snapshot import Snapshot
 
 _PAIRS_AT_ONCE = 1 << 21
 

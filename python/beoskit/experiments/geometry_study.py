@@ -14,9 +14,6 @@ from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
-from beoskit.data.distributions import Gaussian, Sphere
-from beoskit.data.reading.dataset import Dataset
-from beoskit.data.transform import Standardizer
 from beoskit.experiments.plane import plane_tables
 from beoskit.experiments.results import Results
 from beoskit.experiments.verdicts import on_depth
@@ -25,6 +22,9 @@ from beoskit.geometry.directions import DirectionStream
 from beoskit.geometry.scan import as_thresholds, scan_tiles, summarise_tiles
 from beoskit.geometry.span import RowSpan
 from beoskit.geometry.whitening import Whitening
+from beoskit.synthetic.distributions import Gaussian, Sphere
+from beoskit.tables.dataset import Dataset
+from beoskit.tables.transform import Standardizer
 
 PROFILE_KINDS = ("uniform", "data")
 _LEVELS = 48

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from beoskit._base.losses import loss_scale
 from beoskit._kernels.backends import resolve_device
-from beoskit.data.distributions import BallMixture, Sphere
-from beoskit.data.storage import SavedNetwork
-from beoskit.data.teachers import QuadraticTeacher, add_noise
 from beoskit.experiments.claims import check_claims
 from beoskit.experiments.outcome import describe_network, summarise
 from beoskit.experiments.results import KeepNetwork, Results
 from beoskit.network import TwoLayerReLU
+from beoskit.storage.networks import SavedNetwork
+from beoskit.synthetic.distributions import BallMixture, Sphere
+from beoskit.synthetic.teachers import QuadraticTeacher, add_noise
 from beoskit.theory.flat import flat_interpolant, flat_sharpness
 from beoskit.theory.gap import generalization_gap
 from beoskit.theory.norms import describe_neurons

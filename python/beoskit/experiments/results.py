@@ -13,7 +13,7 @@ from beoskit import __version__
 from beoskit._base.errors import DamagedFileError
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import check_version, migrated, version_of
-from beoskit.data.storage import SavedNetwork, save_network
+from beoskit.storage.networks import SavedNetwork, save_network
 
 SUMMARY = "summary.json"
 # A spreadsheet would run a cell that begins with one of these; an apostrophe keeps it text.

@@ -11,9 +11,9 @@ from torch.nn.utils import parameters_to_vector
 from beoskit._base.devices import HOST, holder
 from beoskit._kernels import backends
 from beoskit.curvature.hessian import Hessian
-from beoskit.data.distributions import Ball
 from beoskit.geometry.halfspaces import halfspace_weight
 from beoskit.network import TwoLayerReLU
+from beoskit.synthetic.distributions import Ball
 from beoskit.training.train import train
 
 _ALLOWED = {torch.float32: 1e-5, torch.float64: 1e-12}

@@ -16,17 +16,17 @@ from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
 from beoskit._base.stability import stability_threshold
 from beoskit._kernels.backends import resolve_device
-from beoskit.curvature.eigen import sharpness
-from beoskit.data.reading.dataset import Dataset
-from beoskit.data.reading.table import listed
-from beoskit.data.storage import SavedNetwork
-from beoskit.data.transform import Standardizer
+from beoskit.curvature.sharpness import sharpness
 from beoskit.experiments import verdicts
 from beoskit.experiments.geometry_study import GeometrySettings, measure_geometry
 from beoskit.experiments.outcome import summarise
 from beoskit.experiments.results import KeepNetwork, Results
 from beoskit.geometry.span import RowSpan
 from beoskit.network import TwoLayerReLU
+from beoskit.storage.networks import SavedNetwork
+from beoskit.tables.dataset import Dataset
+from beoskit.tables.table import listed
+from beoskit.tables.transform import Standardizer
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.checkpoint import COMMAND_SETTINGS, Checkpoint
 from beoskit.training.health import count_shared_rows

@@ -14,10 +14,10 @@ from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.memory import memory_limit
 from beoskit._base.stability import stability_threshold
-from beoskit.curvature.eigen import top_eigenpairs
 from beoskit.curvature.proof import bytes_to_prove, is_sharpness_below
-from beoskit.curvature.snapshot import Sample, Snapshot
+from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.network import Weights
+from beoskit.problems.snapshot import Sample, Snapshot
 from beoskit.theory.norms import neuron_table
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_data
 from beoskit._base.devices import wide
 from beoskit._base.randomness import Seed
-from beoskit.data.distribution import Distribution
 from beoskit.geometry.directions import DirectionStream
 from beoskit.geometry.scan import as_thresholds, scan_tiles
+from beoskit.synthetic.distribution import Distribution
 
 
 @dataclass(frozen=True)

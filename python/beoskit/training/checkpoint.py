@@ -9,7 +9,7 @@ from torch import Tensor
 
 from beoskit._base.errors import CheckpointError, InputError
 from beoskit._base.files import remove_drafts
-from beoskit.data.tensor_files import digest, read_tensors, write_tensors
+from beoskit.storage.tensor_files import digest, read_tensors, write_tensors
 
 COMMAND_SETTINGS = ("width", "heldout", "standardize")
 """What `beoskit run` adds, to name why the arrays differ. `train` alone goes by the arrays."""

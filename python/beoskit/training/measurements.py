@@ -9,8 +9,8 @@ from torch import Tensor
 from beoskit._base.devices import wide
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
-from beoskit.curvature.snapshot import Sample, Snapshot
 from beoskit.network import Weights
+from beoskit.problems.snapshot import Sample, Snapshot
 from beoskit.training.tracker import EigenTracker
 
 

@@ -13,9 +13,9 @@ from beoskit._base.checks import whole_number
 from beoskit._base.errors import BeoskitWarning, NotFiniteError
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed
-from beoskit.curvature.batches import read_batches
 from beoskit.curvature.hessian import Hessian
-from beoskit.curvature.objectives import Loss
+from beoskit.problems.batches import read_batches
+from beoskit.problems.losses import Loss
 from beoskit.training.optimizers import threshold_of
 from beoskit.training.tracker import EigenTracker, is_due
 

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.randomness import Seed, seed_number
-from beoskit.curvature.eigen import top_eigenpairs
-from beoskit.curvature.operator import SymmetricOperator
+from beoskit.linalg.eigen import top_eigenpairs
+from beoskit.linalg.operator import SymmetricOperator
 
 # A warm start is checked by a random probe, which alone takes about as long as a short cold search.
 _PRODUCTS_WHEN_SHORT = 10

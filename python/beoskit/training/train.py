@@ -20,8 +20,8 @@ from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective
-from beoskit.curvature.snapshot import Sample
 from beoskit.network import TwoLayerReLU, Weights
+from beoskit.problems.snapshot import Sample
 from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.descent import Descent, Periodic, Status, TrainingStep
 from beoskit.training.health import collapse, count_shared_rows, shared_rows_warning

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from beoskit._base.errors import InputError
 from beoskit._base.files import is_draft
-from beoskit.data.storage import SavedNetwork
 from beoskit.experiments.results import KeepNetwork, write_network
+from beoskit.storage.networks import SavedNetwork
 
 _PARENT = Path("results")
 _LOCK = ".lock"

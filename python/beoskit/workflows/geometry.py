@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from beoskit.data.reading.dataset import Dataset
 from beoskit.experiments.geometry_study import GeometrySettings, study_geometry
+from beoskit.tables.dataset import Dataset
 from beoskit.workflows.folders import output_folder
 from beoskit.workflows.report import Outcome, draw_report
 

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from beoskit._base.errors import CheckpointError
-from beoskit.data.reading.dataset import Dataset
 from beoskit.experiments.table_study import TableSettings, study_table
+from beoskit.tables.dataset import Dataset
 from beoskit.workflows.folders import keeping_networks, output_folder
 from beoskit.workflows.report import Outcome, draw_report
 

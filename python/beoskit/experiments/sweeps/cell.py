@@ -17,14 +17,14 @@ from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import generator
 from beoskit._base.threads import using_threads
 from beoskit._kernels.backends import resolve_device
-from beoskit.curvature.eigen import sharpness
-from beoskit.data.distribution import Distribution
-from beoskit.data.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
-from beoskit.data.teachers import LinearTeacher, QuadraticTeacher, ReLUTeacher, add_noise
-from beoskit.data.tensor_files import digest
+from beoskit.curvature.sharpness import sharpness
 from beoskit.experiments.outcome import activation_summary
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.network import TwoLayerReLU, Weights
+from beoskit.storage.tensor_files import digest
+from beoskit.synthetic.distribution import Distribution
+from beoskit.synthetic.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
+from beoskit.synthetic.teachers import LinearTeacher, QuadraticTeacher, ReLUTeacher, add_noise
 from beoskit.theory.gap import squared_errors
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.health import count_shared_rows

@@ -13,11 +13,11 @@ import charset_normalizer
 
 from beoskit._base.checks import MOST_REPEATS, repeat_count
 from beoskit._base.errors import InputError
-from beoskit.data.reading.dataset import read_dataset
-from beoskit.data.tensor_files import digest
-from beoskit.data.transform import Standardizer
 from beoskit.experiments.sweeps.cell import Cell, Rows
 from beoskit.experiments.sweeps.grid import Grid, Reading, checked_grid
+from beoskit.storage.tensor_files import digest
+from beoskit.tables.dataset import read_dataset
+from beoskit.tables.transform import Standardizer
 
 _MOST_CELLS = 100_000
 _SHARED_AXES = (

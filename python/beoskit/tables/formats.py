@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading import arrays, frames
-from beoskit.data.reading.files import read_bytes
-from beoskit.data.reading.foreign import refuse_foreign
-from beoskit.data.reading.table import Options, Table
-from beoskit.data.reading.text import read_text
+from beoskit.tables import arrays, frames
+from beoskit.tables.files import read_bytes
+from beoskit.tables.foreign import refuse_foreign
+from beoskit.tables.table import Options, Table
+from beoskit.tables.text import read_text
 
 _READERS: dict[str, Callable[[Path, Options], Table]] = {
     ".npy": arrays.read_npy,

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading.bundles import one_hot_classes
-from beoskit.data.reading.formats import read_table
-from beoskit.data.reading.layout import NO_HEADER
-from beoskit.data.reading.numbers import to_numbers
-from beoskit.data.reading.table import Options, Table, listed, option, shown
+from beoskit.tables.bundles import one_hot_classes
+from beoskit.tables.formats import read_table
+from beoskit.tables.layout import NO_HEADER
+from beoskit.tables.numbers import to_numbers
+from beoskit.tables.table import Options, Table, listed, option, shown
 
 _SAME_ROWS = "Give one label for each row, in the same order, and a name above them if in text."
 

@@ -11,10 +11,10 @@ import charset_normalizer
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading.grid import Grid, Row
-from beoskit.data.reading.layout import to_table
-from beoskit.data.reading.numbers import is_number
-from beoskit.data.reading.table import Options, Table, option
+from beoskit.tables.grid import Grid, Row
+from beoskit.tables.layout import to_table
+from beoskit.tables.numbers import is_number
+from beoskit.tables.table import Options, Table, option
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]

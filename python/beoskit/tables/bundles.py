@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading.cells import to_column
-from beoskit.data.reading.table import Options, Table, listed, normalise, option, shown
+from beoskit.tables.cells import to_column
+from beoskit.tables.table import Options, Table, listed, normalise, option, shown
 
 PICKLED = np.empty((), object)
 """Stands for an array of Python objects, which is never loaded."""

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
-from beoskit.data.reading.features import read_features
-from beoskit.data.reading.formats import read_table
-from beoskit.data.reading.labels import read_labels
-from beoskit.data.reading.numbers import find_decimal_mark
-from beoskit.data.reading.table import Options, Table, normalise, option
-from beoskit.data.reading.target import read_target
+from beoskit.tables.features import read_features
+from beoskit.tables.formats import read_table
+from beoskit.tables.labels import read_labels
+from beoskit.tables.numbers import find_decimal_mark
+from beoskit.tables.table import Options, Table, normalise, option
+from beoskit.tables.target import read_target
 
 
 @dataclass(frozen=True)

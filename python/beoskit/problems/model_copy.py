@@ -9,8 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from beoskit._base.arrays import convert
 from beoskit._base.errors import InputError
-from beoskit.curvature.batches import model_inputs
-from beoskit.curvature.graphs import Parts
+from beoskit.problems.batches import model_inputs
+from beoskit.problems.graphs import Parts
 
 
 class ModelCopy:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beoskit.data.reading.grid import Grid
-from beoskit.data.reading.numbers import is_missing, is_number
+from beoskit.tables.grid import Grid
+from beoskit.tables.numbers import is_missing, is_number
 
 _ROWS, COLUMNS_AT_EACH_END = 200, 100
 _UNIT = re.compile(

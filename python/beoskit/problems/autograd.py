@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from beoskit._base.arrays import working_dtype
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
-from beoskit.curvature import graphs
-from beoskit.curvature.batches import Batch
-from beoskit.curvature.graphs import Map, Parts, Vjp
-from beoskit.curvature.model_copy import ModelCopy
-from beoskit.curvature.objectives import Loss, batch_loss, batch_shares, squared_error_name
-from beoskit.curvature.operator import SymmetricOperator
+from beoskit.linalg.operator import SymmetricOperator
+from beoskit.problems import graphs
+from beoskit.problems.batches import Batch
+from beoskit.problems.graphs import Map, Parts, Vjp
+from beoskit.problems.losses import Loss, batch_loss, batch_shares, squared_error_name
+from beoskit.problems.model_copy import ModelCopy
 
 _MOST_LABEL_OFFSET = 100
 # Vectors that go through a graph together each need about as much memory as the graph saves.

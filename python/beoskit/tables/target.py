@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading.cells import TEXT
-from beoskit.data.reading.features import cost_of_dropping, describe_faults, is_text, words_in
-from beoskit.data.reading.numbers import is_missing, to_numbers
-from beoskit.data.reading.table import Table, listed, normalise, option, shown
+from beoskit.tables.cells import TEXT
+from beoskit.tables.features import cost_of_dropping, describe_faults, is_text, words_in
+from beoskit.tables.numbers import is_missing, to_numbers
+from beoskit.tables.table import Table, listed, normalise, option, shown
 
 _MOST_CLASSES = 20
 # Among labels, only programs write the first set. The second may be a class, and None always is.

@@ -10,7 +10,7 @@ from torch import Tensor
 from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import NotFiniteError
 from beoskit._kernels import ops
-from beoskit.curvature.operator import SymmetricOperator
+from beoskit.linalg.operator import SymmetricOperator
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ import pandas as pd
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit.data.reading.cells import to_cell, to_column
-from beoskit.data.reading.files import FEWER_ROWS, open_archive
-from beoskit.data.reading.foreign import PARQUET_FOLDER, conversion_error
-from beoskit.data.reading.grid import Grid
-from beoskit.data.reading.layout import to_table
-from beoskit.data.reading.table import Options, Table, listed, normalise, option
+from beoskit.tables.cells import to_cell, to_column
+from beoskit.tables.files import FEWER_ROWS, open_archive
+from beoskit.tables.foreign import PARQUET_FOLDER, conversion_error
+from beoskit.tables.grid import Grid
+from beoskit.tables.layout import to_table
+from beoskit.tables.table import Options, Table, listed, normalise, option
 
 _COPIES = 4
 _ROWS_AT_ONCE = 16_384

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit.data.reading.bundles import PICKLED, bundle_to_table, matrix_to_table
-from beoskit.data.reading.files import FEWER_ROWS, open_archive, read_bytes
-from beoskit.data.reading.foreign import SPARSE_NPZ, conversion_error
-from beoskit.data.reading.table import Options, Table
+from beoskit.tables.bundles import PICKLED, bundle_to_table, matrix_to_table
+from beoskit.tables.files import FEWER_ROWS, open_archive, read_bytes
+from beoskit.tables.foreign import SPARSE_NPZ, conversion_error
+from beoskit.tables.table import Options, Table
 
 # The file, its array, and that array by columns. The float64 copy has a check of its own.
 _COPIES = 3

@@ -18,8 +18,8 @@ from torch import Tensor
 
 from beoskit._base.checks import require_memory
 from beoskit._base.randomness import Seed, generator
-from beoskit.curvature.krylov import KrylovSpace, Ritz
-from beoskit.curvature.operator import SymmetricOperator
+from beoskit.linalg.krylov import KrylovSpace, Ritz
+from beoskit.linalg.operator import SymmetricOperator
 
 # About the most that the chance of a probe missing a hidden eigenvector can be.
 _RISK = 1e-3

@@ -3,9 +3,9 @@
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading.numbers import is_number, to_numbers
-from beoskit.data.reading.table import is_position, normalise, option
-from beoskit.data.reading.top import COLUMNS_AT_EACH_END, Top
+from beoskit.tables.numbers import is_number, to_numbers
+from beoskit.tables.table import is_position, normalise, option
+from beoskit.tables.top import COLUMNS_AT_EACH_END, Top
 
 
 def find_header(top: Top, target: str | int | None) -> tuple[int | None, int]:

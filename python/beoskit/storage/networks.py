@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.errors import BeoskitWarning, InputError
-from beoskit.data.reading.table import listed, normalise
-from beoskit.data.tensor_files import read_tensors, write_tensors
-from beoskit.data.transform import Standardizer
 from beoskit.network import TwoLayerReLU, Weights
+from beoskit.storage.tensor_files import read_tensors, write_tensors
+from beoskit.tables.table import listed, normalise
+from beoskit.tables.transform import Standardizer
 
 
 @dataclass(frozen=True)

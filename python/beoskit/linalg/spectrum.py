@@ -13,8 +13,8 @@ from beoskit._base.checks import positive_number, repeat_count, require_memory, 
 from beoskit._base.devices import wide, wide_device
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed, generator
-from beoskit.curvature.krylov import KrylovSpace
-from beoskit.curvature.operator import SymmetricOperator, require_operator
+from beoskit.linalg.krylov import KrylovSpace
+from beoskit.linalg.operator import SymmetricOperator, require_operator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

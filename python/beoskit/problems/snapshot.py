@@ -13,9 +13,9 @@ from beoskit._base.devices import like, wide
 from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature, Points
-from beoskit.curvature.operator import SymmetricOperator
-from beoskit.curvature.rounding import Rounding
+from beoskit.linalg.operator import SymmetricOperator
 from beoskit.network import Weights
+from beoskit.problems.rounding import Rounding
 
 _DIAGONAL_CHUNK = 1 << 22
 # A card should do a product of this many multiply-adds in about the time that a wait for it costs.

@@ -1,19 +1,17 @@
-"""The largest eigenvalues of a Hessian."""
+"""The largest eigenvalues of a symmetric operator."""
 
 import warnings
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.randomness import Seed
-from beoskit.curvature.hessian import Hessian
-from beoskit.curvature.objectives import Loss
-from beoskit.curvature.operator import SymmetricOperator, require_operator
-from beoskit.curvature.search import TopSearch
+from beoskit.linalg.operator import SymmetricOperator, require_operator
+from beoskit.linalg.search import TopSearch
 
 
 @dataclass(frozen=True)
@@ -29,20 +27,6 @@ class Eigenpairs:
     converged: bool
     products: int
     """How many Hessian-vector products it took."""
-
-
-@dataclass(frozen=True)
-class Sharpness:
-    """The result of `sharpness`. `float()` of it is its value."""
-
-    value: float
-    vector: Tensor
-    residual: float
-    converged: bool
-    products: int
-
-    def __float__(self) -> float:
-        return self.value
 
 
 def top_eigenpairs(
@@ -98,34 +82,4 @@ def top_eigenpairs(
         ),
         converged=converged,
         products=search.space.products,
-    )
-
-
-def sharpness(
-    model: nn.Module,
-    x: ArrayLike,
-    y: ArrayLike = None,
-    *,
-    loss: Loss = "half_mse",
-    batch_size: int | None = None,
-    backend: str = "auto",
-    tol: float = 1e-4,
-    start: ArrayLike = None,
-    max_products: int | None = None,
-    seed: Seed = 0,
-) -> Sharpness:
-    """Find the largest eigenvalue of the loss's Hessian on the whole of (x, y).
-
-    The options are those of `Hessian` and `top_eigenpairs`. Gradient descent with step size η is
-    stable where this is below 2/η.
-
-    >>> import beoskit as bk
-    >>> net = bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0)
-    >>> round(bk.sharpness(net, [[1.0]], [2.0]).value, 6)
-    10.0
-    """
-    hessian = Hessian(model, x, y, loss=loss, batch_size=batch_size, backend=backend)
-    top = top_eigenpairs(hessian, 1, tol=tol, start=start, max_products=max_products, seed=seed)
-    return Sharpness(
-        top.values.item(), top.vectors[:, 0], top.residuals.item(), top.converged, top.products
     )

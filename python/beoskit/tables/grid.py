@@ -9,7 +9,7 @@ import numpy as np
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit.data.reading.cells import TEXT
+from beoskit.tables.cells import TEXT
 
 Row = tuple[int, list[Any]]
 """A line number and that line's cells."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit.data.reading.files import FEWER_ROWS
-from beoskit.data.reading.numbers import is_missing, to_numbers
-from beoskit.data.reading.table import Table, listed, option, shown
+from beoskit.tables.files import FEWER_ROWS
+from beoskit.tables.numbers import is_missing, to_numbers
+from beoskit.tables.table import Table, listed, option, shown
 
 # Columns in one message: all of text must go, while those with gaps only may.
 _MOST_NAMED, _MOST_OFFERED = 50, 12

@@ -10,9 +10,9 @@ from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, hos
 from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, unit_vectors
-from beoskit.data import tails
-from beoskit.data.distribution import Component, Distribution
 from beoskit.geometry.whitening import principal_axes
+from beoskit.synthetic import tails
+from beoskit.synthetic.distribution import Component, Distribution
 
 
 def _ball_points(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit.data.reading.cells import is_typed, text_part
-from beoskit.data.reading.table import Table, option, shown
+from beoskit.tables.cells import is_typed, text_part
+from beoskit.tables.table import Table, option, shown
 
 _MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _TRUTH = {"false": 0.0, "true": 1.0}

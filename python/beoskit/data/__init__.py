@@ -1,1 +1,0 @@
-"""Distributions, teachers and files."""

@@ -1,1 +1,0 @@
-"""Reads tables as people really save them."""

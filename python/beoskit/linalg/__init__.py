@@ -1,0 +1,1 @@
+"""Symmetric operators and their spectra. It knows nothing of models."""

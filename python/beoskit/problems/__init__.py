@@ -1,0 +1,1 @@
+"""A model's loss as a function of its parameters, on the kernels or through autograd."""

@@ -1,0 +1,1 @@
+"""Distributions of inputs, and teachers that label them."""

@@ -1,0 +1,1 @@
+"""Reads tables as people really save them, and scales them."""

@@ -12,7 +12,7 @@ import torch
 import beoskit as bk
 import jobs
 from peers import autograd, by_hand, lanczos, libraries, ours, with_jax
-from workloads import PAPER, hyperplanes, problem
+from workloads import PAPER, Shape, hyperplanes, problem
 
 
 def contenders(**prepare):
@@ -31,6 +31,13 @@ def contenders(**prepare):
 )
 def test_first_500_steps(race, device, contender, prepare):
     jobs.descent(race, "GD step", contender, prepare, PAPER, device, 0.4, 500)
+
+
+@contenders(beoskit=ours.own_loop, sequential=autograd.descent)
+@pytest.mark.parametrize("shape", [PAPER, Shape(16, 2, 8)], ids=["paper", "tiny"])
+def test_a_plain_torch_loop(race, device, contender, prepare, shape):
+    job = f"Step of a torch loop, n = {shape.n}"
+    jobs.descent(race, job, contender, prepare, shape, device, 0.01, 50)
 
 
 @contenders(

@@ -52,6 +52,15 @@ def paper_mixture(n=2000, **options):
     return bk.BallMixture.random(50, m=1, components=20).sample(n, **options)
 
 
+class Apply(torch.nn.Module):
+    def __init__(self, function, layer=None):
+        super().__init__()
+        self.function, self.layer = function, layer
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
 class Diagonal(SymmetricOperator):
     def __init__(self, values):
         super().__init__(len(values), values.dtype, values.device)

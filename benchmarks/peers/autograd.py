@@ -16,11 +16,14 @@ def sequential(network):
 
 
 def mse(model, x, y):
-    return nn.functional.mse_loss(model(x)[:, 0], y)
+    return nn.functional.mse_loss(model(x).view_as(y), y)
 
 
 def descent(network, x, y, lr, steps, loss_of=mse):
-    model = sequential(network)
+    return loop(sequential(network), x, y, lr, steps, loss_of)
+
+
+def loop(model, x, y, lr, steps, loss_of=mse):
     start = {name: value.clone() for name, value in model.state_dict().items()}
     optimizer = torch.optim.SGD(model.parameters(), lr=lr)
 

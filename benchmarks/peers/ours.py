@@ -1,6 +1,9 @@
 """beoskit, in the form that the peers have: each function prepares a call to be timed."""
 
+import copy
+
 import beoskit as bk
+from peers import autograd
 
 
 def descent(network, x, y, lr, steps, **options):
@@ -9,6 +12,10 @@ def descent(network, x, y, lr, steps, **options):
         return run.history.loss.iloc[-1]
 
     return descend
+
+
+def own_loop(network, x, y, lr, steps):
+    return autograd.loop(copy.deepcopy(network), x, y, lr, steps)
 
 
 def hessian_products(network, x, y, vectors):

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from itertools import compress
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import is_parametrized
 
 from beoskit._base.arrays import (
     ArrayLike,
@@ -19,9 +21,10 @@ from beoskit._base.arrays import (
 )
 from beoskit._base.checks import require_memory, whole_number
 from beoskit._base.devices import like
-from beoskit._base.errors import InputError
+from beoskit._base.errors import InputError, InputTypeError
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
+from beoskit._kernels.differentiable import two_layer
 
 
 class TwoLayerReLU(nn.Module):
@@ -113,16 +116,21 @@ class TwoLayerReLU(nn.Module):
         return self.w.shape[0]
 
     def forward(self, x: ArrayLike) -> Tensor:
-        """Map (n, d) to (n,) with ordinary torch operations, which autograd can follow."""
+        """Map (..., d) to (...), with every order of derivative in the parameters and in x.
+
+        A large batch runs on the kernels, which keep one bit for each point and neuron.
+        """
+        w = self.w
         if not isinstance(x, Tensor):
-            x = convert("x", as_matrix("x", x), self.w.dtype, self.w.device)
-        if x.shape[-1:] != (self.dim,):
+            x = convert("x", as_matrix("x", x), w.dtype, w.device)
+        elif x.dtype != w.dtype or x.device != w.device:
+            x = like(x, w)
+        if x.ndim == 0 or x.shape[-1] != w.shape[1]:
             raise InputError(f"x has shape {tuple(x.shape)}; give it {self.dim} columns.")
-        outputs: Tensor = torch.relu(like(x, self.w) @ self.w.T - self.b) @ self.v
-        return outputs if self.beta is None else outputs + self.beta
+        return two_layer(x, w, self.b, self.v, self.beta)
 
     def predict(self, x: ArrayLike) -> Tensor:
-        """Map (n, d) to (n,) on the kernels: faster, with no n×K array and no gradient."""
+        """Map (n, d) to (n,) on the kernels, with checked inputs, no n×K array and no gradient."""
         weights = Weights.of(self)
         return like(ops.predict(ops.pack(weights.inputs(x)), weights.theta), weights.theta)
 
@@ -131,27 +139,48 @@ class TwoLayerReLU(nn.Module):
         return f"dim={self.dim}, width={self.width}, output_bias={self.beta is not None}"
 
 
-def two_layer_parts(model: nn.Module) -> tuple[Tensor, Tensor | None, Tensor, Tensor | None] | None:
-    """Return the model's own w, b, v and β, or None unless the kernels compute just what it does.
+class Parts(NamedTuple):
+    """A two-layer model's own parameters."""
 
-    A subclass's `forward`, a hook, a parametrisation or a shared parameter could change that.
-    """
+    w: Tensor
+    b: Tensor | None
+    v: Tensor
+    beta: Tensor | None
+
+
+def two_layer_parts(model: nn.Module) -> Parts | str:
+    """Return the model's parameters if the kernels compute just what it does, and else why not."""
     if not isinstance(model, nn.Module):
-        raise TypeError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
-    if any(part._forward_hooks or part._forward_pre_hooks for part in model.modules()):
-        return None
-    forwards = [getattr(part.forward, "__func__", None) for part in model.modules()]
-    layers = [nn.Sequential.forward, nn.Linear.forward, nn.ReLU.forward, nn.Linear.forward]
-    parts: Any
-    if forwards == [TwoLayerReLU.forward]:
-        parts = (model.w, model.b, model.v, model.beta)
-    elif forwards == layers and len(cast(nn.Sequential, model)) == 3:
-        hidden, _, output = model.children()
-        parts = (hidden.weight, hidden.bias, output.weight, output.bias)
+        raise InputTypeError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+    layers: list[Any] = list(model) if _computes(model, nn.Sequential) else []  # type: ignore[call-overload]
+    if layers and _computes(layers[0], nn.Flatten) and _flattens_rows(layers[0]):
+        del layers[0]
+    if _computes(model, TwoLayerReLU):
+        network = cast(TwoLayerReLU, model)
+        parts = Parts(network.w, network.b, network.v, network.beta)
+    elif len(layers) == 3 and all(map(_computes, layers, [nn.Linear, nn.ReLU, nn.Linear])):
+        if any(map(is_parametrized, layers)):
+            return "a layer has a parametrisation"
+        parts = Parts(layers[0].weight, layers[0].bias, layers[2].weight, layers[2].bias)
     else:
-        return None
-    is_plain = [id(part) for part in parts if part is not None] == list(map(id, model.parameters()))
-    return parts if is_plain and parts[2].numel() == len(parts[0]) else None
+        return "it is not a TwoLayerReLU or a Sequential(Linear, ReLU, Linear)"
+
+    if any(part._forward_hooks or part._forward_pre_hooks for part in model.modules()):
+        return "it has hooks"
+    if [id(part) for part in parts if part is not None] != list(map(id, model.parameters())):
+        return "it has shared or further parameters"
+    if parts.v.numel() != len(parts.w):
+        return "it has more than one output"
+    return "its parameters are complex" if parts.w.is_complex() else parts
+
+
+def _computes(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Say whether neither a subclass nor the module itself has another `forward`."""
+    return getattr(module.forward, "__func__", None) is kind.forward
+
+
+def _flattens_rows(layer: nn.Flatten) -> bool:
+    return (layer.start_dim, layer.end_dim) == (1, -1)
 
 
 @dataclass(frozen=True)
@@ -167,15 +196,17 @@ class Weights:
     has_output_bias: bool
     trainable: tuple[bool, ...]
     """For each of w, b, v and β."""
+    flattens: bool
+    """Whether the model begins with `nn.Flatten`."""
 
     @classmethod
     def of(cls, model: nn.Module) -> Self:
         """Copy the model's present parameters."""
         layout = two_layer_parts(model)
-        if layout is None:
-            raise TypeError(
+        if isinstance(layout, str):
+            raise InputTypeError(
                 "The model must be a beoskit.TwoLayerReLU or a plain one-output "
-                f"Sequential(Linear, ReLU, Linear), not this {type(model).__name__}."
+                f"Sequential(Linear, ReLU, Linear), not this {type(model).__name__}: {layout}."
             )
         w, b, v, beta = layout
         parts = {
@@ -191,7 +222,10 @@ class Weights:
                 convert(f"The network's {name}", part.detach(), dtype, w.device)
         trainable = tuple(part.requires_grad for part in parts.values())
         adds_bias = isinstance(model, nn.Sequential)
-        weights = cls(theta, w.shape[1], adds_bias, b is not None, beta is not None, trainable)
+        flattens = isinstance(next(model.children(), None), nn.Flatten)
+        weights = cls(
+            theta, w.shape[1], adds_bias, b is not None, beta is not None, trainable, flattens
+        )
         if adds_bias:
             weights.split()[1].neg_()
         return weights
@@ -203,9 +237,41 @@ class Weights:
 
     def split(self, flat: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Return views of w, b, v and β, in `theta` or in a vector laid out like it."""
-        flat = self.theta if flat is None else flat
-        w, b, v, beta = flat.split([self.width * self.dim, self.width, self.width, 1])
+        w, b, v, beta = self._parts(self.theta if flat is None else flat)
         return w.view(self.width, self.dim), b, v, beta
+
+    def from_model_vectors(self, vectors: Tensor, frozen: Tensor | None = None) -> Tensor:
+        """Lay out (..., P) vectors of the model's trainable parameters like `theta`.
+
+        The other entries are those of `frozen`, or zero. It may return `vectors` itself.
+        """
+        if all(self.trainable) and not self.adds_bias:
+            return vectors
+        shape = (*vectors.shape[:-1], len(self.theta))
+        full = vectors.new_zeros(shape) if frozen is None else frozen.expand(shape).clone()
+        own = self._trainable_parts(full)
+        for part, given in zip(own, vectors.split([p.shape[-1] for p in own], -1), strict=True):
+            part.copy_(given)
+        return self._negate_bias(full)
+
+    def to_model_vectors(self, full: Tensor, *, signed: bool = True) -> Tensor:
+        """Do the reverse. It may write to `full`."""
+        full = self._negate_bias(full) if signed else full
+        return full if all(self.trainable) else torch.cat(self._trainable_parts(full), -1)
+
+    def _parts(self, full: Tensor) -> tuple[Tensor, ...]:
+        parts: tuple[Tensor, ...] = full.split(
+            [self.width * self.dim, self.width, self.width, 1], -1
+        )
+        return parts
+
+    def _trainable_parts(self, full: Tensor) -> list[Tensor]:
+        return list(compress(self._parts(full), self.trainable))
+
+    def _negate_bias(self, full: Tensor) -> Tensor:
+        if self.adds_bias and self.trainable[1]:
+            self._parts(full)[1].neg_()
+        return full
 
     def to_network(self) -> TwoLayerReLU:
         """Return a new network with these parameters, frozen as they are here."""
@@ -217,6 +283,8 @@ class Weights:
 
     def inputs(self, x: ArrayLike, name: str = "x") -> Tensor:
         """Return `x` as (n, d) inputs to this network."""
+        x = as_tensor(name, x)
+        x = x.flatten(1) if self.flattens and x.ndim > 2 else x
         return convert(name, as_matrix(name, x, self.dim), self.theta.dtype, self.theta.device)
 
     def labels(self, y: ArrayLike, x: Tensor, name: str = "y") -> Tensor:

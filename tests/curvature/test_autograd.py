@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
 import reference
-from problems import normal, random_problem
+from problems import Apply, normal, random_problem
 
 X = normal(7, 3, seed=0)
 CLASSES = torch.tensor([0, 1, 1, 0, 1, 1, 1])
@@ -141,15 +141,6 @@ def test_tokens_attention_and_unused_parameters():
     assert matrix[2:10].any()
 
 
-class Apply(nn.Module):
-    def __init__(self, function, layer=None):
-        super().__init__()
-        self.function, self.layer = function, layer
-
-    def forward(self, x):
-        return self.function(self, x)
-
-
 class Cube(torch.autograd.Function):
     """It has no `setup_context`, which torch.func needs."""
 
@@ -178,7 +169,7 @@ LAYERS = {
     "checkpoint": lambda: Apply(lambda _, x: checkpoint(torch.sin, x, use_reentrant=False)),
     "branch in backward": lambda: Apply(read_the_slope),
     "NumPy": lambda: Apply(lambda _, x: x * torch.from_numpy(x.detach().numpy() > 0)),
-    "detach": lambda: Apply(lambda _, x: x * x.data + x.detach().square() * x),
+    "harmless detach": lambda: Apply(lambda _, x: (x - x.data.amax(1, True)).softmax(1)),
     "in place": lambda: nn.SiLU(inplace=True),
     "layer norm": lambda: nn.LayerNorm(4),
     "group norm": lambda: nn.GroupNorm(1, 4),

@@ -1,5 +1,7 @@
 """Where float64 numbers live, since some devices have none."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,12 @@ def wide_device(device: torch.device) -> torch.device:
     if device.type == "xpu":
         return device if torch.xpu.get_device_properties(device).has_fp64 else HOST
     return HOST if device.type == "mps" else device
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    """Keep float32 products in float32, whatever `torch.autocast` the caller is in."""
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
 def holder(dtype: torch.dtype, device: torch.device) -> torch.device:

@@ -5,6 +5,14 @@ class InputError(ValueError):
     """An argument, file or setting that beoskit cannot use. The message says what to change."""
 
 
+class InputTypeError(InputError, TypeError):
+    """An argument of the wrong kind."""
+
+
+class ModelError(InputError, NotImplementedError, TypeError, IndexError):
+    """Torch's own error in a user's model or loss. It is still of each class that torch raises."""
+
+
 class NotFiniteError(InputError):
     """A NaN or Inf, given or met."""
 

@@ -1,7 +1,10 @@
 """Seeded random streams that leave the global generators alone."""
 
+import random
 import zlib
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -26,6 +29,27 @@ def seed_number(seed: Seed) -> int:
 def generator(seed: Seed, purpose: str) -> np.random.Generator:
     """Return a stream that is independent of those of other purposes with the same seed."""
     return np.random.default_rng([seed_number(seed), zlib.crc32(purpose.encode())])
+
+
+@contextmanager
+def global_generators_kept(device: torch.device) -> Iterator[Callable[[], bool]]:
+    """Put back the generators that a user's code may draw from, and of which there are no copies.
+
+    The function that it yields says whether torch's have been drawn from since the start.
+    """
+    library: Any = getattr(torch, device.type, None)
+    gpus = [device] if hasattr(library, "get_rng_state") else []
+
+    def states() -> list[torch.Tensor]:
+        return [torch.get_rng_state(), *(library.get_rng_state(gpu) for gpu in gpus)]
+
+    before, of_python, of_numpy = states(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
+            yield lambda: not all(map(torch.equal, before, states()))
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)  # noqa: NPY002
 
 
 def unit_vectors(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:

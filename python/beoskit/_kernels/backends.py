@@ -108,6 +108,11 @@ def choose_backend(device: torch.device) -> Choice:
     return choice
 
 
+def is_compiled(device: torch.device) -> bool:
+    """Say whether compiled kernels serve a device, with no warning if they do not."""
+    return _choice(device).name != "torch"
+
+
 def _choice(device: torch.device) -> Choice:
     insisted = _insisted.get()
     if insisted == "torch":

@@ -99,7 +99,8 @@ def _by_definition(
     network: TwoLayerReLU, x: Tensor, y: Tensor, vector: Tensor
 ) -> dict[str, Tensor]:
     parameters = list(network.parameters())
-    loss = (network(x) - y).square().mean() / 2
+    outputs = torch.relu(x @ network.w.T - network.b) @ network.v + parameters[-1]
+    loss = (outputs - y).square().mean() / 2
     gradient = parameters_to_vector(torch.autograd.grad(loss, parameters, create_graph=True))
     product = parameters_to_vector(torch.autograd.grad(gradient @ vector, parameters))
 

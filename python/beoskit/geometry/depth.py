@@ -7,7 +7,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
 from beoskit._base.checks import repeat_count
-from beoskit._base.devices import moved
+from beoskit._base.devices import moved, without_autocast
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
 from beoskit._kernels import ops
@@ -67,7 +67,7 @@ def halfspace_depth(
     exact = {1: depth_on_line, 2: depth_in_plane}.get(x.shape[1])
     measure = _Bound(x, directions, seed) if exact is None else lambda part: exact(part, x)
     found = []
-    with progress_bar(progress, len(points), "point") as bar:
+    with progress_bar(progress, len(points), "point") as bar, without_autocast(x.device):
         for part in points.split(max(_NUMBERS_AT_ONCE // (x.shape[1] + 32), _LEAST_POINTS_AT_ONCE)):
             found.append(measure(part))
             bar.update(len(part))

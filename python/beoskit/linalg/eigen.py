@@ -10,7 +10,7 @@ from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.randomness import Seed
-from beoskit.linalg.operator import SymmetricOperator, require_operator
+from beoskit.linalg.operator import SymmetricOperator, as_operator
 from beoskit.linalg.search import TopSearch
 
 
@@ -30,7 +30,7 @@ class Eigenpairs:
 
 
 def top_eigenpairs(
-    operator: SymmetricOperator,
+    operator: SymmetricOperator | ArrayLike,
     k: int = 1,
     *,
     tol: float = 1e-4,
@@ -38,11 +38,12 @@ def top_eigenpairs(
     max_products: int | None = None,
     seed: Seed = 0,
 ) -> Eigenpairs:
-    """Find the k algebraically largest eigenvalues of a `Hessian`, and their vectors.
+    """Find the k algebraically largest eigenvalues of a `Hessian` or matrix, and their vectors.
 
     Converged means ‖Hv − λv‖ ≤ tol × the largest Ritz value in size. `start`, (P,) or (P, j), is a
     guess at the vectors; an independent random vector then checks that it hides nothing larger.
-    After `max_products` (by default 1000 + 100 k) it warns and returns what it has.
+    After `max_products` (by default 1000 + 100 k) it warns and returns what it has. The smallest
+    are the largest of `-H`.
 
     >>> import beoskit as bk
     >>> x = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]
@@ -50,7 +51,7 @@ def top_eigenpairs(
     >>> bk.top_eigenpairs(bk.Hessian(net, x, [1.0] * 4), 3).values
     tensor([1.7500, 0.7500, 0.7500], dtype=torch.float64)
     """
-    require_operator(operator)
+    operator = as_operator(operator)
     k, tol = whole_number("k", k), positive_number("tol", tol)
     if k > operator.shape[0]:
         raise InputError(f"k is {k}, but there are only {operator.shape[0]} eigenvalues. Lower k.")

@@ -12,6 +12,11 @@ from beoskit._base.errors import NotFiniteError
 from beoskit._kernels import ops
 from beoskit.linalg.operator import SymmetricOperator
 
+NOT_FINITE = (
+    "A Hessian-vector product is NaN or has overflowed. Look for a root, norm or logarithm of zero "
+    "in the model or the loss. Otherwise rescale the data, or use float64."
+)
+
 
 @dataclass(frozen=True)
 class Ritz:
@@ -60,9 +65,7 @@ class KrylovSpace:
     def _take_spare_row(self, found: list[float]) -> np.ndarray:
         size = self.done + self.pending
         if not all(map(math.isfinite, found)):
-            raise NotFiniteError(
-                "A Hessian-vector product overflowed. Rescale the data, or use float64."
-            )
+            raise NotFiniteError(NOT_FINITE)
         limits = self._limits
         rounding = max(4 * limits.eps * max(map(abs, found)), limits.tiny / limits.eps)
         if found[-1] > rounding and size < self._operator.shape[0]:

@@ -1,6 +1,8 @@
 """The interface of a symmetric matrix that is never formed."""
 
+import math
 from abc import ABC, abstractmethod
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from beoskit._base.arrays import ArrayLike, as_tensor, as_vector, convert
-from beoskit._base.devices import moved
-from beoskit._base.errors import InputError
+from beoskit._base.arrays import ArrayLike, as_data, as_tensor, as_vector, convert
+from beoskit._base.devices import moved, without_autocast
+from beoskit._base.errors import InputError, InputTypeError
 from beoskit._base.waiting import start_finite_check
 from beoskit._kernels import ops
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class SymmetricOperator(ABC):
-    """A symmetric (P, P) matrix, known through its products."""
+    """A symmetric (P, P) matrix, known through its products. Operators add and scale."""
 
     _steps_ahead = 1
     """How many Lanczos steps to take at once, although the last may prove needless."""
@@ -67,6 +69,29 @@ class SymmetricOperator(ABC):
             convert("V", vectors, self.dtype, self.device)  # which says where
         return products[0] if vectors.ndim == 1 else products.T
 
+    def __add__(self, other: "SymmetricOperator") -> "SymmetricOperator":
+        if not isinstance(other, SymmetricOperator):
+            return NotImplemented
+        return _Sum((1, self), (1, other))
+
+    def __sub__(self, other: "SymmetricOperator") -> "SymmetricOperator":
+        if not isinstance(other, SymmetricOperator):
+            return NotImplemented
+        return _Sum((1, self), (-1, other))
+
+    def __neg__(self) -> "SymmetricOperator":
+        return _Sum((-1, self))
+
+    def __mul__(self, factor: float) -> "SymmetricOperator":
+        if not isinstance(factor, Real) and getattr(factor, "shape", None) != ():
+            return NotImplemented
+        return _Sum((float(factor), self))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "SymmetricOperator":
+        return self * (1 / divisor)
+
     def preconditioned(self, diagonal: ArrayLike) -> "SymmetricOperator":
         """Return D^(−1/2) H D^(−1/2) for a positive (P,) diagonal D. It has D⁻¹H's eigenvalues.
 
@@ -102,7 +127,47 @@ class _Scaled(SymmetricOperator):
         return self._inner._multiply_rows(rows * self._factors) * self._factors
 
 
-def require_operator(operator: object) -> None:
-    """Refuse anything but one of beoskit's operators."""
-    if not isinstance(operator, SymmetricOperator):
-        raise TypeError(f"operator must be a beoskit.Hessian, not {type(operator).__name__}.")
+class _Sum(SymmetricOperator):
+    def __init__(self, *terms: tuple[float, SymmetricOperator]) -> None:
+        first = terms[0][1]
+        for factor, term in terms:
+            if not math.isfinite(factor):
+                raise InputError(f"An operator cannot be multiplied by {factor}.")
+            if (term.shape, term.device) != (first.shape, first.device):
+                raise InputError(
+                    f"An operator of shape {first.shape} on {first.device} cannot be combined with "
+                    f"one of shape {term.shape} on {term.device}."
+                )
+        is_wide = any(term.dtype == torch.float64 for _, term in terms)
+        super().__init__(first.shape[0], torch.float64 if is_wide else first.dtype, first.device)
+        self._terms = terms
+
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        total = torch.zeros_like(rows)
+        for factor, term in self._terms:
+            total.add_(term._multiply_rows(rows.to(term.dtype)), alpha=factor)
+        return total
+
+
+class _Dense(SymmetricOperator):
+    def __init__(self, matrix: Tensor) -> None:
+        super().__init__(len(matrix), matrix.dtype, matrix.device)
+        self._matrix = matrix
+
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        with without_autocast(self.device):
+            return rows @ self._matrix
+
+
+def as_operator(operator: SymmetricOperator | ArrayLike) -> SymmetricOperator:
+    """Return one of beoskit's operators as it is, and a symmetric matrix as one."""
+    if isinstance(operator, SymmetricOperator):
+        return operator
+    try:
+        matrix = as_data("operator", operator)
+    except InputError as error:
+        raise InputTypeError(f"Give a beoskit.Hessian or a symmetric matrix: {error}") from None
+    allowed = math.sqrt(torch.finfo(matrix.dtype).eps) * matrix.abs().max()
+    if len(matrix) != matrix.shape[1] or (matrix - matrix.T).abs().max() > allowed:
+        raise InputTypeError(f"operator, of shape {tuple(matrix.shape)}, is not symmetric.")
+    return _Dense(matrix / 2 + matrix.T / 2)

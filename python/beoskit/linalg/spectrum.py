@@ -11,10 +11,11 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, repeat_count, require_memory, whole_number
 from beoskit._base.devices import wide, wide_device
+from beoskit._base.errors import NotFiniteError
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed, generator
-from beoskit.linalg.krylov import KrylovSpace
-from beoskit.linalg.operator import SymmetricOperator, require_operator
+from beoskit.linalg.krylov import NOT_FINITE, KrylovSpace
+from beoskit.linalg.operator import SymmetricOperator, as_operator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,10 +72,10 @@ class SpectralDensity:
 
 
 def estimate_trace(
-    operator: SymmetricOperator, *, probes: int = 100, seed: Seed = 0
+    operator: SymmetricOperator | ArrayLike, *, probes: int = 100, seed: Seed = 0
 ) -> TraceEstimate:
     """Estimate the trace as the mean of zᵀHz over random sign vectors z (Hutchinson's method)."""
-    require_operator(operator)
+    operator = as_operator(operator)
     probes, rng = repeat_count("probes", probes, least=2), generator(seed, "trace")
     size = max(_NUMBERS_AT_ONCE // operator.shape[0], 1)
     found = []
@@ -82,11 +83,13 @@ def estimate_trace(
         signs = _signs(rng, min(size, probes - first), operator)
         found.append(wide(operator._multiply_rows(signs) * signs).sum(1))
     values = torch.cat(found)
+    if not values.isfinite().all():
+        raise NotFiniteError(NOT_FINITE)
     return TraceEstimate(values.mean().item(), values.std().item() / math.sqrt(probes), probes)
 
 
 def spectral_density(
-    operator: SymmetricOperator, *, steps: int = 60, probes: int = 8, seed: Seed = 0
+    operator: SymmetricOperator | ArrayLike, *, steps: int = 60, probes: int = 8, seed: Seed = 0
 ) -> SpectralDensity:
     """Estimate the density of eigenvalues by Lanczos quadrature, from random sign vectors.
 
@@ -97,7 +100,7 @@ def spectral_density(
     >>> round(bk.spectral_density(H).nodes.max().item(), 6)
     10.0
     """
-    require_operator(operator)
+    operator = as_operator(operator)
     size, rng = operator.shape[0], generator(seed, "density")
     steps, probes = min(whole_number("steps", steps), size), repeat_count("probes", probes)
     needed = steps * (size * operator.dtype.itemsize + 32 * steps)

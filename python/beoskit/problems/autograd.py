@@ -1,157 +1,166 @@
-"""The Hessian and the Gauss-Newton matrix of any model, through autograd."""
+"""Any model and loss, through autograd on a private copy."""
 
-import math
+import warnings
+from collections.abc import Hashable
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from beoskit._base.arrays import working_dtype
-from beoskit._base.errors import InputError
-from beoskit._base.randomness import generator
-from beoskit.linalg.operator import SymmetricOperator
-from beoskit.problems import graphs
-from beoskit.problems.batches import Batch
-from beoskit.problems.graphs import Map, Parts, Vjp
-from beoskit.problems.losses import Loss, batch_loss, batch_shares, squared_error_name
-from beoskit.problems.model_copy import ModelCopy
+from beoskit._base.devices import wide_device
+from beoskit._base.errors import InputError, ModelError
+from beoskit._base.randomness import global_generators_kept
+from beoskit.problems import batching_check, graphs
+from beoskit.problems.batches import Batch, first_rows
+from beoskit.problems.containers import arrays_in
+from beoskit.problems.derivative_check import check_derivatives
+from beoskit.problems.evaluation import Evaluation, Recipe, Term
+from beoskit.problems.losses import batch_sizes, check_labels, is_built_in, squared_error_name
+from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem
+from beoskit.problems.products import AutogradOperator
 
 _MOST_LABEL_OFFSET = 100
-# Vectors that go through a graph together each need about as much memory as the graph saves.
-_MOST_BYTES = 1 << 27
-_LEAST_TOGETHER = 4
-# More than this many gain only where the graph is small: large arrays bring page faults.
-_ENOUGH_TOGETHER = 16
-_SMALL_BYTES = 1 << 25
+# Few rows cross few kinks.
+_CHECKED_ROWS = 8
+# A larger model's derivatives are checked in its own dtype.
+_MOST_PARAMETERS_WIDENED = 1 << 24
+_passed: "WeakKeyDictionary[nn.Module, set[Hashable]]" = WeakKeyDictionary()
 
 
-class AutogradSnapshot(SymmetricOperator):
-    """The matrix of a copy of the model, summed over the batches.
+class AutogradProblem(Problem):
+    """The batches' losses, weighted to give that of all the rows at once, and any penalty."""
 
-    The graph of a single batch is built once. Several batches are taken to mean that memory is
-    short, so each one's graph is built anew for each call. Several vectors go through a graph
-    together where that takes little memory and `torch.func` can follow the model.
-    """
+    backend = "autograd"
 
-    def __init__(
-        self, model: nn.Module, batches: list[Batch], loss: Loss, gauss_newton: bool
-    ) -> None:
-        trainable = [part for part in model.parameters() if part.requires_grad]
+    def __init__(self, recipe: Recipe, batches: list[Batch], reason: str) -> None:
+        trainable = [part for part in recipe.model.parameters() if id(part) in recipe.trainable]
         if not trainable:
-            raise InputError("The model has no trainable parameters. Unfreeze at least one.")
-        size = sum(part.numel() for part in trainable)
-        super().__init__(size, working_dtype(*trainable), trainable[0].device)
-        if len(batches) > 1:
-            _refuse_batch_statistics(model)
-        cancels = self.device.type in ("cpu", "cuda") and _residuals_cancel(loss, batches[0][1])
-        self._model = ModelCopy(model, torch.float64 if cancels else self.dtype)
-        self._loss = loss
-        self._build = graphs.gauss_newton_graph if gauss_newton else graphs.hessian_graph
-        shares = batch_shares(loss, [y for _, y in batches])
-        self._batches = [pair for pair in zip(batches, shares, strict=True) if pair[1] != 0]
-        with self._model.differentiable():
-            first = self._first_graph(batches[0])
-        self._kept: dict[Vjp, Map] = {graphs.plain_vjp: first} if len(batches) == 1 else {}
+            raise InputError(NOTHING_TO_TRAIN)
+        self.reason, self._recipe = reason, recipe
+        self._dtype, self._device = working_dtype(*trainable), trainable[0].device
+        check_labels(recipe.loss, [y for _, y in batches])
+        self._first = batches[0]
+        with global_generators_kept(self._device) as has_drawn:
+            self._evaluation = self._evaluation_in(_residuals_cancel(recipe, self._first))
+            with self._evaluation.copy.differentiable():
+                if has_drawn() or (self._is_new("repeats") and not self._repeats()):
+                    raise InputError(
+                        "The model draws random numbers, as dropout does in training mode, so its "
+                        "loss has no one Hessian. Call model.eval() first."
+                    )
+                self._pass("repeats")
+                self._terms = self._batch_terms(batches)
 
-    def _multiply_rows(self, rows: Tensor) -> Tensor:
-        with self._model.differentiable():
-            most = self._most_together if len(rows) >= _LEAST_TOGETHER else 1
-            return self._sum(rows.to(self._model.dtype), self._batches, most).to(self.dtype)
+    @property
+    def theta(self) -> Tensor:
+        """The model's own vector."""
+        return parameters_to_vector(self._evaluation.copy.theta).detach().to(self._dtype)
 
-    def diagonal(self) -> Tensor:
-        """Refuse: it would take a product for every parameter."""
-        raise NotImplementedError(
-            "The exact trace and diagonal exist only on the two-layer kernels. "
-            "Use beoskit.estimate_trace(H)."
+    def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
+        """Return the loss and its gradient at any vector."""
+        copy, total, gradient = self._evaluation.copy, 0.0, torch.zeros_like(theta)
+        with copy.differentiable():
+            point = tuple(
+                part.detach().clone() for part in copy.split(theta.to(self._evaluation.dtype))
+            )
+            for term in self._terms + self._evaluation.penalty_terms():
+                (value,), pull = graphs.plain_vjp(graphs.composed(term.loss, term.outputs), point)
+                with torch.no_grad():
+                    slopes = pull((torch.ones_like(value),))
+                    gradient += term.share * torch.cat([part.flatten() for part in slopes])
+                total += term.share * value.item()
+            copy.place(copy.theta)
+        return total, gradient
+
+    def hessian(self, *, gauss_newton: bool = False) -> AutogradOperator:
+        """Return the Hessian at the model's own vector, once its derivatives have been checked."""
+        if gauss_newton and self._evaluation.loss_reads_parameters:
+            raise InputError(
+                "The loss reads the model's parameters, and GaussNewton would lose that part. "
+                "Give it as penalty=."
+            )
+        if self._is_new(("derivatives", gauss_newton)):
+            self._check_derivatives(gauss_newton)
+            self._pass(("derivatives", gauss_newton))
+        return AutogradOperator(
+            self._evaluation, self._terms, self._dtype, gauss_newton=gauss_newton
         )
 
-    def _sum(self, rows: Tensor, batches: list[tuple[Batch, float]], most: int) -> Tensor:
-        """Multiply up to `most` rows at a time. Only more than one takes `torch.func`."""
-        total, split = torch.zeros_like(rows), self._model.split
-        groups = math.ceil(len(rows) / most)
-        vectors, sums = (each.chunk(groups) if most > 1 else each for each in (rows, total))
-        vjp = graphs.functional_vjp if most > 1 else graphs.plain_vjp
-        for batch, share in batches:
-            multiply = self._kept.get(vjp) or self._graph(vjp, batch)
-            if self._kept:
-                self._kept[vjp] = multiply
-            multiply = graphs.for_rows(multiply) if most > 1 else multiply
-            with torch.no_grad():
-                for vector, sum_ in zip(vectors, sums, strict=True):
-                    for part, product in zip(split(sum_), multiply(split(vector)), strict=True):
-                        part.add_(product, alpha=share)
-            del multiply  # before the next graph is built
-        return total
+    def _evaluation_in(self, float64: bool) -> Evaluation:
+        """Return a copy that works: in float64 if that is wanted and the model allows it."""
+        if float64 and self._dtype != torch.float64 and wide_device(self._device) == self._device:
+            with suppress(ModelError):
+                return _working(self._recipe, torch.float64, self._first)
+        return _working(self._recipe, self._dtype, self._first)
+
+    def _repeats(self) -> bool:
+        """Find randomness that comes from other generators than torch's global ones."""
+        term, theta = self._evaluation.term(self._first), self._evaluation.copy.theta
+        first, second = (term.outputs(theta)[0].detach() for _ in range(2))
+        return not first.dist(second) > 1e-3 * first.norm()
+
+    def _batch_terms(self, batches: list[Batch]) -> list[Term]:
+        """Return a term for each batch that counts, with the largest first."""
+        sizes = batch_sizes(self._recipe.loss, [y for _, y in batches])
+        batches = [batch for batch, size in zip(batches, sizes, strict=True) if size > 0]
+        sizes = [size for size in sizes if size > 0]
+        shares = [size / sum(sizes) for size in sizes]
+        if len(batches) > 1:
+            batching_check.refuse_batch_statistics(self._recipe.model)
+            if self._is_new("rows"):
+                batching_check.refuse_mixed_rows(self._evaluation, batches)
+                self._pass("rows")
+            if not is_built_in(self._recipe.loss):
+                shares = batching_check.find_shares(self._evaluation, batches, sizes)
+        pairs = sorted(zip(batches, shares, strict=True), key=lambda pair: -_numbers_in(pair[0]))
+        return [self._evaluation.term(*pair) for pair in pairs]
+
+    def _check_derivatives(self, gauss_newton: bool) -> None:
+        size = sum(part.numel() for part in self._evaluation.copy.theta)
+        with global_generators_kept(self._device), warnings.catch_warnings(action="ignore"):
+            evaluation = self._evaluation_in(float64=size <= _MOST_PARAMETERS_WIDENED)
+            with evaluation.copy.differentiable():
+                term = evaluation.term(first_rows(self._first, _CHECKED_ROWS))
+                try:
+                    term.loss(term.outputs(evaluation.copy.theta))
+                except (RuntimeError, ValueError, IndexError):  # it takes only whole batches
+                    term = evaluation.term(self._first)
+                terms = [term, *evaluation.penalty_terms()]
+                check_derivatives(evaluation, terms, gauss_newton=gauss_newton)
+
+    def _is_new(self, check: Hashable) -> bool:
+        return (check, self._identity) not in _passed.get(self._recipe.model, ())
+
+    def _pass(self, check: Hashable) -> None:
+        _passed.setdefault(self._recipe.model, set()).add((check, self._identity))
 
     @cached_property
-    def _most_together(self) -> int:
-        if not self._batches:
-            return 1
-        largest = max(self._batches, key=lambda pair: pair[0][0].numel())
-        saved = graphs.saved_bytes(self._outputs(largest[0][0]), self._model.theta)
-        each = saved + self.shape[0] * self._model.dtype.itemsize
-        count = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
-        if count >= _LEAST_TOGETHER and self._routes_agree([largest]):
-            return count
-        self._kept.pop(graphs.functional_vjp, None)
-        return 1
-
-    def _routes_agree(self, batches: list[tuple[Batch, float]]) -> bool:
-        """torch.func refuses some models, and silently differentiates through `Tensor.data`."""
-        probe = torch.from_numpy(generator(0, "routes").standard_normal((1, self.shape[0])))
-        probe = probe.to(self.device, self._model.dtype)
-        try:
-            found = self._sum(probe, batches, _LEAST_TOGETHER)
-        except Exception:  # whatever it is, the plain route does without
-            return False
-        expected = self._sum(probe, batches, 1)
-        return bool(found.dist(expected) <= 100 * torch.finfo(probe.dtype).eps * expected.norm())
-
-    def _first_graph(self, batch: Batch) -> Map:
-        library: Any = getattr(torch, self.device.type, None)
-        gpus = [self.device] if hasattr(library, "get_rng_state") else []
-
-        def states() -> list[Tensor]:
-            return [torch.get_rng_state(), *(library.get_rng_state(gpu) for gpu in gpus)]
-
-        with torch.random.fork_rng(gpus, device_type=self.device.type if gpus else "cuda"):
-            before = states()
-            graph = self._graph(graphs.plain_vjp, batch)
-            if not all(map(torch.equal, before, states())):
-                raise InputError(
-                    "The model draws random numbers, as dropout does in training mode, so its loss "
-                    "has no one Hessian. Call model.eval() first."
-                )
-        return graph
-
-    def _graph(self, vjp: Vjp, batch: Batch) -> Map:
-        """Return the function that multiplies a vector by this batch's matrix."""
-        x, y = batch
-
-        def loss(outputs: Parts) -> Parts:
-            return (batch_loss(self._loss, outputs[0], y.to(outputs[0].device).clone()),)
-
-        return self._build(vjp, self._outputs(x), loss, self._model.theta)
-
-    def _outputs(self, x: Tensor) -> Map:
-        return lambda theta: (self._model.outputs(theta, x),)
+    def _identity(self) -> tuple[object, ...]:
+        """What a model's checks depend on, but for its numbers. A lambda counts by its code."""
+        model, functions = self._recipe.model, (self._recipe.loss, self._recipe.penalty)
+        layers = [(type(m), m.training, len(m._forward_hooks)) for m in model.modules()]
+        codes = [f if isinstance(f, str) else getattr(f, "__code__", type(f)) for f in functions]
+        return (*layers, *codes, frozenset(self._recipe.trainable))
 
 
-def _residuals_cancel(loss: Loss, y: Tensor) -> bool:
+def _working(recipe: Recipe, dtype: torch.dtype, batch: Batch) -> Evaluation:
+    evaluation = Evaluation(recipe, dtype)
+    with evaluation.copy.differentiable():
+        evaluation.find_handover(batch)
+    return evaluation
+
+
+def _numbers_in(batch: Batch) -> int:
+    return sum(part.numel() for part in arrays_in(batch[0]))
+
+
+def _residuals_cancel(recipe: Recipe, batch: Batch) -> bool:
     """Say whether labels are so far from zero, for their spread, that float32 loses f − y."""
-    if squared_error_name(loss) is None:
+    if squared_error_name(recipe.loss) is None or not isinstance(batch[1], Tensor):
         return False
-    spread, mean = torch.std_mean(y.float(), correction=0)
+    spread, mean = torch.std_mean(batch[1].float(), correction=0)
     return bool(mean.abs() > _MOST_LABEL_OFFSET * spread)
-
-
-def _refuse_batch_statistics(model: nn.Module) -> None:
-    for name, part in model.named_modules():
-        if isinstance(part, nn.modules.batchnorm._BatchNorm) and (
-            part.training or part.running_mean is None
-        ):
-            raise InputError(
-                f"The layer {name!r} uses batch statistics, so the loss depends on how the rows "
-                "are batched. Call model.eval() first, or give all the rows as one batch."
-            )

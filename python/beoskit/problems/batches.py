@@ -1,52 +1,100 @@
 """The labelled data of any model, read once into batches."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils.data import BatchSampler, DataLoader, RandomSampler, SubsetRandomSampler
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import whole_number
+from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
+from beoskit._base.randomness import global_generators_kept
+from beoskit.problems.containers import arrays_in, count_rows, map_arrays
 
-Batch = tuple[Tensor, Tensor]
+Batch: TypeAlias = tuple[Any, Any]
+"""Inputs and labels: each a tensor, or containers of them."""
 
 
-def read_batches(x: ArrayLike, y: ArrayLike, batch_size: int | None) -> list[Batch]:
-    """Return checked copies, on the devices where they are. Without `y`, `x` yields the pairs."""
-    if y is None:
-        if isinstance(x, Tensor | np.ndarray) or not isinstance(x, Iterable):
+class Data:
+    """Inputs and labels as a user gave them. Without `y`, `x` yields the pairs."""
+
+    def __init__(self, x: ArrayLike, y: ArrayLike, batch_size: int | None) -> None:
+        if y is None and (
+            isinstance(x, Tensor | np.ndarray | Mapping) or not isinstance(x, Iterable)
+        ):
             raise InputError("y is missing. Give the labels, or give a DataLoader of pairs as x.")
-        with _undisturbed(getattr(x, "generator", None)):
-            batches = list(_checked(x))
-    else:
-        batches = list(_checked([(x, y)]))
-    if not batches:
-        raise InputError("x has no rows. Give at least one.")
-    if batch_size is None:
-        return batches
-    size = whole_number("batch_size", batch_size)
-    return [part for a, b in batches for part in zip(a.split(size), b.split(size), strict=True)]
+        self._x, self._y = x, y
+        self._size = None if batch_size is None else whole_number("batch_size", batch_size)
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """Checked copies, on the devices where they are."""
+        if self._y is None:
+            with global_generators_kept(HOST):
+                batches = list(
+                    _checked(_private(self._x) if isinstance(self._x, DataLoader) else self._x)
+                )
+        else:
+            batches = list(_checked([(self._x, self._y)]))
+        if not batches:
+            raise InputError("x has no rows. Give at least one.")
+        self._y = None  # from now on, only the copies
+        if self._size is None:
+            return batches
+        return [part for batch in batches for part in _split(batch, self._size)]
+
+    @property
+    def input_axes(self) -> int:
+        """How many axes the inputs have, if they are one array."""
+        return int(getattr(self.batches[0][0] if self._y is None else self._x, "ndim", 0))
+
+    def whole(self) -> Batch:
+        """Return all the rows at once. Unless they came from a loader, they are not copied."""
+        return (self._x, self._y) if self._y is not None else join(self.batches)
 
 
-def model_inputs(model: nn.Module, x: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Return a batch's inputs as the model takes them. Integers stay so for an embedding."""
-    embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in model.modules())
-    return x.to(device, x.dtype if embeds and not x.is_floating_point() else dtype)
+def join(batches: list[Batch]) -> Batch:
+    """Return the rows of several batches as one."""
+    joined: Batch = map_arrays(lambda *parts: torch.cat(parts), *batches)
+    return joined
 
 
-@contextmanager
-def _undisturbed(generator: torch.Generator | None) -> Iterator[None]:
-    """Put back the generators that a DataLoader draws from, so that later shuffles are kept."""
-    generators = [torch.default_generator, *([] if generator is None else [generator])]
-    states = [each.get_state() for each in generators]
-    try:
-        yield
-    finally:
-        for each, state in zip(generators, states, strict=True):
-            each.set_state(state)
+def first_rows(batch: Batch, count: int) -> Batch:
+    """Return a few rows of a batch, or all if it cannot be cut."""
+    return next(_split(batch, count)) if _can_split(batch) else batch
+
+
+def _can_split(batch: Batch) -> bool:
+    return len({part.shape[:1] for part in arrays_in(batch)}) == 1
+
+
+def _split(batch: Batch, size: int) -> Iterator[Batch]:
+    if not _can_split(batch):
+        raise InputError("batch_size needs every tensor in x and y to have a row for each label.")
+    for first in range(0, count_rows(batch), size):
+        yield map_arrays(itemgetter(slice(first, first + size)), batch)
+
+
+def _private(loader: DataLoader[Any]) -> DataLoader[Any]:
+    """Return a loader of the same dataset with its own samplers, generators and workers."""
+    own = {name: vars(loader)[name] for name in ("sampler", "batch_sampler", "generator")}
+    own = copy.deepcopy(own, {id(loader.dataset): loader.dataset})
+    sampler = own["batch_sampler"]
+    # Shuffled, each row is dropped in some epochs only, and so all of them are trained on.
+    if isinstance(sampler, BatchSampler) and isinstance(
+        sampler.sampler, RandomSampler | SubsetRandomSampler
+    ):
+        sampler.drop_last = False
+    private = copy.copy(loader)
+    vars(private).update(own, _iterator=None, persistent_workers=False)
+    return private
 
 
 def _checked(pairs: Iterable[ArrayLike]) -> Iterator[Batch]:
@@ -54,19 +102,39 @@ def _checked(pairs: Iterable[ArrayLike]) -> Iterator[Batch]:
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InputError("Without y, each batch of x must be a pair (inputs, labels).")
-        x, y = _copy("x", pair[0], first_row), _copy("y", pair[1], first_row)
-        if x.ndim == 0 or x.shape[:1] != y.shape[:1]:
+        x, y = pair
+        y = _copy("y", y, first_row, is_container=_is_container(y, count_rows(x)))
+        rows = count_rows(y)
+        x = _copy("x", x, first_row, is_container=_is_container(x, rows))
+        if (
+            isinstance(x, Tensor)
+            and isinstance(y, Tensor)
+            and (x.ndim == 0 or x.shape[:1] != y.shape[:1])
+        ):
             raise InputError(
                 f"x has shape {tuple(x.shape)} and y has shape {tuple(y.shape)}. "
                 "Give one label for each row of x."
             )
-        first_row += len(x)
-        if len(x) > 0:
+        first_row += rows
+        if rows > 0:
             yield x, y
 
 
-def _copy(name: str, value: ArrayLike, first_row: int) -> Tensor:
-    tensor = as_tensor(name, value)
-    if not isinstance(value, Tensor) and np.asarray(value).dtype.kind in "iu":
-        return tensor.long()
-    return convert(name, tensor, tensor.dtype, tensor.device, first_row=first_row).clone()
+def _is_container(value: ArrayLike, rows: int) -> bool:
+    """Tell several inputs from the rows of one, which a list may also hold."""
+    if not isinstance(value, tuple | list):
+        return isinstance(value, Mapping)
+    shapes = {part.shape for part in arrays_in(value)}
+    is_rows = len(shapes) == 1 and (len(value) == rows and isinstance(value, list))
+    return bool(shapes) and rows in {shape[0] for shape in shapes if shape} and not is_rows
+
+
+def _copy(name: str, value: ArrayLike, first_row: int, *, is_container: bool) -> Any:
+    """Copy it, and check it unless it is a container, where a mask may hold infinities."""
+    with torch.inference_mode(False):
+        if is_container:
+            return map_arrays(lambda part: torch.as_tensor(part).detach().clone(), value)
+        tensor = as_tensor(name, value)
+        if not isinstance(value, Tensor) and np.asarray(value).dtype.kind in "iu":
+            return tensor.long()
+        return convert(name, tensor, tensor.dtype, tensor.device, first_row=first_row).clone()

@@ -18,14 +18,13 @@ Vjp: TypeAlias = Callable[[Map, Parts], tuple[Parts, Map]]
 
 def hessian_graph(vjp: Vjp, model: Map, loss: Map, theta: Parts) -> Map:
     """Return the product with the Hessian of loss(model(θ))."""
-    return vjp(_gradient(vjp, lambda theta: loss(model(theta))), theta)[1]
+    return vjp(gradient_of(loss, model, vjp), theta)[1]
 
 
 def gauss_newton_graph(vjp: Vjp, model: Map, loss: Map, theta: Parts) -> Map:
     """Return the product with Jᵀ(∇²loss)J, for the model's Jacobian J."""
     outputs, pull = vjp(model, theta)
-    # J v is the derivative of Jᵀu with respect to u, along v.
-    push = vjp(pull, tuple(map(torch.zeros_like, outputs)))[1]
+    push = transposed(vjp, pull, outputs)
     bend = vjp(_gradient(vjp, loss), outputs)[1]
     return lambda vector: pull(bend(push(vector)))
 
@@ -56,6 +55,21 @@ def plain_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
         )
 
     return value, pull
+
+
+def composed(loss: Map, model: Map) -> Map:
+    """Return θ ↦ loss(model(θ))."""
+    return lambda theta: loss(model(theta))
+
+
+def gradient_of(loss: Map, model: Map, vjp: Vjp = plain_vjp) -> Map:
+    """Return the gradient of loss(model(θ)) as a function."""
+    return _gradient(vjp, composed(loss, model))
+
+
+def transposed(vjp: Vjp, pull: Map, outputs: Parts) -> Map:
+    """Return v ↦ Jv, which is the derivative of u ↦ Jᵀu along v."""
+    return vjp(pull, tuple(map(torch.zeros_like, outputs)))[1]
 
 
 def for_rows(multiply: Map) -> Map:

@@ -1,64 +1,101 @@
 """The loss of any model, on one batch and over several."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from beoskit._base.checks import one_of
+from beoskit._base.devices import like
 from beoskit._base.errors import InputError
-from beoskit._base.losses import loss_scale
+from beoskit._base.losses import SQUARED_ERRORS, loss_scale
+from beoskit.problems.containers import count_rows
 
-Loss: TypeAlias = str | Callable[[Tensor, Tensor], Tensor]
+Loss: TypeAlias = str | Callable[[Tensor, Any], Tensor]
+Penalty: TypeAlias = Callable[[Any], Tensor]
 
 
 def squared_error_name(loss: Loss) -> str | None:
     """Return the name of a loss that the kernels have, or None for any other."""
     if callable(loss):
-        return "mse" if type(loss) is nn.MSELoss and loss.reduction == "mean" else None
-    name = one_of("loss", loss, ["half_mse", "mse", "cross_entropy"])
-    return None if name == "cross_entropy" else name
+        is_mse = type(loss) is nn.MSELoss and loss.reduction == "mean"
+        return "mse" if is_mse or loss is functional.mse_loss else None
+    name = one_of("loss", loss, [*SQUARED_ERRORS, "cross_entropy", "logistic"])
+    return name if name in SQUARED_ERRORS else None
 
 
-def batch_loss(loss: Loss, outputs: Tensor, y: Tensor) -> Tensor:
+def is_built_in(loss: Loss) -> bool:
+    """Say whether `built_in_loss` works it out, and no function of the user's is called."""
+    return isinstance(loss, str) or squared_error_name(loss) is not None
+
+
+def built_in_loss(loss: Loss, outputs: Tensor, y: Any) -> Tensor:
     """Return the loss of one batch, never broadcasting the labels against the outputs."""
-    name = squared_error_name(loss)
-    is_alike = y.squeeze().shape == outputs.squeeze().shape
-    if name is not None:
-        if not is_alike:
-            raise InputError(
-                f"y has shape {tuple(y.shape)} and the outputs have {tuple(outputs.shape)}. "
-                "Give one label for each output, or use loss='cross_entropy' for classes."
-            )
-        return loss_scale(name) / 2 * (outputs - y.to(outputs).view_as(outputs)).square().mean()
-    if isinstance(loss, str):
-        return nn.functional.cross_entropy(
-            outputs, y.to(outputs) if is_alike else _classes(y, outputs)
+    if not isinstance(y, Tensor):
+        raise InputError(f"y must be one array for this loss, not a {type(y).__name__}.")
+    if loss == "cross_entropy":
+        return _cross_entropy(outputs, y)
+    if not is_alike(y, outputs) or (loss == "logistic" and y.numel() != len(y)):
+        wanted = "one output and one label" if loss == "logistic" else "one label for each output"
+        raise InputError(
+            f"y has shape {tuple(y.shape)} and the outputs have {tuple(outputs.shape)}. "
+            f"Give {wanted}, or use loss='cross_entropy' for classes."
         )
-    if y.is_floating_point():
-        y = y.to(outputs).view_as(outputs) if is_alike else y.to(outputs)
-    value = loss(outputs, y)
+    labels = like(y, outputs).view_as(outputs)
+    if (name := squared_error_name(loss)) is None:
+        return -functional.logsigmoid(outputs.where(labels > 0, -outputs)).mean()
+    outputs_in_row = y.numel() // len(y) if name == "half_sse" else 1
+    return outputs_in_row * loss_scale(name) / 2 * (outputs - labels).square().mean()
+
+
+def is_alike(y: Tensor, outputs: Tensor) -> bool:
+    """Say whether the two differ only in axes of length one."""
+    return y.squeeze().shape == outputs.squeeze().shape
+
+
+def as_scalar(name: str, value: object) -> Tensor:
+    """Return what a user's function gave, if that is one number."""
     if not isinstance(value, Tensor) or value.numel() != 1:
-        raise InputError("loss must return one number as a tensor: the mean over the batch.")
+        mean = ": the mean over the batch" if name == "loss" else ""
+        raise InputError(f"{name} must return one number as a tensor{mean}.")
     return value.sum()
 
 
-def batch_shares(loss: Loss, labels: list[Tensor]) -> list[float]:
-    """Return the factors on the batches' losses that add up to the loss of all the rows at once."""
-    if getattr(loss, "reduction", None) == "sum":
-        return [1.0] * len(labels)
-    sizes = [_size(loss, y) for y in labels]
-    return [size / sum(sizes) if size > 0 else 0 for size in sizes]
+def check_labels(loss: Loss, labels: list[Any]) -> None:
+    """Refuse labels that each batch alone could pass."""
+    if loss == "logistic" and all(isinstance(y, Tensor) for y in labels):
+        found = {value for y in labels for value in y.unique()[:3].tolist()}
+        if not (found <= {0, 1} or found <= {-1, 1}):
+            raise InputError(
+                f"For logistic, y must hold 0 and 1, or -1 and 1, not {sorted(found)[:5]}."
+            )
 
 
-def _size(loss: Loss, y: Tensor) -> float:
-    """Return what the batch's loss is a mean over. Classes may be weighted or ignored."""
-    loss = nn.CrossEntropyLoss() if loss == "cross_entropy" else loss
+def batch_sizes(loss: Loss, labels: list[Any]) -> list[float]:
+    """Return what each batch's loss is a mean over. Classes may be weighted or ignored."""
+    if loss in ("cross_entropy", functional.cross_entropy, functional.nll_loss):
+        loss = nn.CrossEntropyLoss()
+    return [_size(loss, y) for y in labels]
+
+
+def _size(loss: Loss, y: Any) -> float:
+    if not isinstance(y, Tensor):
+        return count_rows(y)
     if not isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) or y.is_floating_point():
         return len(y)
-    counted = y[y != loss.ignore_index]
+    counted = y[y != loss.ignore_index].long()
     return len(counted) if loss.weight is None else loss.weight[counted].sum().item()
+
+
+def _cross_entropy(outputs: Tensor, y: Tensor) -> Tensor:
+    if is_alike(y, outputs):
+        return functional.cross_entropy(outputs, like(y, outputs))
+    # Torch has the classes on the second axis, and a sequence model on the last.
+    if outputs.ndim > 2 and outputs.shape[:-1] == y.shape != outputs.shape[:1] + outputs.shape[2:]:
+        outputs = outputs.movedim(-1, 1)
+    return functional.cross_entropy(outputs, _classes(y, outputs).to(outputs.device))
 
 
 def _classes(y: Tensor, outputs: Tensor) -> Tensor:

@@ -1,51 +1,77 @@
-"""Any model as a function of its trainable parameters, held at one point."""
+"""A private copy of any model, into which any values of its parameters can be put."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from beoskit._base.arrays import convert
-from beoskit._base.errors import InputError
-from beoskit.problems.batches import model_inputs
+from beoskit._base.devices import without_autocast
+from beoskit._base.errors import InputError, ModelError
 from beoskit.problems.graphs import Parts
+from beoskit.problems.stand_ins import StandIns
 
 
 class ModelCopy:
-    """Copies of a model's parameters, buffers and modes. The model itself is never changed."""
+    """Copies of a model and of any modules that go with it, such as its loss, all in `dtype`.
 
-    def __init__(self, model: nn.Module, dtype: torch.dtype) -> None:
-        self._model = model
-        self._modes = {part: part.training for part in model.modules()}
-        self._trainable = [name for name, part in model.named_parameters() if part.requires_grad]
-        self.dtype = dtype
+    `trainable` holds the ids of the model's parameters that make up `theta`.
+    """
+
+    def __init__(
+        self, model: nn.Module, others: list[Any], trainable: Collection[int], dtype: torch.dtype
+    ) -> None:
+        everything = nn.ModuleList(
+            [model, *(each for each in others if isinstance(each, nn.Module))]
+        )
+        # By the ids of the originals, which are kept so that no other object can take an id.
+        self._originals = [*everything.parameters(), *everything.buffers()]
         with torch.inference_mode(False):
-            self._parameters = {
-                name: convert(f"The model's {name}", part.detach(), dtype, part.device).clone()
-                for name, part in model.named_parameters()
-            }
-            self._buffers = {
-                name: part.detach().to(dtype if part.is_floating_point() else part.dtype, copy=True)
-                for name, part in model.named_buffers()
-            }
-        self.theta = tuple(self._parameters[name] for name in self._trainable)
-        self._slots = _slots(model)
+            self._tensors = {id(part): _copy_buffer(part, dtype) for part in everything.buffers()}
+            for name, part in everything.named_parameters():
+                values = _copy_parameter(name.partition(".")[2], part, dtype)
+                self._tensors[id(part)] = nn.Parameter(values, id(part) in trainable)
+            copies = _copy_modules(list(everything.modules())[1:], dict(self._tensors))
+        self.model: nn.Module = copies[id(model)]
+        self.others = [copies[id(each)] if isinstance(each, nn.Module) else each for each in others]
+        self.theta = tuple(part for part in self.model.parameters() if part.requires_grad)
+        self.device = self.theta[0].device
 
-    def outputs(self, theta: Parts, x: Tensor) -> Tensor:
-        """Run the model with these trainable parameters. Call it within `differentiable`."""
-        # The model may write to its inputs and its buffers.
-        x = model_inputs(self._model, x, self.dtype, theta[0].device).clone()
-        buffers = {name: part.clone() for name, part in self._buffers.items()}
-        given = self._parameters | dict(zip(self._trainable, theta, strict=True)) | buffers
-        placed = {slot: given[name] for slot, name in self._slots.items()}
-        outputs = torch.func.functional_call(self._model, placed, (x,), tie_weights=False)
-        if not isinstance(outputs, Tensor):
-            raise InputError(
-                f"The model must return a tensor, not {type(outputs).__name__}. Wrap it."
-            )
-        return outputs
+        modules = [copies[id(each)] for each in everything.modules() if each is not everything]
+        self._attributes = [(vars(each), dict(vars(each))) for each in modules]
+        self._slots = [
+            (table, name, part)
+            for each in modules
+            for table in (each._parameters, each._buffers)
+            for name, part in table.items()
+            if part is not None
+        ]
+        self._buffers = [self._tensors[id(part)] for part in everything.buffers()]
+        self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in modules)
+        self.stand_ins = StandIns({}, ())
+
+    def place(self, theta: Parts) -> None:
+        """Give the copy these parameters, and undo whatever an earlier forward pass did to it.
+
+        They stay in place, because a checkpointed layer runs again in the backward pass.
+        """
+        placed = {id(own): part for own, part in zip(self.theta, theta, strict=True)}
+        placed |= {id(own): own.clone() for own in self._buffers}
+        for attributes, first in self._attributes:
+            attributes.clear()
+            attributes.update(first)
+        for table, name, own in self._slots:
+            table[name] = placed.get(id(own), own)
+        of_originals = {key: placed.get(id(own), own) for key, own in self._tensors.items()}
+        self.stand_ins = StandIns(placed | of_originals, theta)
+
+    def is_original(self, tensor: Tensor) -> bool:
+        """Say whether this is one of the user's own parameters."""
+        return id(tensor) in self._tensors
 
     def split(self, vectors: Tensor) -> Parts:
         """Return views of a vector, or of each row of a matrix, shaped as `theta`."""
@@ -57,37 +83,69 @@ class ModelCopy:
 
     @contextmanager
     def differentiable(self) -> Iterator[None]:
-        """Allow second derivatives, which fused attention and cuDNN's recurrent layers lack.
-
-        Afterwards each module has its own mode again, and no tensor that a forward pass left on it.
-        """
-        present = {part: dict(vars(part)) for part in self._modes}
+        """Allow second derivatives, which fused attention and cuDNN's recurrent layers lack."""
         has_cudnn = torch.backends.cudnn.enabled
         try:
-            for part, mode in self._modes.items():
-                part.training = mode
-            torch.backends.cudnn.enabled = has_cudnn and not any(
-                isinstance(p, nn.RNNBase) for p in present
-            )
-            with torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+            torch.backends.cudnn.enabled = has_cudnn and not self._is_recurrent
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                without_autocast(self.device),
+                sdpa_kernel(SDPBackend.MATH),
+            ):
                 yield
         finally:
             torch.backends.cudnn.enabled = has_cudnn
-            for part, attributes in present.items():
-                vars(part).clear()
-                vars(part).update(attributes)
 
 
-def _slots(model: nn.Module) -> dict[str, str]:
-    """Map each attribute that holds a parameter or buffer to the model's own name for that tensor.
+def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype) -> Tensor:
+    if part.is_complex():
+        raise InputError(
+            f"The model's {name} is complex. Keep it as a real parameter with a last axis of 2, "
+            "and call torch.view_as_complex on that in forward."
+        )
+    dtype = dtype if part.is_floating_point() else part.dtype
+    return convert(f"The model's {name}", part.detach(), dtype, part.device).clone()
 
-    A layer that is used twice has two paths, and is listed by one. Given both, `functional_call`
-    would take its own stand-ins for the originals, and leave them in the layer.
-    """
-    names = {id(part): name for name, part in [*model.named_parameters(), *model.named_buffers()]}
-    return {
-        slot: names[id(part)]
-        for path, layer in model.named_modules()
-        for members in (layer.named_parameters, layer.named_buffers)
-        for slot, part in members(path, recurse=False, remove_duplicate=False)
-    }
+
+def _copy_buffer(part: Tensor, dtype: torch.dtype) -> Tensor:
+    return part.detach().to(dtype if part.is_floating_point() else part.dtype, copy=True)
+
+
+def _copy_modules(modules: list[nn.Module], copies: dict[int, Any]) -> dict[int, Any]:
+    """Add to `copies`, which is by id, a deep copy of each module that uses the tensors there."""
+    if any(isinstance(each, torch.jit.ScriptModule) for each in modules):
+        raise ModelError("A TorchScript module cannot be measured. Give the module it was made of.")
+    copies |= {id(each): object.__new__(type(each)) for each in modules}
+    for each in modules:
+        private = copies[id(each)]
+        vars(private).update(
+            {name: _deep_copy(value, copies) for name, value in vars(each).items()}
+        )
+    for each in modules:
+        _make_plain(copies[id(each)])
+    return copies
+
+
+def _deep_copy(value: Any, copies: dict[int, Any]) -> Any:
+    known = len(copies)
+    try:
+        return copy.deepcopy(value, copies)
+    except Exception:  # a lock, a file, or a tensor inside a graph
+        while len(copies) > known:
+            copies.popitem()
+    if isinstance(value, Tensor):
+        return value.detach()
+    return copy.copy(value) if isinstance(value, list | dict) else value
+
+
+def _make_plain(module: nn.Module) -> None:
+    """Take out what changes no value, but has no second derivative or leads to the original."""
+    attributes = vars(module)
+    attributes.pop("_compiled_call_impl", None)
+    if "_orig_mod" in module._modules:  # from torch.compile
+        attributes["forward"] = module._modules["_orig_mod"]
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        attributes["forward"] = module.module
+    if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+        module.sparse = False

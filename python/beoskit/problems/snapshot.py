@@ -5,16 +5,16 @@ through G_k = mean of M_ik r_i [x_i, −1], for the activation mask M and the re
 """
 
 from functools import cached_property
+from itertools import compress
 
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
-from beoskit._base.errors import InputError
+from beoskit._base.devices import like, wide, without_autocast
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature, Points
-from beoskit.linalg.operator import SymmetricOperator
 from beoskit.network import Weights
+from beoskit.problems.problem import LossOperator
 from beoskit.problems.rounding import Rounding
 
 _DIAGONAL_CHUNK = 1 << 22
@@ -36,7 +36,7 @@ class Sample:
         return self.points if x.dtype == torch.float64 else ops.pack(wide(x))
 
 
-class Snapshot(SymmetricOperator):
+class Snapshot(LossOperator):
     """The principal submatrix of the Hessian for the trainable parameters.
 
     A float32 network's is made in float64 where that is needed. A `rough` one never is: it is as
@@ -52,8 +52,6 @@ class Snapshot(SymmetricOperator):
         gauss_newton: bool = False,
         rough: bool = False,
     ) -> None:
-        if not any(weights.trainable):
-            raise InputError("The model has no trainable parameters. Unfreeze at least one.")
         self.weights = weights
         n, labels = len(sample.labels), wide(sample.labels)
 
@@ -62,7 +60,8 @@ class Snapshot(SymmetricOperator):
         outputs, by_neuron = ops.project(points, weights.theta)
         self.residuals = outputs - labels
         if weights.theta.dtype == torch.float32 and not rough:
-            rounding = Rounding.estimate(weights, points, by_neuron, self.residuals)
+            with without_autocast(points.x.device):
+                rounding = Rounding.estimate(weights, points, by_neuron, self.residuals)
             if rounding.products_cancel or rounding.residuals_cancel:
                 source = sample.wide_points
                 self.residuals = ops.predict(source, wide(weights.theta)) - labels
@@ -77,31 +76,14 @@ class Snapshot(SymmetricOperator):
         by_point = ops.transpose(by_neuron, n)
         self.curvature = Curvature(points, theta, by_neuron, by_point, coupling, scale)
 
-        self._kept: Tensor | None = None
-        if not all(weights.trainable):
-            kept = torch.zeros_like(theta, dtype=torch.bool)
-            for part, trainable in zip(weights.split(kept), weights.trainable, strict=True):
-                part.fill_(trainable)
-            self._kept = kept.nonzero().flatten()
-        size = len(theta) if self._kept is None else len(self._kept)
+        size = sum(part.numel() for part in compress(weights.split(), weights.trainable))
         super().__init__(size, weights.theta.dtype, weights.theta.device)
         if points.backend == "cuda" and n * len(theta) <= _QUICK_WORK:
             self._steps_ahead = _STEPS_FOR_WAIT
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
-        if self._matches_kernels:
-            return ops.hessian_product(self.curvature, rows)
-        theta, weights, kept = self.curvature.theta, self.weights, self._kept
-        biases = slice(weights.width * weights.dim, weights.width * (weights.dim + 1))
-        full = like(rows.clone() if weights.adds_bias else rows, theta)
-        if kept is not None:
-            full = theta.new_zeros((len(rows), len(theta))).index_copy_(1, kept, full)
-        if weights.adds_bias:
-            full[:, biases].neg_()
-        products = ops.hessian_product(self.curvature, full)
-        if weights.adds_bias:
-            products[:, biases].neg_()
-        return like(products if kept is None else products.index_select(1, kept), rows)
+        full = self.weights.from_model_vectors(like(rows, self.curvature.theta))
+        return like(self.weights.to_model_vectors(ops.hessian_product(self.curvature, full)), rows)
 
     def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
         if self._matches_kernels:
@@ -118,7 +100,7 @@ class Snapshot(SymmetricOperator):
     def _matches_kernels(self) -> bool:
         """Whether vectors already have the kernels' entries, signs and precision."""
         is_widened = self.curvature.theta.dtype != self.dtype
-        return self._kept is None and not self.weights.adds_bias and not is_widened
+        return all(self.weights.trainable) and not self.weights.adds_bias and not is_widened
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""
@@ -133,4 +115,4 @@ class Snapshot(SymmetricOperator):
             outer += torch.addmm(-b, rows, w.T).relu_().square_().sum(0)
         parts = [inner[:, :-1].flatten(), inner[:, -1], outer / len(x), torch.ones_like(beta)]
         diagonal = torch.cat(parts) * self.curvature.scale
-        return diagonal if self._kept is None else diagonal[self._kept.to(x.device)]
+        return self.weights.to_model_vectors(diagonal, signed=False)

@@ -4,9 +4,6 @@ import io
 import zipfile
 from pathlib import Path
 
-# What pandas itself opens files with, so it undoes every compression that `to_csv` applies.
-from pandas.io.common import get_handle  # type: ignore[import-not-found]
-
 from beoskit._base.checks import require_memory
 
 FEWER_ROWS = "Save a copy with fewer rows."
@@ -15,6 +12,9 @@ _BYTES_AT_ONCE = 2**24
 
 def read_bytes(path: Path, growth: int, remedy: str = FEWER_ROWS) -> bytes:
     """Return a file's content, each byte of which will take `growth` bytes of memory."""
+    # What pandas itself opens files with, so it undoes every compression that `to_csv` applies.
+    from pandas.io.common import get_handle  # type: ignore[import-not-found]  # noqa: PLC0415
+
     size = unzipped_size(path) if path.suffix.lower() == ".zip" else path.stat().st_size
     require_memory(growth * size, "Reading it", remedy)
     content = io.BytesIO()

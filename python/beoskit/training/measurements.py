@@ -10,7 +10,7 @@ from beoskit._base.devices import wide
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
 from beoskit.network import Weights
-from beoskit.problems.snapshot import Sample, Snapshot
+from beoskit.problems.fused import FusedProblem
 from beoskit.training.tracker import EigenTracker
 
 
@@ -34,12 +34,10 @@ def error_measurement(column: str, every: int, points: Points, labels: Tensor) -
     return Measurement([column], every, take)
 
 
-def sharpness_measurement(
-    every: int, tracker: EigenTracker, sample: Sample, scale: float
-) -> Measurement:
+def sharpness_measurement(every: int, tracker: EigenTracker, problem: FusedProblem) -> Measurement:
     """Measure the top eigenvalues over the trainable parameters."""
 
     def take(weights: Weights, step: int) -> list[float]:
-        return tracker.measure(Snapshot(weights, sample, scale, rough=tracker.is_rough), step)
+        return tracker.measure(problem.at(weights).hessian(), step)
 
     return Measurement(tracker.columns, every, take)

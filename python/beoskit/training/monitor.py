@@ -13,10 +13,10 @@ from beoskit._base.checks import whole_number
 from beoskit._base.errors import BeoskitWarning, NotFiniteError
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed
-from beoskit.curvature.hessian import Hessian
-from beoskit.problems.batches import read_batches
-from beoskit.problems.losses import Loss
-from beoskit.training.optimizers import threshold_of
+from beoskit.problems.batches import Data
+from beoskit.problems.choice import choose_problem
+from beoskit.problems.losses import Loss, Penalty
+from beoskit.training.optimizers import parameters_of, threshold_of
 from beoskit.training.tracker import EigenTracker, is_due
 
 if TYPE_CHECKING:
@@ -27,9 +27,10 @@ if TYPE_CHECKING:
 class SharpnessMonitor:
     """Records full-batch sharpness while you train, and changes nothing about the training.
 
-    Create it before the loop, which measures step 0, and call `step` after each update. The data
-    and `loss` are as for `Hessian`; `loss` has no default, because it must be the loop's own. The
-    threshold is read from `optimizer` at each measurement, if that is a `torch.optim.SGD`.
+    Create it before the loop, which measures step 0, and call `step` after each update. The data,
+    `loss` and `penalty` are as for `Hessian`; `loss` has no default, because it must be the loop's
+    own. With `optimizer`, the sharpness is over the parameters that it trains, and the threshold is
+    read from it at each measurement, if it is a `torch.optim.SGD`.
 
     >>> import beoskit as bk, torch
     >>> net, x = bk.TwoLayerReLU.random(3, 8), bk.Sphere(3).sample(20)
@@ -51,6 +52,7 @@ class SharpnessMonitor:
         y: ArrayLike = None,
         *,
         loss: Loss,
+        penalty: Penalty | None = None,
         optimizer: Optimizer | None = None,
         every: int = 25,
         top_k: int = 1,
@@ -60,7 +62,8 @@ class SharpnessMonitor:
     ) -> None:
         self._model, self._loss, self._optimizer = model, loss, optimizer
         self._every = whole_number("every", every)
-        self._batches = read_batches(x, y, batch_size)
+        self._penalty, self._data = penalty, Data(x, y, batch_size)
+        _ = self._data.batches  # copied now, before the loop can change them
         self._tracker = EigenTracker(top_k, tol, seed)
         self._step = 0
         self._rows = [[0, *self._eigenvalues(), threshold_of(optimizer)]]
@@ -103,6 +106,8 @@ class SharpnessMonitor:
         return ax
 
     def _eigenvalues(self) -> list[float]:
-        return self._tracker.measure(
-            Hessian(self._model, self._batches, loss=self._loss), self._step
+        trained = parameters_of(self._optimizer, self._model)
+        problem = choose_problem(
+            self._model, self._data, self._loss, self._penalty, trained=trained
         )
+        return self._tracker.measure(problem.hessian(), self._step)

@@ -19,8 +19,8 @@ from beoskit._base.formats import identity
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
 from beoskit._kernels import ops
-from beoskit._kernels.interface import Objective
 from beoskit.network import TwoLayerReLU, Weights
+from beoskit.problems.fused import FusedProblem
 from beoskit.problems.snapshot import Sample
 from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.descent import Descent, Periodic, Status, TrainingStep
@@ -165,21 +165,20 @@ def _checked_data(
 
 
 def _descent(weights: Weights, data: _Data, settings: Settings, steps: int) -> Descent:
-    if not any(weights.trainable):
-        raise InputError("The model has no trainable parameters. Unfreeze at least one.")
     needed = (steps + 1) * (_BYTES_FOR_STEP + 16 * settings.top_k)
     require_memory(needed, f"A history of {steps:,} steps", "Lower steps.")
-    sample, scale, every = Sample(data.x, data.y), settings.scale, settings.errors_every
+    sample, every = Sample(data.x, data.y), settings.errors_every
     tracker = EigenTracker(settings.top_k, settings.sharpness_tol, settings.seed)
+    problem = FusedProblem(weights, sample, settings.scale, rough=tracker.is_rough)
     measurements = []
     if settings.sharpness_every is not None:
-        measurements.append(sharpness_measurement(settings.sharpness_every, tracker, sample, scale))
+        measurements.append(sharpness_measurement(settings.sharpness_every, tracker, problem))
     if data.heldout:
         inputs, labels = data.heldout
         measurements.append(error_measurement("heldout_mse", every, ops.pack(inputs), labels))
     if data.clean:
         measurements.append(error_measurement("clean_mse", every, sample.points, data.clean[0]))
-    objective = Objective(sample.points, sample.labels, weights.trainable, scale, settings.rule)
+    objective = problem.objective(settings.rule)
     return Descent(objective, weights, settings.rates(steps), measurements, tracker)
 
 

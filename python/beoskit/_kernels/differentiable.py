@@ -1,0 +1,142 @@
+"""The two-layer network as torch operations that run on the kernels, to any order of derivative.
+
+With the activation mask M held fixed, every derivative of Σ_k v_k relu(w_k·x − b_k) is made of
+products M (s ⊙ [x, −1]). The derivative of such a product is another, with M transposed.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+
+from beoskit._base.waiting import is_capturing
+from beoskit._kernels import backends, ops
+from beoskit._kernels.interface import Points
+
+# With fewer pairs of a point and a neuron, the kernels' calls cost more than they save.
+_LEAST_PAIRS = {"cpu": 1 << 19, "cuda": 1 << 25}
+# So does packing x and w, unless points and neurons both outnumber the features by this many.
+_LEAST_SURPLUS = 64
+# The kernels centre the data, so rows far larger than the rest would cost the rest their precision.
+_MOST_MEAN_OVER_MEDIAN = 8
+
+
+def two_layer(x: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -> Tensor:
+    """Return relu(x wᵀ − b) v + β for (..., d) inputs, on the kernels wherever they serve."""
+    outputs: Tensor
+    if _suits_kernels(x, w, b, v):
+        outputs = _HiddenSum.apply(x.reshape(-1, x.shape[-1]), w, b, v)  # type: ignore[no-untyped-call]
+        outputs = outputs.reshape(x.shape[:-1])
+    elif beta is not None and _suits_addmv(x, beta):
+        return torch.addmv(beta, torch.addmm(b, x, w.t(), beta=-1).relu(), v)
+    else:
+        outputs = torch.relu(x @ w.T - b) @ v
+    return outputs if beta is None else outputs + beta
+
+
+def _suits_addmv(x: Tensor, beta: Tensor) -> bool:
+    """Say whether the formula can be three operations, which is faster for a tiny network."""
+    is_matrix = x.ndim == 2 and x.shape[0] > 1
+    return is_matrix and beta.dtype == x.dtype and not torch._C._is_any_autocast_enabled()
+
+
+def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return False
+    width, dim = w.shape
+    rows, least = x.numel() // dim, dim + _LEAST_SURPLUS
+    if min(rows, width) < least or rows * width < _LEAST_PAIRS.get(x.device.type, math.inf):
+        return False
+    if not _are_plain(x, w, b, v) or torch.is_autocast_enabled(x.device.type):
+        return False
+    if is_capturing(x.device) or not backends.is_compiled(x.device):
+        return False
+    lengths = torch.linalg.vector_norm(x.detach(), dim=-1)
+    total = w.detach().sum() + b.detach().sum() + v.detach().sum()
+    mean, median, total = torch.stack([lengths.mean(), lengths.median(), total]).tolist()
+    return math.isfinite(mean + total) and bool(mean <= _MOST_MEAN_OVER_MEDIAN * median)
+
+
+def _are_plain(*tensors: Tensor) -> bool:
+    """Say whether these are numbers in memory, with no transform or tracer to miss a kernel."""
+    is_followed = (
+        torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or forward_ad._current_level >= 0
+    )
+    first = tensors[0]
+    return (
+        not is_followed
+        and first.dtype in (torch.float32, torch.float64)
+        and all(
+            type(each) in (Tensor, nn.Parameter)
+            and (each.dtype, each.device, each.layout) == (first.dtype, first.device, torch.strided)
+            and torch._C._has_storage(each)
+            for each in tensors
+        )
+    )
+
+
+@dataclass
+class _Mask:
+    words: Tensor
+    inner: int
+
+    @cached_property
+    def transposed(self) -> "_Mask":
+        return _Mask(ops.transpose(self.words, self.inner), self.words.shape[1])
+
+    def product(self, x: Tensor, s: Tensor, points: Points | None = None) -> Tensor:
+        """Return M (s ⊙ [x, −1]). `points` is x, if it has been packed."""
+        if _are_plain(x, s):
+            product: Tensor = _MaskProduct.apply(x, s, self, points)  # type: ignore[no-untyped-call]
+            return product
+        # As under a vmap of a backward pass.
+        rows = s[:, None] * nn.functional.pad(x, (0, 1), value=-1)
+        return ops.unpack(self.words, self.inner).to(x.dtype) @ rows
+
+
+def _memory(tensor: Tensor) -> Tensor:
+    return tensor.detach().resolve_neg().contiguous()
+
+
+class _HiddenSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> Tensor:
+        ctx.save_for_backward(x, w, b, v)
+        ctx.points = ops.pack(_memory(x))
+        outputs, words = ops.project(ctx.points, torch.cat([w.flatten(), b, v, v.new_zeros(1)]))
+        ctx.mask = _Mask(words, len(x))
+        return outputs.to(x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, s: Tensor) -> tuple[Tensor | None, ...]:
+        x, w, b, v = ctx.saved_tensors
+        d_x = d_w = d_b = d_v = None
+        if ctx.needs_input_grad[0]:
+            d_x = s[:, None] * ctx.mask.transposed.product(w, v)[:, :-1]
+        if any(ctx.needs_input_grad[1:]):
+            first, last = ctx.mask.product(x, s, ctx.points).split([x.shape[1], 1], 1)
+            d_w, d_b, d_v = v[:, None] * first, v * last[:, 0], (w * first).sum(1) + b * last[:, 0]
+        return d_x, d_w, d_b, d_v
+
+
+class _MaskProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, s: Tensor, mask: _Mask, points: Points | None) -> Tensor:
+        ctx.save_for_backward(x, s)
+        ctx.mask = mask
+        return ops.mask_product(points or ops.pack(_memory(x)), mask.words, _memory(s))
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
+        x, s = ctx.saved_tensors
+        ones = torch.ones(len(slopes), dtype=s.dtype, device=s.device)
+        pulled = ctx.mask.transposed.product(slopes, ones)
+        first, last = pulled[:, :-2], pulled[:, -2]
+        d_x = s[:, None] * first if ctx.needs_input_grad[0] else None
+        return d_x, (first * x).sum(1) - last, None, None

@@ -1,0 +1,120 @@
+"""Checks torch's second derivative against differences of its first, and names the layer at fault.
+
+A wrong derivative is off by the same amount at every small step. A kink that a step happens to
+cross is not: its error grows as the step shrinks, and then vanishes. So a derivative passes if any
+step agrees with it, and fails only if two steps agree with each other and not with it.
+"""
+
+import itertools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.errors import InputError
+from beoskit._base.randomness import generator
+from beoskit.problems import graphs
+from beoskit.problems.evaluation import Evaluation, Term, explaining
+from beoskit.problems.graphs import Map, Parts
+
+# As shares of each tensor's own size, with the likeliest to agree in float64 first.
+_STEPS = (1e-5, 1e-6, 1e-4, 1e-3, 1e-2)
+_AGREEMENT, _CONSISTENCY = 1e-3, 0.1
+# The check stands this far from the model's own point, which may be on kinks, or where a layer that
+# starts at zero hides those before it.
+_NUDGE, _LEAST_SIZE = 1e-2, 1e-2
+
+
+def check_derivatives(evaluation: Evaluation, terms: list[Term], *, gauss_newton: bool) -> None:
+    """Refuse a model whose products would be wrong. The first term is a few rows of the data."""
+    remedy = "Write that operation with simpler ones."
+    with explaining("Torch has no second derivative for this model or loss", remedy):
+        for index, term in enumerate(terms):
+            is_jacobian = gauss_newton and index == 0
+            function = term.outputs if is_jacobian else graphs.gradient_of(term.loss, term.outputs)
+            if errors := _errors(function, evaluation.copy.theta, is_jacobian):
+                suspect = "the penalty" if index else _suspect(evaluation, term, errors)
+                raise InputError(
+                    "Torch's second derivative disagrees with differences of its gradient, "
+                    f"probably in {suspect}. A custom Function whose backward cannot be "
+                    f"differentiated does that, and so does `detach`. {remedy}"
+                )
+
+
+def _errors(function: Map, point: Parts, is_jacobian: bool = False) -> list[float] | None:
+    """Return the error of autograd's derivative in each part of a function, if it is wrong."""
+    nudge, direction = _directions(point)
+    point = _moved(point, nudge, _NUDGE)
+    value, multiply = graphs.plain_vjp(function, point)
+    claimed = _flat(
+        (graphs.transposed(graphs.plain_vjp, multiply, value) if is_jacobian else multiply)(
+            direction
+        )
+    )
+
+    found = {}
+    for step in _STEPS:
+        ahead, behind = (_flat(function(_moved(point, direction, s))) for s in (step, -step))
+        found[step] = (ahead - behind) / (2 * step)
+        if found[step].dist(claimed) <= _AGREEMENT * claimed.norm():
+            return None
+    rounding = 100 * torch.finfo(claimed.dtype).eps * _flat(value).norm()
+    for short, long in itertools.pairwise(sorted(_STEPS)):
+        error = found[short].dist(claimed)
+        if error > rounding / short and found[short].dist(found[long]) < _CONSISTENCY * error:
+            parts = (found[short] - claimed).split([part.numel() for part in value])
+            return [float(part.norm()) for part in parts]
+    return None
+
+
+def _directions(point: Parts) -> tuple[Parts, Parts]:
+    rng = generator(0, "derivative check")
+
+    def draw(part: Tensor) -> Tensor:
+        size = part.detach().square().mean().sqrt().clamp(min=_LEAST_SIZE)
+        return size * part.new_tensor(rng.standard_normal(part.shape, "float32"))
+
+    return tuple(map(draw, point)), tuple(map(draw, point))
+
+
+def _moved(point: Parts, direction: Parts, step: float) -> Parts:
+    pairs = zip(point, direction, strict=True)
+    return tuple((part.detach() + step * move).requires_grad_() for part, move in pairs)
+
+
+def _flat(parts: Parts) -> Tensor:
+    return torch.cat([part.detach().flatten() for part in parts])
+
+
+def _suspect(evaluation: Evaluation, term: Term, errors: list[float]) -> str:
+    """Name the innermost layer that fails on its own inputs, or else the worst parameter."""
+    model = evaluation.copy.model
+    calls: dict[nn.Module, Any] = {}
+
+    def note(layer: nn.Module, arguments: Any, _: Any) -> None:
+        calls.setdefault(layer, arguments)
+
+    handles = [layer.register_forward_hook(note) for layer in model.modules()]
+    term.outputs(evaluation.copy.theta)
+    for handle in handles:
+        handle.remove()
+    names = {layer: name for name, layer in model.named_modules()}
+    for layer, arguments in calls.items():
+        with suppress(Exception), evaluation.copy.stand_ins:  # it may not work alone
+            if _errors(_gradient_in_inputs(layer, arguments), arguments[:1]):
+                where = f"the layer {names[layer]!r}" if names[layer] else "the model's own forward"
+                return f"{where} ({type(layer).__name__})"
+    trainable = [name for name, part in model.named_parameters() if part.requires_grad]
+    if len(errors) != len(trainable):
+        return "the model"
+    return f"the loss, or what is done with {trainable[errors.index(max(errors))]!r}"
+
+
+def _gradient_in_inputs(layer: Callable[..., Any], arguments: Any) -> Map:
+    def outputs(inputs: Parts) -> Parts:
+        found = layer(inputs[0].clone(), *arguments[1:])
+        return (found if isinstance(found, Tensor) else found[0],)
+
+    return graphs.gradient_of(lambda found: (found[0].sin().sum(),), outputs)

@@ -1,0 +1,59 @@
+"""A two-layer ReLU network with a squared error, on the kernels."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from beoskit._base.devices import wide_device
+from beoskit._base.errors import InputError
+from beoskit._kernels import ops
+from beoskit._kernels.backends import choose_backend
+from beoskit._kernels.interface import Objective, StepRule
+from beoskit.network import Weights
+from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem
+from beoskit.problems.snapshot import Sample, Snapshot
+
+
+@dataclass
+class FusedProblem(Problem):
+    """`scale` times the half mean squared error. See `Snapshot` for `rough`."""
+
+    weights: Weights
+    sample: Sample
+    scale: float
+    rough: bool = False
+
+    def __post_init__(self) -> None:
+        if not any(self.weights.trainable):
+            raise InputError(NOTHING_TO_TRAIN)
+        choice = choose_backend(self.weights.theta.device)
+        self.backend, self.reason = choice.name, choice.reason
+
+    @property
+    def theta(self) -> Tensor:
+        """The model's own vector."""
+        return self.weights.to_model_vectors(self.weights.theta.clone())
+
+    def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
+        """Take a step of length zero, whose momentum from rest is the gradient."""
+        full = self.weights.from_model_vectors(theta, frozen=self.weights.theta).contiguous()
+        gradient = torch.zeros_like(full)
+        rates = torch.zeros(1, dtype=torch.float64, device=wide_device(full.device))
+        records = ops.descend(self.objective(StepRule(momentum=1)), full.clone(), gradient, rates)
+        return records[0, 0].item(), self.weights.to_model_vectors(gradient)
+
+    def hessian(self, *, gauss_newton: bool = False) -> Snapshot:
+        """Return the Hessian at the model's own vector."""
+        return Snapshot(
+            self.weights, self.sample, self.scale, gauss_newton=gauss_newton, rough=self.rough
+        )
+
+    def at(self, weights: Weights) -> "FusedProblem":
+        """Return the problem of other weights, on the data as it is packed."""
+        return replace(self, weights=weights)
+
+    def objective(self, rule: StepRule) -> Objective:
+        """Return what the kernel that takes many plain steps needs."""
+        points, labels = self.sample.points, self.sample.labels
+        return Objective(points, labels, self.weights.trainable, self.scale, rule)

@@ -1,0 +1,43 @@
+"""What everything above asks of a loss, without knowing what works it out."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor
+
+from beoskit.linalg.operator import SymmetricOperator
+
+NOTHING_TO_TRAIN = "The model has no trainable parameters. Unfreeze at least one."
+
+
+class LossOperator(SymmetricOperator):
+    """A Hessian, or its Gauss-Newton part."""
+
+    @abstractmethod
+    def diagonal(self) -> Tensor:
+        """Return the exact diagonal in float64."""
+
+
+class Problem(ABC):
+    """A model's loss on some data, as a function of a flat vector of its trainable parameters.
+
+    The vector is ordered and signed as `model.parameters()`. A problem holds its own copy of the
+    model as it was, and never changes the user's.
+    """
+
+    backend: str
+    """What does the work: the kernels of "cpu", "cuda" or "torch", or else "autograd"."""
+    reason: str
+    """Why that does it, in words."""
+
+    @property
+    @abstractmethod
+    def theta(self) -> Tensor:
+        """The model's own vector."""
+
+    @abstractmethod
+    def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
+        """Return the loss and its gradient at any vector."""
+
+    @abstractmethod
+    def hessian(self, *, gauss_newton: bool = False) -> LossOperator:
+        """Return the Hessian at the model's own vector."""

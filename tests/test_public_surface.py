@@ -13,6 +13,7 @@ from beoskit.experiments.sweeps.grid import Grid
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 RELEASED = Path(__file__).with_name("stored") / "version1/public_surface.txt"
+OPERATORS = "call|matmul|float|format|add|sub|neg|r?mul|truediv|[lg][te]"
 
 
 def arguments(name, function):
@@ -38,7 +39,7 @@ def members(name, kind):
     assigned = re.findall(r"self\.([a-z]\w*)(?=(?:, [\w.]+)* = )", source)
     for member in sorted({*assigned, *(member for base in own for member in vars(base))}):
         value = getattr(kind, member, None)
-        if not re.fullmatch("[a-z].*|__(call|matmul|float)__", member):
+        if not re.fullmatch(f"[a-z].*|__({OPERATORS})__", member):
             continue
         if inspect.isfunction(value) or inspect.ismethod(value):
             yield from arguments(f"{name}.{member}", value)
@@ -60,6 +61,16 @@ def surface():
 
 def test_the_surface_is_the_recorded_one():
     assert set(surface()) == set(SNAPSHOT.read_text().splitlines())
+
+
+def test_the_manual_has_every_name_and_true_signatures():
+    page = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
+    shown = dict(re.findall(r"^    (\w+)(\(.*?)\n\n", page, re.MULTILINE | re.DOTALL))
+    assert set(bk.__all__) <= {*shown, *re.findall(r"`(\w+)`", page)}
+    for name, text in shown.items():
+        parameters = inspect.signature(getattr(bk, name)).parameters.values()
+        bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        assert text.split() == str(bare).split()
 
 
 def test_what_was_released_is_still_there():

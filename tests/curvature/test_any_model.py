@@ -141,7 +141,7 @@ class TwoInputs(nn.Module):
 
 
 class TestTheUserSFunctionsGetTheUserSData:
-    @pytest.mark.parametrize("batch_size", [None, 5])
+    @pytest.mark.parametrize("batch_size", [None, 1, 5])
     def test_labels_keep_their_shape(self, batch_size):
         model = mlp()
         hessian = bk.Hessian(
@@ -149,10 +149,13 @@ class TestTheUserSFunctionsGetTheUserSData:
         )
         assert_is(hessian, true_hessian(model, lambda: mse(model(X), Y)))
 
-    def test_labels_that_would_broadcast_are_reshaped_with_a_warning(self):
+    @pytest.mark.parametrize("size", [None, 1])
+    def test_labels_that_would_broadcast_are_reshaped_with_a_warning(self, size):
         model = mlp()
         with pytest.warns(bk.BeoskitWarning, match="would broadcast y"):
-            hessian = bk.Hessian(model, X, Y, loss=lambda o, t: ((o - t) ** 2).mean())
+            hessian = bk.Hessian(
+                model, X, Y, loss=lambda o, t: ((o - t) ** 2).mean(), batch_size=size
+            )
         assert_is(hessian, true_hessian(model, lambda: mse(model(X), Y)))
 
     def test_labels_keep_their_dtype_and_container(self):
@@ -290,7 +293,18 @@ class TestTheSecondDerivativeIsChecked:
         expected = true_hessian(model, lambda: mse(model(x), Y))
         assert_is(bk.Hessian(model, x, Y, loss="mse"), expected)
 
-    def test_complex_parameters_are_refused(self):
+    @pytest.mark.parametrize("kind", [bk.Hessian, bk.GaussNewton])
+    def test_an_embedding_s_padding_counts_as_frozen(self, kind):
+        padded, plain = (
+            seeded(nn.Sequential(nn.Embedding(2, 3, padding), *mlp())) for padding in (0, None)
+        )
+        expected = kind(plain, CLASSES, Y) @ torch.eye(27)
+        expected[:3], expected[:, :3] = 0, 0
+        assert_is(kind(padded, CLASSES, Y), expected)
+
+    def test_lazy_and_complex_parameters_are_refused(self):
+        with pytest.raises(bk.InputError, match="weight is lazy"):
+            bk.sharpness(nn.LazyLinear(1), X, Y)
         with pytest.raises(bk.InputError, match=r"weight is complex.*view_as_complex"):
             bk.sharpness(nn.Linear(3, 1, dtype=torch.complex128), X, Y)
 

@@ -39,7 +39,8 @@ def check_derivatives(evaluation: Evaluation, terms: list[Term], *, gauss_newton
                 raise InputError(
                     "Torch's second derivative disagrees with differences of its gradient, "
                     f"probably in {suspect}. A custom Function whose backward cannot be "
-                    f"differentiated does that, and so does `detach`. {remedy}"
+                    "differentiated does that, and so do `detach` and spectral_norm in training "
+                    f"mode. {remedy}"
                 )
 
 
@@ -48,11 +49,12 @@ def _errors(function: Map, point: Parts, is_jacobian: bool = False) -> list[floa
     nudge, direction = _directions(point)
     point = _moved(point, nudge, _NUDGE)
     value, multiply = graphs.plain_vjp(function, point)
-    claimed = _flat(
-        (graphs.transposed(graphs.plain_vjp, multiply, value) if is_jacobian else multiply)(
-            direction
-        )
-    )
+    # An entry that gets no gradient, such as an embedding's padding, is as good as frozen.
+    gradient = multiply(value) if is_jacobian else value
+    direction = tuple(move * (slope != 0) for move, slope in zip(direction, gradient, strict=True))
+    if is_jacobian:
+        multiply = graphs.transposed(graphs.plain_vjp, multiply, value)
+    claimed = _flat(multiply(direction))
 
     found = {}
     for step in _STEPS:

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -153,8 +153,11 @@ class Evaluation:
             self._refuse_originals(value)
 
     def _broadcasts(self, outputs: Tensor, y: Tensor) -> bool:
+        if len(y) == 1:  # which would hide what other batches do
+            outputs, y = torch.cat([torch.atleast_1d(outputs)] * 2), torch.cat([y, y])
         watch = _BroadcastWatch(self._handed_over(y, False))
-        with self.copy.stand_ins, watch, warnings.catch_warnings(action="ignore"):
+        quietly = warnings.catch_warnings(action="ignore")
+        with self.copy.stand_ins, watch, quietly, suppress(RuntimeError):
             self._loss(outputs, watch.labels)
         return watch.has_seen
 

@@ -99,6 +99,8 @@ class ModelCopy:
 
 
 def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype) -> Tensor:
+    if isinstance(part, nn.UninitializedParameter):
+        raise ModelError(f"The model's {name} is lazy. Call the model on a batch first.")
     if part.is_complex():
         raise InputError(
             f"The model's {name} is complex. Keep it as a real parameter with a last axis of 2, "
@@ -147,5 +149,3 @@ def _make_plain(module: nn.Module) -> None:
         attributes["forward"] = module._modules["_orig_mod"]
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         attributes["forward"] = module.module
-    if isinstance(module, nn.Embedding | nn.EmbeddingBag):
-        module.sparse = False

@@ -19,10 +19,15 @@ def _hardsigmoid(x: Tensor, inplace: bool = False) -> Tensor:
     return x.copy_(outputs) if inplace else outputs
 
 
-# Torch's own second derivative of the first is wrong, and the second has none.
+def _dense_embedding(*arguments: Any, **options: Any) -> Tensor:
+    return torch.nn.functional.embedding(*arguments, **options | {"sparse": False})
+
+
+# Torch's own second derivative of the first is wrong, and the others have none.
 _FORMULAS: dict[Any, Callable[..., Tensor]] = {
     torch._weight_norm: _weight_norm,
     torch.nn.functional.hardsigmoid: _hardsigmoid,
+    torch.nn.functional.embedding: _dense_embedding,
 }
 
 

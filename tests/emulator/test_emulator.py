@@ -15,7 +15,8 @@ def test_the_fragment_layouts_are_cute_s(tmp_path):
         pytest.skip("needs nvcc and nvidia-cutlass")
     headers = installed[0].locate_file("cutlass_library/source/include")
     source, program = Path(__file__).with_name("check_fragments.cu"), tmp_path / "check"
-    subprocess.run(["nvcc", "-std=c++17", "-w", "-I", headers, source, "-o", program], check=True)
+    command = ["nvcc", "-x", "c++", "-std=c++17", "-w", "-I", headers, source, "-o", program]
+    subprocess.run(command, check=True)
     assert subprocess.check_output([program], text=True).split() == ["512", "0", "896", "0"]
 
 

@@ -20,7 +20,8 @@ def _hardsigmoid(x: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _dense_embedding(*arguments: Any, **options: Any) -> Tensor:
-    return torch.nn.functional.embedding(*arguments, **options | {"sparse": False})
+    options["sparse"] = False
+    return torch.nn.functional.embedding(*arguments, **options)
 
 
 # Torch's own second derivative of the first is wrong, and the others have none.

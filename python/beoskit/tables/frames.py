@@ -3,10 +3,9 @@
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
@@ -16,6 +15,9 @@ from beoskit.tables.foreign import PARQUET_FOLDER, conversion_error
 from beoskit.tables.grid import Grid
 from beoskit.tables.layout import to_table
 from beoskit.tables.table import Options, Table, listed, normalise, option
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 _COPIES = 4
 _ROWS_AT_ONCE = 16_384
@@ -53,7 +55,7 @@ def _read_batches(file: Any) -> Iterator[Any]:
         yield batch
 
 
-def _values(series: pd.Series) -> np.ndarray:
+def _values(series: "Series[Any]") -> np.ndarray:
     values = series.to_numpy()
     return np.where(series.isna(), "", values) if values.dtype.kind == "O" else values
 

@@ -108,6 +108,9 @@ USES = {
     "compile": lambda f, network, x: derivatives(
         torch.compile(f, fullgraph=True, backend="aot_eager"), network, x.requires_grad_(), 1
     ),
+    "trace": lambda f, network, x: torch.jit.trace(
+        Apply(lambda own, x: f(own.layer, x), network), x
+    )(-x),
     "half": lambda f, network, x: f(network.half(), x.half()),
     "bfloat16": lambda f, network, x: f(network.bfloat16(), x.bfloat16()),
     "strided": lambda f, network, x: f(network, x.T.contiguous().T[::2]),

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 import beoskit as bk
@@ -20,6 +21,11 @@ def everything(dtype):
     ]
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.float32, pytest.param(torch.float64, marks=pytest.mark.large)],
+    ids=["float32", "float64"],
+)
 def test_the_bits_do_not_depend_on_the_thread_count(instruction_set, dtype, set_threads):
     set_threads(1)
     expected = everything(dtype)

@@ -45,11 +45,11 @@ def _suits_addmv(x: Tensor, beta: Tensor) -> bool:
 
 
 def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
-    if torch.compiler.is_compiling() or torch._C._is_tracing():
-        return False
     width, dim = w.shape
-    rows, least = x.numel() // dim, dim + _LEAST_SURPLUS
-    if min(rows, width) < least or rows * width < _LEAST_PAIRS.get(x.device.type, math.inf):
+    if torch._C._is_tracing() or width < dim + _LEAST_SURPLUS or torch.compiler.is_compiling():
+        return False
+    rows = x.numel() // dim
+    if rows < dim + _LEAST_SURPLUS or rows * width < _LEAST_PAIRS.get(x.device.type, math.inf):
         return False
     if not _are_plain(x, w, b, v) or torch.is_autocast_enabled(x.device.type):
         return False

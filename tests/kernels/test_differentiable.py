@@ -124,6 +124,7 @@ USES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("use", USES)
 def test_whatever_works_on_the_formula(use, is_large, request):

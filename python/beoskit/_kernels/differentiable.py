@@ -46,7 +46,7 @@ def _suits_addmv(x: Tensor, beta: Tensor) -> bool:
 
 def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
     width, dim = w.shape
-    if torch._C._is_tracing() or width < dim + _LEAST_SURPLUS or torch.compiler.is_compiling():
+    if width < dim + _LEAST_SURPLUS or torch.compiler.is_compiling() or torch._C._is_tracing():
         return False
     rows = x.numel() // dim
     if rows < dim + _LEAST_SURPLUS or rows * width < _LEAST_PAIRS.get(x.device.type, math.inf):

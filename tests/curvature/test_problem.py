@@ -94,6 +94,10 @@ def test_the_wrong_kind_of_thing_raises_both_errors(kind):
             bk.top_eigenpairs(bad)
     with pytest.raises(kind, match="Module"):
         bk.Hessian(torch.relu, X, Y)
+    with pytest.raises(kind, match="Module"):
+        bk.SharpnessMonitor(torch.relu, X, Y, loss="mse")
+    with pytest.raises(kind, match="callback"):
+        bk.train(NETWORK, X, Y, lr=0.1, steps=1, callback="print")
 
 
 @pytest.mark.parametrize("kind", [RuntimeError, bk.InputError])

@@ -33,12 +33,16 @@ def choose_problem(
     penalty: Penalty | None = None,
     *,
     backend: str = "auto",
-    trained: Collection[Tensor] | None = None,
+    trained: Collection[Tensor] = (),
 ) -> Problem:
-    """Return the problem of the model as it is now. `trained` narrows its trainable parameters."""
+    """Return the problem of the model as it is now.
+
+    `trained` narrows its trainable parameters, unless it holds none of the model's own.
+    """
     one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
     parts, name = two_layer_parts(model), squared_error_name(loss)
-    chosen = {id(part) for part in (model.parameters() if trained is None else trained)}
+    own = set(map(id, model.parameters()))
+    chosen = own.intersection(map(id, trained)) or own
     trainable = {id(part) for part in model.parameters() if part.requires_grad} & chosen
     reason = _why_not_fused(model, parts, data, name, penalty)
     if backend == "autograd" or (reason and backend == "auto"):

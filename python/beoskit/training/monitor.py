@@ -106,7 +106,7 @@ class SharpnessMonitor:
         return ax
 
     def _eigenvalues(self) -> list[float]:
-        trained = parameters_of(self._optimizer, self._model)
+        trained = parameters_of(self._optimizer)
         problem = choose_problem(
             self._model, self._data, self._loss, self._penalty, trained=trained
         )

@@ -10,11 +10,9 @@ from beoskit._base.errors import InputError
 from beoskit._base.stability import stability_threshold
 
 
-def parameters_of(optimizer: Optimizer | None, model: nn.Module) -> list[Tensor] | None:
-    """Return the model's parameters that an optimizer holds, or None if it holds only copies."""
-    groups = getattr(optimizer, "param_groups", ())
-    held = {id(part) for group in groups for part in group["params"]}
-    return [part for part in model.parameters() if id(part) in held] or None
+def parameters_of(optimizer: Optimizer | None) -> list[Tensor]:
+    """Return the parameters that an optimizer holds."""
+    return [part for group in getattr(optimizer, "param_groups", ()) for part in group["params"]]
 
 
 def threshold_of(optimizer: Optimizer | None) -> float:

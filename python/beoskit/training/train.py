@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import require_memory, whole_number
-from beoskit._base.errors import InputError, TrainingWarning
+from beoskit._base.errors import InputError, InputTypeError, TrainingWarning
 from beoskit._base.formats import identity
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
@@ -119,6 +119,8 @@ def train(
         top_k=top_k, sharpness_tol=sharpness_tol, seed=seed,
     )  # fmt: skip
     steps = whole_number("steps", steps, least=0)
+    if not (callback is None or callable(callback)):
+        raise InputTypeError(f"callback must be a function, not {type(callback).__name__}.")
     observer = Periodic(callback, whole_number("callback_every", callback_every))
     save = Periodic(None, whole_number("checkpoint_every", checkpoint_every))
     weights = Weights.of(model)

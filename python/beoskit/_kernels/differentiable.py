@@ -32,7 +32,7 @@ def two_layer(x: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -
         outputs = _HiddenSum.apply(x.reshape(-1, x.shape[-1]), w, b, v)  # type: ignore[no-untyped-call]
         outputs = outputs.reshape(x.shape[:-1])
     elif beta is not None and _suits_addmv(x, beta):
-        return torch.addmv(beta, torch.addmm(b, x, w.t(), beta=-1).relu(), v)
+        return torch.addmv(beta, torch.addmm(b, x, w.t(), beta=-1).relu_(), v)
     else:
         outputs = torch.relu(x @ w.T - b) @ v
     return outputs if beta is None else outputs + beta

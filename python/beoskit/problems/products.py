@@ -75,8 +75,11 @@ class AutogradOperator(LossOperator):
         """Return the function that multiplies a vector by this term's matrix."""
         if graph := self._kept.get((vjp, term)):
             return graph
+        # With operands that require a gradient, vmap's matrix products copy them to avoid bmm.
+        theta = self._copy.theta
+        theta = theta if vjp is graphs.plain_vjp else tuple(part.detach() for part in theta)
         try:
-            graph = self._build(vjp, term.outputs, term.loss, self._copy.theta)
+            graph = self._build(vjp, term.outputs, term.loss, theta)
         finally:
             if vjp is graphs.functional_vjp:
                 self._copy.place(self._copy.theta)  # in place of torch.func's wrappers

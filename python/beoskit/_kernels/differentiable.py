@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+from beoskit._base.errors import InputError
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import backends, ops
 from beoskit._kernels.interface import Points
@@ -36,6 +37,27 @@ def two_layer(x: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -
     else:
         outputs = torch.relu(x @ w.T - b) @ v
     return outputs if beta is None else outputs + beta
+
+
+def wants_gradient(**constants: Any) -> bool:
+    """Say whether a result should carry a gradient, and refuse any that it would leave out.
+
+    No derivative reaches `constants`, which are arrays or lists of them.
+    """
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        raise InputError(
+            "differentiable=True serves backward() and torch.autograd.grad, and neither torch.func "
+            "nor forward mode. Use one of those two."
+        )
+    if not torch.is_grad_enabled():
+        return False
+    for name, value in constants.items():
+        parts = value if isinstance(value, list) else [value]
+        if any(isinstance(part, Tensor) and part.requires_grad for part in parts):
+            raise InputError(
+                f"{name} requires a gradient, and beoskit has no derivative in it. Detach it."
+            )
+    return True
 
 
 def _suits_addmv(x: Tensor, beta: Tensor) -> bool:

@@ -8,11 +8,15 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import wide
+from beoskit._base.devices import like, wide
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
+from beoskit._kernels.differentiable import wants_gradient
 from beoskit._kernels.interface import Halfspaces, Points
 from beoskit.geometry.hyperplanes import Hyperplanes
+from beoskit.geometry.weight_slopes import change_along, weight_slopes
+
+_MEANS_IN_TILE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -57,15 +61,26 @@ def halfspace_stats(
     return to_stats(_measure(x, u, t, sides=True, means=means))
 
 
-def halfspace_weight(x: ArrayLike, u: ArrayLike, t: ArrayLike) -> Tensor:
+def halfspace_weight(
+    x: ArrayLike, u: ArrayLike, t: ArrayLike, *, differentiable: bool = False
+) -> Tensor:
     """Return g(u, t) = min(g̃(u, t), g̃(−u, −t)) alone, in the least time and memory.
 
     For a unit u, g̃ = P(u·X > t) · E[(u·X − t)₊] · sqrt(1 + ‖E[X | u·X > t]‖²). The arguments are
     those of `halfspace_stats`.
 
+    Only with `differentiable` does a gradient flow, to `u` and `t`. It holds each point on its
+    side, as autograd of the definition does, and so leaves out the mass that crosses.
+
     >>> halfspace_weight([[1.0, 0.0], [-1.0, 0.0]], [[0.6, 0.8]], 0.3)
     tensor([0.1061], dtype=torch.float64)
+    >>> t = torch.tensor(0.3, requires_grad=True)
+    >>> halfspace_weight([[1.0, 0.0], [-1.0, 0.0]], [[0.6, 0.8]], t, differentiable=True).backward()
+    >>> t.grad
+    tensor(-0.3536)
     """
+    if differentiable and wants_gradient(x=x):
+        return _differentiable_weight(x, u, t)
     return _measure(x, u, t, sides=False, means=False).g
 
 
@@ -90,20 +105,45 @@ def to_stats(found: Halfspaces) -> HalfspaceStats:
 def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bool) -> Halfspaces:
     x = as_matrix("x", x)
     planes = Hyperplanes(u, t, x.shape[1])
+    points = _packed(x, planes, 1 + 8 * sides + 2 * x.shape[1] * means)
+    found = ops.empty_halfspaces(points.x, planes.grid_shape, sides=sides, means=means)
+    for rows, directions, thresholds in planes.tiles(points.x.dtype, points.x.device):
+        measure_into(found[rows], points, directions, thresholds, ascending=ascends(thresholds))
+    return found if len(planes.shape) == 2 else found[:, 0]
+
+
+def _differentiable_weight(x: ArrayLike, u: ArrayLike, t: ArrayLike) -> Tensor:
+    x = as_matrix("x", x)
+    n, dim = x.shape
+    planes = Hyperplanes(u, t, dim)
+    points = _packed(x, planes, 3 * (dim + 2))
+    g = points.x.new_empty(planes.grid_shape)
+    slopes = g.new_empty((*g.shape, dim + 1))
+    size = max(_MEANS_IN_TILE // max(2 * dim * g.shape[1], 1), 1)
+    for rows, directions, thresholds in planes.tiles(g.dtype, g.device, size):
+        shape = (len(directions), g.shape[1])
+        found = ops.empty_halfspaces(points.x, shape, sides=True, means=True)
+        measure_into(found, points, directions, thresholds, ascending=ascends(thresholds))
+        g[rows], slopes[rows] = found.g, weight_slopes(found, n)
+
+    u, t = planes.with_gradients(g.dtype, g.device)
+    scales = u.detach().abs().amax(2)  # so that no square overflows
+    lengths = torch.linalg.vector_norm(u / scales[..., None], dim=2)
+    g = g * (lengths.detach() / lengths) + change_along(slopes, u, t) / scales / lengths
+    return g.view(planes.shape)
+
+
+def _packed(x: Tensor, planes: Hyperplanes, numbers_in_result: int) -> Points:
+    """Pack the data where the work will be done, if there is room for the results."""
     dtype, device = planes.placement(x)
-    numbers = 1 + 8 * sides + 2 * x.shape[1] * means
     count = math.prod(planes.shape)
     require_memory(
-        count * numbers * dtype.itemsize,
+        count * numbers_in_result * dtype.itemsize,
         f"Keeping {count:,} results",
         "Give u in several parts.",
         device,
     )
-    points = ops.pack(convert("x", x, dtype, device))
-    found = ops.empty_halfspaces(points.x, planes.grid_shape, sides=sides, means=means)
-    for rows, directions, thresholds in planes.tiles(dtype, device):
-        measure_into(found[rows], points, directions, thresholds, ascending=ascends(thresholds))
-    return found if len(planes.shape) == 2 else found[:, 0]
+    return ops.pack(convert("x", x, dtype, device))
 
 
 def ascends(grid: Tensor) -> bool:
@@ -130,6 +170,18 @@ def measure_into(
 
 def measure_planes(points: Points, u: Tensor, t: Tensor, *, means: bool = False) -> HalfspaceStats:
     """Measure (Q,) hyperplanes that need no checks. Where u = 0 the margin is not normalised."""
+    return to_stats(_measure_unchecked(points, u, t, means=means))
+
+
+def scaled_weights(points: Points, u: Tensor, t: Tensor) -> Tensor:
+    """Return ‖u‖ g in float64, with its gradient, for (Q,) hyperplanes that need no checks."""
+    directions = like(u.detach(), points.x).contiguous()
+    found = _measure_unchecked(points, directions, t.detach(), means=True)
+    lengths = torch.linalg.vector_norm(wide(directions), dim=1)
+    return lengths * wide(found.g) + wide(change_along(weight_slopes(found, len(points.x)), u, t))
+
+
+def _measure_unchecked(points: Points, u: Tensor, t: Tensor, *, means: bool) -> Halfspaces:
     found = ops.empty_halfspaces(points.x, (len(u), 1), sides=True, means=means)
     ops.halfspaces(points, u, wide(t).contiguous()[:, None], found)
-    return to_stats(found[:, 0])
+    return found[:, 0]

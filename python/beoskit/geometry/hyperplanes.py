@@ -30,6 +30,10 @@ class Hyperplanes:
         directions, thresholds = as_tensor("u", u), as_tensor("t", t)
         self.arrays = [directions] if isinstance(t, int | float) else [directions, thresholds]
         """What has a say in the dtype and device. A Python number has none."""
+        self._given = (
+            u if isinstance(u, Tensor) else directions,
+            t if isinstance(t, Tensor) else thresholds,
+        )
         if directions.ndim == 1:
             directions = directions[None]
         self._u = directions if directions.shape == (0, dim) else as_matrix("u", directions, dim)
@@ -62,6 +66,12 @@ class Hyperplanes:
             rows = slice(first, first + size)
             grid = self._grid(rows, device)
             yield rows, _directions(self._u[rows], dtype, device, first), grid
+
+    def with_gradients(self, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Return u as (Q, 1, d) and t as (Q, T), still in their graphs. They are not checked."""
+        u, t = self._given
+        u = moved(u, dtype, device).reshape(len(self._u), 1, self._u.shape[1])
+        return u, t.expand(self.shape).reshape(self.grid_shape)
 
     def _grid(self, rows: slice, device: torch.device) -> Tensor:
         t = self._t[rows]

@@ -28,7 +28,10 @@ MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     "summary": [],
     "cell": [_mark_dead_cells],
     # Of a DataFrame.
+    "comparison": [],
     "depths": [],
+    "distances": [],
+    "extremes": [],
     "history": [],
     "neurons": [],
     "plane_depth": [],

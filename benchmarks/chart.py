@@ -1,12 +1,13 @@
 """Draws the ratios of a benchmark run."""
 
-from beoskit.report.style import COLOURS, house_style, panels
+from beoskit import plot_style
+from beoskit.report.style import COLOURS, panels
 
 
 def draw_chart(ratios, path):
     bars = [(job, peer, ratio) for job, peers in ratios.items() for peer, ratio in peers.items()]
     colours = [COLOURS[list(ratios).index(job) % 2 * 5] for job, _, _ in bars]
-    with house_style():
+    with plot_style():
         figure, (ax,) = panels(height=0.7 + 0.17 * len(bars))
         lengths = [ratio - 1 for _, _, ratio in bars]
         ax.barh(range(len(bars)), lengths, left=1, color=colours)

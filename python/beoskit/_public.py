@@ -1,6 +1,7 @@
 """Every public name but those of sweeps. Users reach them as `beoskit.<name>`."""
 
 from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.plotting import plot_style
 from beoskit._base.stability import stability_threshold
 from beoskit.curvature.hessian import GaussNewton, Hessian
 from beoskit.curvature.sharpness import Sharpness, sharpness
@@ -96,6 +97,7 @@ __all__ = [
     "local_weights",
     "mixture_bound_shape",
     "path_norm",
+    "plot_style",
     "project_network",
     "read_dataset",
     "reduced_form",

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import beoskit as bk
+from beoskit._base.plotting import plot_style
 from beoskit.experiments.plane import plane_tables
 from beoskit.report.geometry_figures import plane_figure
-from beoskit.report.style import house_style
 from problems import paper_mixture
 
 QUICK = "--directions 200 --no-progress --out a"
@@ -57,7 +57,7 @@ def test_the_plane(beoskit):
 
 def test_a_name_that_the_font_lacks_gives_way_to_its_number():
     x = bk.Gaussian(2).sample(9, dtype=torch.float64)
-    with house_style():
+    with plot_style():
         ax = plane_figure(plane_tables(x, x), ["μήκος", "体重 (kg)"]).axes[1]
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("μήκος", "Feature 2")
 

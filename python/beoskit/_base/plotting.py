@@ -1,15 +1,63 @@
-"""Axes for the library's own plots. Matplotlib loads only when one is asked for."""
+"""One look for every figure. Matplotlib loads only when one is asked for."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+GREY = "#555555"
+
+# Publishers refuse Type 3 fonts, which are Matplotlib's default.
+FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
+_SETTINGS = FONTS | {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (6, 3),
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "savefig.dpi": 200,
+}
+
+
+@contextmanager
+def plot_style() -> Iterator[None]:
+    """Give the look of beoskit's reports to the figures that are drawn and saved inside it.
+
+    It has colours that colour-blind readers can tell apart, sizes for a paper, and no Type 3 fonts.
+    Your own Matplotlib settings come back afterwards.
+
+    >>> import beoskit as bk, matplotlib
+    >>> with bk.plot_style():
+    ...     matplotlib.rcParams["pdf.fonttype"]
+    42
+    """
+    import matplotlib.style  # noqa: PLC0415
+
+    with matplotlib.style.context(["default", _SETTINGS]):
+        yield
+
 
 def axes_to_draw_on(ax: "Axes | None") -> "Axes":
-    """Return `ax`, or the axes of a new pyplot figure."""
+    """Return `ax`, or the axes of a new pyplot figure that is saved without Type 3 fonts.
+
+    The new figure has beoskit's look, but for the settings that the user has changed.
+    """
     if ax is not None:
         return ax
+    import matplotlib as mpl  # noqa: PLC0415
     from matplotlib import pyplot  # noqa: PLC0415
 
-    return pyplot.subplots(figsize=(6, 3), layout="constrained")[1]
+    from beoskit._base.figure import PaperFigure  # noqa: PLC0415
+
+    ours = {k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] == mpl.rcParamsDefault[k]}
+    with mpl.rc_context(ours):
+        return pyplot.subplots(FigureClass=PaperFigure)[1]

@@ -1,8 +1,9 @@
 """Any model and loss, through autograd on a private copy."""
 
+import copy
 import warnings
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -15,8 +16,8 @@ from beoskit._base.devices import wide_device
 from beoskit._base.errors import InputError, ModelError
 from beoskit._base.randomness import global_generators_kept
 from beoskit.problems import batching_check, graphs
-from beoskit.problems.batches import Batch, first_rows
-from beoskit.problems.containers import arrays_in
+from beoskit.problems.batches import Batch, first_rows, take_rows
+from beoskit.problems.containers import arrays_in, count_rows
 from beoskit.problems.derivative_check import check_derivatives
 from beoskit.problems.evaluation import Evaluation, Recipe, Term
 from beoskit.problems.losses import batch_sizes, check_labels, is_built_in, squared_error_name
@@ -43,7 +44,7 @@ class AutogradProblem(Problem):
         self.reason, self._recipe = reason, recipe
         self._dtype, self._device = working_dtype(*trainable), trainable[0].device
         check_labels(recipe.loss, [y for _, y in batches])
-        self._first = batches[0]
+        self._batches, self._first = batches, batches[0]
         with global_generators_kept(self._device) as has_drawn:
             self._evaluation = self._evaluation_in(_residuals_cancel(recipe, self._first))
             with self._evaluation.copy.differentiable():
@@ -53,27 +54,40 @@ class AutogradProblem(Problem):
                         "loss has no one Hessian. Call model.eval() first."
                     )
                 self._pass("repeats")
-                self._terms = self._batch_terms(batches)
+
+    @property
+    def rows(self) -> int:
+        """How many rows of data there are."""
+        return sum(count_rows(y) for _, y in self._batches)
 
     @property
     def theta(self) -> Tensor:
         """The model's own vector."""
         return parameters_to_vector(self._evaluation.copy.theta).detach().to(self._dtype)
 
+    def on_rows(self, rows: Tensor) -> "AutogradProblem":
+        """Return the problem of these rows alone, on the same copy of the model."""
+        problem = copy.copy(self)
+        problem._first = take_rows(self._batches, rows)
+        problem._batches = [problem._first]
+        vars(problem).pop("_terms", None)
+        return problem
+
+    def value(self, theta: Tensor) -> float:
+        """Return the loss at any vector."""
+        with self._terms_at(theta) as (terms, point):
+            return sum(term.share * term.loss(term.outputs(point))[0].item() for term in terms)
+
     def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
         """Return the loss and its gradient at any vector."""
-        copy, total, gradient = self._evaluation.copy, 0.0, torch.zeros_like(theta)
-        with copy.differentiable():
-            point = tuple(
-                part.detach().clone() for part in copy.split(theta.to(self._evaluation.dtype))
-            )
-            for term in self._terms + self._evaluation.penalty_terms():
+        total, gradient = 0.0, torch.zeros_like(theta)
+        with self._terms_at(theta) as (terms, point):
+            for term in terms:
                 (value,), pull = graphs.plain_vjp(graphs.composed(term.loss, term.outputs), point)
                 with torch.no_grad():
                     slopes = pull((torch.ones_like(value),))
                     gradient += term.share * torch.cat([part.flatten() for part in slopes])
                 total += term.share * value.item()
-            copy.place(copy.theta)
         return total, gradient
 
     def hessian(self, *, gauss_newton: bool = False) -> AutogradOperator:
@@ -83,12 +97,21 @@ class AutogradProblem(Problem):
                 "The loss reads the model's parameters, and GaussNewton would lose that part. "
                 "Give it as penalty=."
             )
+        terms = self._terms
         if self._is_new(("derivatives", gauss_newton)):
             self._check_derivatives(gauss_newton)
             self._pass(("derivatives", gauss_newton))
-        return AutogradOperator(
-            self._evaluation, self._terms, self._dtype, gauss_newton=gauss_newton
-        )
+        return AutogradOperator(self._evaluation, terms, self._dtype, gauss_newton=gauss_newton)
+
+    @contextmanager
+    def _terms_at(self, theta: Tensor) -> Iterator[tuple[list[Term], graphs.Parts]]:
+        """Yield every term with the penalty's, and the parameters that this vector holds."""
+        private = self._evaluation.copy
+        terms = self._terms + self._evaluation.penalty_terms()
+        with private.differentiable():
+            parts = private.split(theta.to(self._evaluation.dtype))
+            yield terms, tuple(part.detach().clone().requires_grad_() for part in parts)
+            private.place(private.theta)
 
     def _evaluation_in(self, float64: bool) -> Evaluation:
         """Return a copy that works: in float64 if that is wanted and the model allows it."""
@@ -102,6 +125,12 @@ class AutogradProblem(Problem):
         term, theta = self._evaluation.term(self._first), self._evaluation.copy.theta
         first, second = (term.outputs(theta)[0].detach() for _ in range(2))
         return not first.dist(second) > 1e-3 * first.norm()
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        """Made on first use, since a problem that serves only `on_rows` need not add up."""
+        with global_generators_kept(self._device), self._evaluation.copy.differentiable():
+            return self._batch_terms(self._batches)
 
     def _batch_terms(self, batches: list[Batch]) -> list[Term]:
         """Return a term for each batch that counts, with the largest first."""

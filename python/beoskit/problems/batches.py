@@ -50,6 +50,12 @@ class Data:
             return batches
         return [part for batch in batches for part in _split(batch, self._size)]
 
+    def in_batches(self, size: int | None) -> "Data":
+        """Return the same copies, joined and cut anew."""
+        whole, data = join(self.batches), copy.copy(self)
+        data.batches = [whole] if size is None else list(_split(whole, size))
+        return data
+
     @property
     def input_axes(self) -> int:
         """How many axes the inputs have, if they are one array."""
@@ -62,8 +68,22 @@ class Data:
 
 def join(batches: list[Batch]) -> Batch:
     """Return the rows of several batches as one."""
-    joined: Batch = map_arrays(lambda *parts: torch.cat(parts), *batches)
+    joined: Batch = map_arrays(lambda *parts: torch.cat(parts) if parts[1:] else parts[0], *batches)
     return joined
+
+
+def take_rows(batches: list[Batch], rows: Tensor) -> Batch:
+    """Return the rows with these numbers as one batch. Each batch's keep the order given."""
+    starts = torch.tensor([0, *(count_rows(y) for _, y in batches)]).cumsum(0)
+    owners = torch.bucketize(rows, starts, right=True) - 1
+    parts = [
+        _take(batches[owner], rows[owners == owner] - starts[owner])
+        for owner in owners.unique().tolist()
+    ]
+    try:
+        return join(parts)
+    except RuntimeError as error:
+        raise InputError(f"Minibatches need rows of one shape, so pad them: {error}") from None
 
 
 def first_rows(batch: Batch, count: int) -> Batch:
@@ -75,11 +95,16 @@ def _can_split(batch: Batch) -> bool:
     return len({part.shape[:1] for part in arrays_in(batch)}) == 1
 
 
-def _split(batch: Batch, size: int) -> Iterator[Batch]:
+def _take(batch: Batch, rows: Tensor | slice) -> Batch:
     if not _can_split(batch):
         raise InputError("batch_size needs every tensor in x and y to have a row for each label.")
-    for first in range(0, count_rows(batch), size):
-        yield map_arrays(itemgetter(slice(first, first + size)), batch)
+    taken: Batch = map_arrays(itemgetter(rows), batch)
+    return taken
+
+
+def _split(batch: Batch, size: int) -> Iterator[Batch]:
+    for first in range(0, count_rows(batch[1]), size):
+        yield _take(batch, slice(first, first + size))
 
 
 def _private(loader: DataLoader[Any]) -> DataLoader[Any]:

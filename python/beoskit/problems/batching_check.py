@@ -16,12 +16,16 @@ _ROWS = 8
 _OUTPUTS_AGREE, _LOSSES_AGREE = 1e-2, 1e-4
 
 
+def uses_batch_statistics(layer: nn.Module) -> bool:
+    """Find the usual way in which a row's output depends on the other rows."""
+    is_norm = isinstance(layer, nn.modules.batchnorm._BatchNorm)
+    return is_norm and (layer.training or layer.running_mean is None)
+
+
 def refuse_batch_statistics(model: nn.Module) -> None:
-    """Refuse the usual way in which a row's output depends on the other rows."""
+    """Refuse a model with such a layer."""
     for name, part in model.named_modules():
-        if isinstance(part, nn.modules.batchnorm._BatchNorm) and (
-            part.training or part.running_mean is None
-        ):
+        if uses_batch_statistics(part):
             raise InputError(
                 f"The layer {name!r} uses batch statistics, so the loss depends on how the rows "
                 f"are batched. Call model.eval() first, or {_ONE_BATCH}."

@@ -1,6 +1,6 @@
 """The one place that decides between the kernels and autograd."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -34,19 +34,15 @@ def choose_problem(
     *,
     backend: str = "auto",
     trained: Collection[Tensor] = (),
+    aliases: Mapping[int, Tensor] | None = None,
 ) -> Problem:
-    """Return the problem of the model as it is now.
-
-    `trained` narrows its trainable parameters, unless it holds none of the model's own.
-    """
+    """Return the problem of the model as it is now. See `trainable_parameters` and `Recipe`."""
     one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
     parts, name = two_layer_parts(model), squared_error_name(loss)
-    own = set(map(id, model.parameters()))
-    chosen = own.intersection(map(id, trained)) or own
-    trainable = {id(part) for part in model.parameters() if part.requires_grad} & chosen
-    reason = _why_not_fused(model, parts, data, name, penalty)
+    trainable = set(map(id, trainable_parameters(model, trained)))
+    reason = why_not_fused(model, data, loss, penalty, parts)
     if backend == "autograd" or (reason and backend == "auto"):
-        recipe = Recipe(model, trainable, loss, penalty)
+        recipe = Recipe(model, trainable, loss, penalty, aliases or {})
         return AutogradProblem(recipe, data.batches, reason or "it was asked for")
     if (
         isinstance(parts, str)
@@ -67,16 +63,24 @@ def choose_problem(
         return FusedProblem(weights, Sample(x.clone(), weights.labels(y, x)), loss_scale(name))
 
 
-def _why_not_fused(
-    model: nn.Module, parts: Parts | str, data: Data, loss: str | None, penalty: Penalty | None
+def trainable_parameters(model: nn.Module, trained: Collection[Tensor] = ()) -> list[Tensor]:
+    """Return those that are not frozen and are in `trained`, unless it has none of the model's."""
+    own = set(map(id, model.parameters()))
+    chosen = own.intersection(map(id, trained)) or own
+    return [part for part in model.parameters() if part.requires_grad and id(part) in chosen]
+
+
+def why_not_fused(
+    model: nn.Module, data: Data, loss: Loss, penalty: Penalty | None, parts: Parts | str
 ) -> str | None:
+    """Say why the kernels cannot do all the work, given the model's `two_layer_parts`."""
     if isinstance(parts, str):
         return f"the kernels do not serve the model: {parts}"
     if any(getattr(every_module, hooks) for hooks in _GLOBAL_HOOKS):
         return "there is a global hook on every module"
     if any(getattr(part, hooks) for part in model.modules() for hooks in _BACKWARD_HOOKS):
         return "the model has backward hooks"
-    if loss is None:
+    if squared_error_name(loss) is None:
         return "the loss is not a squared error that the kernels know"
     if penalty is not None:
         return "the kernels have no penalty"

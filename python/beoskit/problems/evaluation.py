@@ -5,7 +5,7 @@ import itertools
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -31,6 +31,8 @@ class Recipe:
     trainable: Collection[int]
     loss: Loss
     penalty: Penalty | None
+    aliases: Mapping[int, Tensor] = field(default_factory=dict)
+    """If the model is itself a copy: its parameters, by the ids of those that closures may hold."""
 
 
 class Handover(NamedTuple):
@@ -55,13 +57,16 @@ class Term(NamedTuple):
 
 
 class Evaluation:
-    """A copy of a recipe in one dtype."""
+    """A copy of a recipe in one dtype, or with None in the model's own."""
 
-    def __init__(self, recipe: Recipe, dtype: torch.dtype) -> None:
-        self.copy = ModelCopy(recipe.model, [recipe.loss, recipe.penalty], recipe.trainable, dtype)
+    def __init__(
+        self, recipe: Recipe, dtype: torch.dtype | None, kind: type[ModelCopy] = ModelCopy
+    ) -> None:
+        others = [recipe.loss, recipe.penalty]
+        self.copy = kind(recipe.model, others, recipe.trainable, dtype, recipe.aliases)
         self._loss, self._penalty = self.copy.others
         self._is_built_in = is_built_in(self._loss)
-        self.dtype, self.handover = dtype, Handover()
+        self.dtype, self.handover = self.copy.theta[0].dtype, Handover()
         self.loss_reads_parameters = False
 
     def term(self, batch: Batch, share: float = 1) -> Term:
@@ -87,9 +92,9 @@ class Evaluation:
         self.copy.place(theta)
         with self.copy.stand_ins:
             if not self.handover.unpacks:
-                outputs = self.copy.model(x)
+                outputs = self.copy.run(x)
             else:
-                outputs = self.copy.model(**x) if isinstance(x, Mapping) else self.copy.model(*x)
+                outputs = self.copy.run(**x) if isinstance(x, Mapping) else self.copy.run(*x)
         if not isinstance(outputs, Tensor):
             raise InputError(
                 f"The model must return a tensor, not {type(outputs).__name__}. Wrap it."

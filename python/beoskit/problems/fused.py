@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import wide_device
+from beoskit._base.devices import wide, wide_device
 from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.backends import choose_backend
@@ -31,13 +32,29 @@ class FusedProblem(Problem):
         self.backend, self.reason = choice.name, choice.reason
 
     @property
+    def rows(self) -> int:
+        """How many rows of data there are."""
+        return len(self.sample.labels)
+
+    @property
     def theta(self) -> Tensor:
         """The model's own vector."""
         return self.weights.to_model_vectors(self.weights.theta.clone())
 
+    def on_rows(self, rows: Tensor) -> "FusedProblem":
+        """Return the problem of these rows alone."""
+        return replace(self, sample=Sample(self.sample.points.x[rows], self.sample.labels[rows]))
+
+    def value(self, theta: Tensor) -> float:
+        """Return the loss at any vector."""
+        outputs = ops.predict(self.sample.points, self._full(theta))
+        errors = (outputs - wide(self.sample.labels)).cpu().numpy()
+        # NumPy's sum, unlike torch's, does not depend on the number of threads.
+        return self.scale / 2 * float(np.square(errors).mean())
+
     def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
         """Take a step of length zero, whose momentum from rest is the gradient."""
-        full = self.weights.from_model_vectors(theta, frozen=self.weights.theta).contiguous()
+        full = self._full(theta)
         gradient = torch.zeros_like(full)
         rates = torch.zeros(1, dtype=torch.float64, device=wide_device(full.device))
         records = ops.descend(self.objective(StepRule(momentum=1)), full.clone(), gradient, rates)
@@ -57,3 +74,6 @@ class FusedProblem(Problem):
         """Return what the kernel that takes many plain steps needs."""
         points, labels = self.sample.points, self.sample.labels
         return Objective(points, labels, self.weights.trainable, self.scale, rule)
+
+    def _full(self, theta: Tensor) -> Tensor:
+        return self.weights.from_model_vectors(theta, frozen=self.weights.theta).contiguous()

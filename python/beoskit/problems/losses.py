@@ -47,7 +47,7 @@ def built_in_loss(loss: Loss, outputs: Tensor, y: Any) -> Tensor:
     if (name := squared_error_name(loss)) is None:
         return -functional.logsigmoid(outputs.where(labels > 0, -outputs)).mean()
     outputs_in_row = y.numel() // len(y) if name == "half_sse" else 1
-    return outputs_in_row * loss_scale(name) / 2 * (outputs - labels).square().mean()
+    return outputs_in_row * loss_scale(name) / 2 * functional.mse_loss(outputs, labels)
 
 
 def is_alike(y: Tensor, outputs: Tensor) -> bool:

@@ -1,7 +1,7 @@
 """A private copy of any model, into which any values of its parameters can be put."""
 
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,11 +19,17 @@ from beoskit.problems.stand_ins import StandIns
 class ModelCopy:
     """Copies of a model and of any modules that go with it, such as its loss, all in `dtype`.
 
-    `trainable` holds the ids of the model's parameters that make up `theta`.
+    `trainable` holds the ids of the model's parameters that make up `theta`. With a `dtype` of
+    None, each tensor keeps its own. `aliases` holds parameters by further ids that stand for them.
     """
 
     def __init__(
-        self, model: nn.Module, others: list[Any], trainable: Collection[int], dtype: torch.dtype
+        self,
+        model: nn.Module,
+        others: list[Any],
+        trainable: Collection[int],
+        dtype: torch.dtype | None,
+        aliases: Mapping[int, Tensor],
     ) -> None:
         everything = nn.ModuleList(
             [model, *(each for each in others if isinstance(each, nn.Module))]
@@ -35,8 +41,11 @@ class ModelCopy:
             for name, part in everything.named_parameters():
                 values = _copy_parameter(name.partition(".")[2], part, dtype)
                 self._tensors[id(part)] = nn.Parameter(values, id(part) in trainable)
+                vars(self._tensors[id(part)]).update(vars(part))  # marks that an optimizer may read
             copies = _copy_modules(list(everything.modules())[1:], dict(self._tensors))
+        self._tensors |= {alias: self._tensors[id(part)] for alias, part in aliases.items()}
         self.model: nn.Module = copies[id(model)]
+        self.run: Callable[..., object] = self.model
         self.others = [copies[id(each)] if isinstance(each, nn.Module) else each for each in others]
         self.theta = tuple(part for part in self.model.parameters() if part.requires_grad)
         self.device = self.theta[0].device
@@ -52,7 +61,7 @@ class ModelCopy:
         ]
         self._buffers = [self._tensors[id(part)] for part in everything.buffers()]
         self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in modules)
-        self.stand_ins = StandIns({}, ())
+        self.stand_ins = StandIns(self._tensors, (), once=True)
 
     def place(self, theta: Parts) -> None:
         """Give the copy these parameters, and undo whatever an earlier forward pass did to it.
@@ -98,7 +107,16 @@ class ModelCopy:
             torch.backends.cudnn.enabled = has_cudnn
 
 
-def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype) -> Tensor:
+def copy_with(model: nn.Module, values: Mapping[str, Tensor]) -> nn.Module:
+    """Return a copy of the model whose parameters and buffers are these, by name."""
+    tensors: dict[int, Any] = {id(part): values[name] for name, part in model.named_buffers()}
+    for name, part in model.named_parameters():
+        tensors[id(part)] = nn.Parameter(values[name], part.requires_grad)
+    copied: nn.Module = _copy_modules(list(model.modules()), tensors)[id(model)]
+    return copied
+
+
+def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype | None) -> Tensor:
     if isinstance(part, nn.UninitializedParameter):
         raise ModelError(f"The model's {name} is lazy. Call the model on a batch first.")
     if part.is_complex():
@@ -106,12 +124,13 @@ def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype) -> Tensor:
             f"The model's {name} is complex. Keep it as a real parameter with a last axis of 2, "
             "and call torch.view_as_complex on that in forward."
         )
-    dtype = dtype if part.is_floating_point() else part.dtype
-    return convert(f"The model's {name}", part.detach(), dtype, part.device).clone()
+    values = _copy_buffer(part, dtype)
+    convert(f"The model's {name}", part.detach(), values.dtype, part.device)  # which refuses NaN
+    return values
 
 
-def _copy_buffer(part: Tensor, dtype: torch.dtype) -> Tensor:
-    return part.detach().to(dtype if part.is_floating_point() else part.dtype, copy=True)
+def _copy_buffer(part: Tensor, dtype: torch.dtype | None) -> Tensor:
+    return part.detach().to(dtype if dtype and part.is_floating_point() else part.dtype, copy=True)
 
 
 def _copy_modules(modules: list[nn.Module], copies: dict[int, Any]) -> dict[int, Any]:

@@ -31,8 +31,21 @@ class Problem(ABC):
 
     @property
     @abstractmethod
+    def rows(self) -> int:
+        """How many rows of data there are."""
+
+    @property
+    @abstractmethod
     def theta(self) -> Tensor:
         """The model's own vector."""
+
+    @abstractmethod
+    def on_rows(self, rows: Tensor) -> "Problem":
+        """Return the problem of one batch: the rows with these numbers, which are on the host."""
+
+    @abstractmethod
+    def value(self, theta: Tensor) -> float:
+        """Return the loss at any vector, from a forward pass alone."""
 
     @abstractmethod
     def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:

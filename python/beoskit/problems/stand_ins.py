@@ -35,18 +35,20 @@ _FORMULAS: dict[Any, Callable[..., Tensor]] = {
 class StandIns(TorchFunctionMode):
     """While it is entered, each tensor whose id is a key gives way to its value.
 
-    So a closure or a hook that holds the user's own model works on the copy.
+    So a closure or a hook that holds the user's own model works on the copy. Operations give way
+    to their formulas too, unless only a first derivative is wanted.
     """
 
-    def __init__(self, tensors: dict[int, Tensor], theta: Parts) -> None:
+    def __init__(self, tensors: dict[int, Tensor], theta: Parts, *, once: bool = False) -> None:
         super().__init__()
+        self._formulas = {} if once else _FORMULAS
         self._tensors, self._theta = tensors, {id(part) for part in theta}
         self.has_met_parameters = False
         """Whether an operation has taken a trainable parameter since this was last cleared."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         named = {name: self._swap(value) for name, value in (kwargs or {}).items()}
-        return _FORMULAS.get(func, func)(*map(self._swap, args), **named)
+        return self._formulas.get(func, func)(*map(self._swap, args), **named)
 
     def _swap(self, value: Any) -> Any:
         if type(value) in (list, tuple):

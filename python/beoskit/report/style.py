@@ -1,39 +1,14 @@
-"""One look for every figure."""
+"""What the figures of reports are made of."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
-import matplotlib.style
-from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
-GREY = "#555555"
+from beoskit._base.plotting import COLOURS, GREY
 
-_SETTINGS: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=COLOURS),
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlesize": 10,
-    "font.size": 9,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "lines.linewidth": 1.3,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "savefig.dpi": 200,
-}
+__all__ = ["COLOURS", "GREY", "literal", "panels"]
+
 _TEXT_WIDTH_INCHES = 7.0
-
-
-@contextmanager
-def house_style() -> Iterator[None]:
-    """Draw and save inside this. The user's own Matplotlib settings come back afterwards."""
-    with matplotlib.style.context(["default", _SETTINGS]):
-        yield
 
 
 def panels(

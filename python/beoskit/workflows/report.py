@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from beoskit._base.errors import InputError
+from beoskit._base.plotting import plot_style
 from beoskit.experiments.results import SUMMARY, Results
 from beoskit.report.geometry_page import geometry_page
 from beoskit.report.page import REPORT
 from beoskit.report.paper_page import paper_page
 from beoskit.report.run_page import run_page
-from beoskit.report.style import house_style
 from beoskit.report.sweep_page import sweep_page
 from beoskit.workflows.folders import sole_writer
 
@@ -43,7 +43,7 @@ def report(folder: Path) -> Outcome:
 
 def draw_report(folder: Path) -> Outcome:
     """Write report.html and the figures from the files in a folder that the caller holds."""
-    with house_style():
+    with plot_style():
         results = Results.read(folder)
         page = _PAGES[results.command](results)
         page.write(folder)

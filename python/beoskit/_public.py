@@ -12,6 +12,7 @@ from beoskit.geometry.halfspaces import (
     halfspace_stats,
     halfspace_weight,
 )
+from beoskit.geometry.hull import HullDistance, hull_distance
 from beoskit.geometry.scan import HalfspaceScan, scan_halfspaces
 from beoskit.geometry.spread import Spread
 from beoskit.linalg.eigen import Eigenpairs, top_eigenpairs
@@ -61,6 +62,7 @@ __all__ = [
     "HalfspaceSide",
     "HalfspaceStats",
     "Hessian",
+    "HullDistance",
     "InputError",
     "LinearTeacher",
     "LocalWeights",
@@ -93,6 +95,7 @@ __all__ = [
     "halfspace_depth",
     "halfspace_stats",
     "halfspace_weight",
+    "hull_distance",
     "load_network",
     "local_weights",
     "mixture_bound_shape",

@@ -1,4 +1,4 @@
-"""Theorem 4: on the sphere, any labels have an interpolant of sharpness about 1."""
+"""Theorem 4: on the corners of a hull, any labels have an interpolant of sharpness about 1."""
 
 import torch
 from torch import Tensor
@@ -13,8 +13,9 @@ from beoskit._base.arrays import (
     working_device,
     working_dtype,
 )
-from beoskit._base.devices import holder
+from beoskit._base.devices import HOST, holder
 from beoskit._base.errors import InputError
+from beoskit.geometry.hull import hull_distance
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.norms import activation_rates
 
@@ -22,13 +23,16 @@ _NORM_SLACK = 1e-5
 # Of each label's own size.
 _MOST_MISFIT = {torch.float32: 1e-3, torch.float64: 1e-6}
 _PAIRS_AT_ONCE = 1 << 22
+_MOST_NAMED = 20
 
 
 def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) -> TwoLayerReLU:
-    """Return a network that fits distinct unit vectors `x` with one neuron for each non-zero label.
+    """Return a network that fits (x, y) with one neuron for each non-zero label.
 
-    Each neuron is active on its own point alone. If every label is zero there is one dead neuron.
-    Two points may be too close to be told apart in the dtype; the error then names their rows.
+    Each neuron is active on its own row alone, which must be a corner of the hull of `x`. For unit
+    vectors it points along that row, as in the paper, and otherwise along the row's direction in
+    `hull_distance`. If every label is zero there is one dead neuron. The error names any rows that
+    cannot be cut off, whether at all or in the dtype.
 
     >>> x = [[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]]
     >>> flat_interpolant(x, [1.0, 0.0, -2.0, 0.0])(x).tolist()
@@ -38,49 +42,45 @@ def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) ->
     y = as_vector("y", y, len(x), "row of x")
     dtype, device = working_dtype(x, y), working_device(x, y)
     x, y = convert("x", x, torch.float64, device), convert("y", y, torch.float64, device)
-    squares = x.square().sum(1)
-    row = int((squares - 1).abs().argmax())
-    if abs(squares[row].sqrt() - 1) > _NORM_SLACK:
-        raise InputError(
-            f"x has norm {squares[row].sqrt():.6g} in row {row}. Divide each row by its norm."
-        )
     beta = 0.0 if output_bias else None
-    rows = y.nonzero()[:, 0]
+    rows, on_sphere = y.nonzero()[:, 0], _is_on_sphere(x)
     if len(rows) == 0:
-        return TwoLayerReLU(x[:1], [2.0], [0.0], beta).to(holder(dtype, device), dtype)
+        return TwoLayerReLU(x[:1] * on_sphere, [2.0], [0.0], beta).to(holder(dtype, device), dtype)
 
-    overlaps, neighbours = _nearest(x, rows)
-    thresholds = (squares[rows] + overlaps) / 2
-    gains = y[rows].abs() / (squares[rows] - thresholds)
-    w, b = (gains[:, None] * x[rows]).to(dtype), (gains * thresholds).to(dtype)
-    misfits = (((w * x[rows]).sum(1) - b) / y[rows].abs() - 1).abs().nan_to_num(torch.inf)
+    u, heights, thresholds = (_sphere_cuts if on_sphere else _hull_cuts)(x, rows)
+    activations = _activations(x, y)[rows]
+    gains = activations / (heights - thresholds)
+    w, b = (gains[:, None] * u).to(dtype), (gains * thresholds).to(dtype)
+    misfits = (((w * x[rows]).sum(1) - b) / activations - 1).abs().nan_to_num(torch.inf)
     wrong = (gains <= 0) | (misfits > _MOST_MISFIT[dtype])
     if not wrong.any():
-        network = TwoLayerReLU(w, b, y[rows].sign().to(dtype), beta)
+        network = TwoLayerReLU(w, b, (y[rows] / activations).to(dtype), beta)
         wrong = (activation_rates(network, x) * len(x)).round() != 1
     if wrong.any():
-        k = int(overlaps.where(wrong, -torch.inf).argmax())
-        first, second = sorted([int(rows[k]), int(neighbours[k])])
-        remedy = "Remove one" + (", or use float64." if dtype == torch.float32 else ".")
-        raise InputError(
-            f"Rows {first} and {second} of x are too close to separate in {dtype}. {remedy}"
-        )
+        raise InputError((_too_close if on_sphere else _too_near_the_hull)(x, rows[wrong], dtype))
     return network.to(holder(dtype, device))
 
 
-def flat_sharpness(y: ArrayLike, *, output_bias: bool = True) -> float:
+def flat_sharpness(y: ArrayLike, *, x: ArrayLike = None, output_bias: bool = True) -> float:
     """Return the exact sharpness of `flat_interpolant`, for the half mean squared error.
 
-    With h_i = 2 + y_i², or 0 where y_i = 0, it is λ_max(diag(h) + 11ᵀ)/n, or max h/n without an
-    output bias.
+    It is λ_max(diag(h) + 11ᵀ)/n, or max h/n without an output bias. For unit vectors, which need no
+    `x`, h_i = 2 + y_i², or 0 where y_i = 0. For other data h_i = 2|y_i| sqrt(1 + ‖x_i‖²), however
+    near the rows are to each other.
 
     >>> flat_sharpness([1.0, -1.0, 1.0, -1.0]), flat_sharpness([1.0] * 4, output_bias=False)
     (1.75, 0.75)
+    >>> flat_sharpness([1.0, -3.0], x=[[0.75], [0.0]], output_bias=False)
+    3.0
     """
     labels = host_array("y", as_tensor("y", y)).reshape(-1)
     if len(labels) == 0:
         raise InputError("y has no rows. Give at least one.")
     h = (2 + labels**2) * (labels != 0)
+    if x is not None:
+        x = convert("x", as_matrix("x", x), torch.float64, HOST)
+        as_vector("y", labels, len(x), "row of x")
+        h = h if _is_on_sphere(x) else 2 * abs(labels) * _lifted_norms(x).numpy()
     if not output_bias:
         return float(h.max() / len(h))
     # Newton's method climbs monotonically to the root of 1 / Σ 1/(λ − h_i) = 1 above max h.
@@ -91,6 +91,83 @@ def flat_sharpness(y: ArrayLike, *, output_bias: bool = True) -> float:
         if not excess + step > excess:
             return float((h.max() + excess) / len(h))
         excess += step
+
+
+def _is_on_sphere(x: Tensor) -> bool:
+    return bool((x.square().sum(1).sqrt() - 1).abs().max() <= _NORM_SLACK)
+
+
+def _lifted_norms(x: Tensor) -> Tensor:
+    return (1 + x.square().sum(1)).sqrt()
+
+
+def _activations(x: Tensor, y: Tensor) -> Tensor:
+    """Return each neuron's activation z on its own row, where its gradient's square is h.
+
+    That is z² + y²(1 + ‖x‖²)/z². The paper takes z = |y|; other data gets the z with the least h.
+    """
+    return y.abs() if _is_on_sphere(x) else (y.abs() * _lifted_norms(x)).sqrt()
+
+
+def _sphere_cuts(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return directions, the rows' heights along them, and thresholds halfway to the other rows."""
+    heights = x.square().sum(1)[rows]
+    return x[rows], heights, (heights + _nearest(x, rows)[0]) / 2
+
+
+def _hull_cuts(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return what `_sphere_cuts` does."""
+    if len(x) == 1:
+        u = torch.eye(1, x.shape[1], dtype=x.dtype, device=x.device)
+        return u, x[:, 0], x[:, 0] - _lifted_norms(x)
+    found = hull_distance(x, rows=rows)
+    if not found.value.all():
+        raise InputError(_not_corners(x.cpu(), rows[found.value == 0].cpu()))
+    heights = (found.direction * x[rows]).sum(1)
+    return found.direction, heights, heights - found.value / 2
+
+
+def _not_corners(x: Tensor, rows: Tensor) -> str:
+    _, groups, copies = x.unique(dim=0, return_inverse=True, return_counts=True)
+    is_repeated = copies[groups[rows]] > 1
+    causes = []
+    if is_repeated.any():
+        alike = groups == groups[rows[is_repeated][0]]
+        causes.append(f"{_named(alike.nonzero()[:, 0])} the same.")
+        if len(more := rows[is_repeated & ~alike[rows]]) > 0:
+            causes.append(f"{_named(more)} repeated too.")
+    if not is_repeated.all():
+        causes.append(f"{_named(rows[~is_repeated])} inside the hull of the others.")
+    return (
+        f"{' '.join(causes)} No neuron can cut off such a row. "
+        "Keep the rows at which hull_distance(x).value > 0."
+    )
+
+
+def _too_near_the_hull(_: Tensor, rows: Tensor, dtype: torch.dtype) -> str:
+    return (
+        f"{_named(rows)} too near the hull of the others, for the size of the numbers, to cut off "
+        f"in {dtype}. Centre and scale x{_or_wider(dtype)}"
+    )
+
+
+def _too_close(x: Tensor, rows: Tensor, dtype: torch.dtype) -> str:
+    overlaps, neighbours = _nearest(x, rows)
+    pair = torch.stack([rows, neighbours])[:, overlaps.argmax()].sort().values
+    return f"{_named(pair)} too close to separate in {dtype}. Remove one{_or_wider(dtype)}"
+
+
+def _or_wider(dtype: torch.dtype) -> str:
+    return ", or use float64." if dtype == torch.float32 else "."
+
+
+def _named(rows: Tensor) -> str:
+    """Begin a sentence about these rows."""
+    names = [str(row) for row in rows[:_MOST_NAMED].tolist()]
+    if len(rows) == 1:
+        return f"Row {names[0]} of x is"
+    last = f"{len(rows) - len(names):,} more" if len(rows) > len(names) else names.pop()
+    return f"Rows {', '.join(names)} and {last} of x are"
 
 
 def _nearest(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:

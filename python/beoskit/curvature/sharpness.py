@@ -1,14 +1,19 @@
 """The largest eigenvalue of a loss's Hessian."""
 
 from dataclasses import dataclass
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
+from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed
-from beoskit.curvature.hessian import Hessian
+from beoskit._kernels.differentiable import wants_gradient
+from beoskit.curvature.sharpness_gradient import top_value
 from beoskit.linalg.eigen import top_eigenpairs
+from beoskit.problems.batches import Data
+from beoskit.problems.choice import choose_problem, trainable_parameters
+from beoskit.problems.containers import arrays_in
 from beoskit.problems.losses import Loss, Penalty
 
 
@@ -16,29 +21,30 @@ from beoskit.problems.losses import Loss, Penalty
 class Sharpness:
     """The result of `sharpness`. It compares, formats and converts to `float` as its value."""
 
-    value: float
+    value: Any
+    """A float, or with `differentiable` a tensor."""
     vector: Tensor
     residual: float
     converged: bool
     products: int
 
     def __float__(self) -> float:
-        return self.value
+        return float(self.value.detach() if isinstance(self.value, Tensor) else self.value)
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec) if spec else str(self)
+        return format(float(self), spec) if spec else str(self)
 
     def __lt__(self, other: SupportsFloat) -> bool:
-        return self.value < float(other)
+        return float(self) < float(other)
 
     def __le__(self, other: SupportsFloat) -> bool:
-        return self.value <= float(other)
+        return float(self) <= float(other)
 
     def __gt__(self, other: SupportsFloat) -> bool:
-        return self.value > float(other)
+        return float(self) > float(other)
 
     def __ge__(self, other: SupportsFloat) -> bool:
-        return self.value >= float(other)
+        return float(self) >= float(other)
 
 
 def sharpness(
@@ -54,21 +60,37 @@ def sharpness(
     start: ArrayLike = None,
     max_products: int | None = None,
     seed: Seed = 0,
+    differentiable: bool = False,
 ) -> Sharpness:
     """Find the largest eigenvalue of the loss's Hessian on the whole of (x, y).
 
     The options are those of `Hessian` and `top_eigenpairs`. Gradient descent with step size η is
     stable where this is below 2/η.
 
+    With `differentiable`, the result's `value` is a tensor that carries a gradient to the model's
+    parameters, and so can be added to a loss. It warns where the top eigenvalue is repeated, and
+    has no second derivative.
+
     >>> import beoskit as bk
     >>> net = bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0)
     >>> round(bk.sharpness(net, [[1.0]], [2.0]).value, 6)
     10.0
+    >>> bk.sharpness(net, [[1.0]], [2.0], differentiable=True).value.backward()
+    >>> round(net.v.grad.item(), 6)
+    8.8
     """
-    hessian = Hessian(
-        model, x, y, loss=loss, penalty=penalty, batch_size=batch_size, backend=backend
-    )
-    top = top_eigenpairs(hessian, 1, tol=tol, start=start, max_products=max_products, seed=seed)
-    return Sharpness(
-        top.values.item(), top.vectors[:, 0], top.residuals.item(), top.converged, top.products
-    )
+    has_gradient = differentiable and wants_gradient(x=arrays_in(x), y=arrays_in(y))
+    problem = choose_problem(model, Data(x, y, batch_size), loss, penalty, backend=backend)
+    if has_gradient and (others := problem.other_variables()):
+        raise InputError(
+            f"A tensor of shape {tuple(others[0].shape)} in the model, the loss or the penalty "
+            "requires a gradient, but the sharpness has one only in the model's parameters. "
+            "Detach or freeze it."
+        )
+    hessian = problem.hessian()
+    k = min(2, hessian.shape[0]) if has_gradient else 1
+    top = top_eigenpairs(hessian, k, tol=tol, start=start, max_products=max_products, seed=seed)
+    value = top.values[0] if differentiable else top.values.item()
+    if has_gradient:
+        value = top_value(problem, top, trainable_parameters(model), float(tol))
+    return Sharpness(value, top.vectors[:, 0], top.residuals[0].item(), top.converged, top.products)

@@ -15,12 +15,15 @@ from beoskit._base.arrays import working_dtype
 from beoskit._base.devices import wide_device
 from beoskit._base.errors import InputError, ModelError
 from beoskit._base.randomness import global_generators_kept
+from beoskit.network import TwoLayerReLU
 from beoskit.problems import batching_check, graphs
 from beoskit.problems.batches import Batch, first_rows, take_rows
 from beoskit.problems.containers import arrays_in, count_rows
 from beoskit.problems.derivative_check import check_derivatives
 from beoskit.problems.evaluation import Evaluation, Recipe, Term
+from beoskit.problems.kinks import KinkWatch
 from beoskit.problems.losses import batch_sizes, check_labels, is_built_in, squared_error_name
+from beoskit.problems.normalisations import with_plain_norms
 from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem
 from beoskit.problems.products import AutogradOperator
 
@@ -90,18 +93,65 @@ class AutogradProblem(Problem):
                 total += term.share * value.item()
         return total, gradient
 
-    def hessian(self, *, gauss_newton: bool = False) -> AutogradOperator:
-        """Return the Hessian at the model's own vector, once its derivatives have been checked."""
+    def hessian(
+        self, theta: Tensor | None = None, *, gauss_newton: bool = False
+    ) -> AutogradOperator:
+        """Return the Hessian at any vector, or else the model's own, once it has been checked."""
         if gauss_newton and self._evaluation.loss_reads_parameters:
             raise InputError(
                 "The loss reads the model's parameters, and GaussNewton would lose that part. "
                 "Give it as penalty=."
             )
         terms = self._terms
-        if self._is_new(("derivatives", gauss_newton)):
-            self._check_derivatives(gauss_newton)
-            self._pass(("derivatives", gauss_newton))
-        return AutogradOperator(self._evaluation, terms, self._dtype, gauss_newton=gauss_newton)
+        self._check_derivatives(order=2, gauss_newton=gauss_newton)
+        point = self._evaluation.copy.theta if theta is None else self._point(theta)
+        return AutogradOperator(
+            self._evaluation, terms, point, self._dtype, gauss_newton=gauss_newton
+        )
+
+    def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
+        """Return the gradient of u_iᵀ H u_j for each i ≤ j, once that has been checked."""
+        for order in (2, 3):
+            self._check_derivatives(order=order)
+        total = rows.new_zeros(len(rows) * (len(rows) + 1) // 2, len(theta))
+        split = self._evaluation.copy.split
+        with self._terms_at(theta) as (terms, point):
+            vectors = list(map(split, rows.to(self._evaluation.dtype)))
+            for term in terms:
+                gradient = graphs.gradient_of(*map(with_plain_norms, (term.loss, term.outputs)))
+                found = graphs.third_derivatives(gradient, point, vectors)
+                for row, parts in zip(total, found, strict=True):
+                    row.add_(torch.cat([part.flatten() for part in parts]), alpha=term.share)
+        return total
+
+    def kinks(self) -> set[str]:
+        """Name those that one batch and the penalty meet."""
+        with self._terms_at(self.theta) as (_, point), KinkWatch() as watch:
+            self._sample_values(point)
+        # On the kernels, that network's relu is no operation of torch's.
+        layers = self._recipe.model.modules()
+        return watch.found | {"relu" for layer in layers if isinstance(layer, TwoLayerReLU)}
+
+    def other_variables(self) -> list[Tensor]:
+        """Return those that a closure reaches, and those of modules, which the copy detaches."""
+        recipe = self._recipe
+        owners = [
+            f for f in (recipe.model, recipe.loss, recipe.penalty) if isinstance(f, nn.Module)
+        ]
+        held = [
+            value
+            for layer in nn.ModuleList(owners).modules()
+            for table in (layer._parameters, layer._buffers, vars(layer))
+            for value in table.values()
+            if isinstance(value, Tensor)
+        ]
+        with self._terms_at(self.theta) as (_, point):
+            values = self._sample_values(point)
+            return graphs.leaves(held + values, apart_from=[*point, *recipe.model.parameters()])
+
+    def _sample_values(self, point: graphs.Parts) -> list[Tensor]:
+        terms = self._terms[:1] + self._evaluation.penalty_terms()
+        return [term.loss(term.outputs(point))[0] for term in terms]
 
     @contextmanager
     def _terms_at(self, theta: Tensor) -> Iterator[tuple[list[Term], graphs.Parts]]:
@@ -109,9 +159,13 @@ class AutogradProblem(Problem):
         private = self._evaluation.copy
         terms = self._terms + self._evaluation.penalty_terms()
         with private.differentiable():
-            parts = private.split(theta.to(self._evaluation.dtype))
-            yield terms, tuple(part.detach().clone().requires_grad_() for part in parts)
+            yield terms, self._point(theta)
             private.place(private.theta)
+
+    def _point(self, theta: Tensor) -> graphs.Parts:
+        with torch.inference_mode(False):
+            parts = self._evaluation.copy.split(theta.to(self._evaluation.dtype))
+            return tuple(part.detach().clone().requires_grad_() for part in parts)
 
     def _evaluation_in(self, float64: bool) -> Evaluation:
         """Return a copy that works: in float64 if that is wanted and the model allows it."""
@@ -148,7 +202,9 @@ class AutogradProblem(Problem):
         pairs = sorted(zip(batches, shares, strict=True), key=lambda pair: -_numbers_in(pair[0]))
         return [self._evaluation.term(*pair) for pair in pairs]
 
-    def _check_derivatives(self, gauss_newton: bool) -> None:
+    def _check_derivatives(self, *, order: int, gauss_newton: bool = False) -> None:
+        if not self._is_new((order, gauss_newton)):
+            return
         size = sum(part.numel() for part in self._evaluation.copy.theta)
         with global_generators_kept(self._device), warnings.catch_warnings(action="ignore"):
             evaluation = self._evaluation_in(float64=size <= _MOST_PARAMETERS_WIDENED)
@@ -159,7 +215,8 @@ class AutogradProblem(Problem):
                 except (RuntimeError, ValueError, IndexError):  # it takes only whole batches
                     term = evaluation.term(self._first)
                 terms = [term, *evaluation.penalty_terms()]
-                check_derivatives(evaluation, terms, gauss_newton=gauss_newton)
+                check_derivatives(evaluation, terms, order=order, gauss_newton=gauss_newton)
+        self._pass((order, gauss_newton))
 
     def _is_new(self, check: Hashable) -> bool:
         return (check, self._identity) not in _passed.get(self._recipe.model, ())

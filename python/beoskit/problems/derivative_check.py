@@ -1,4 +1,4 @@
-"""Checks torch's second derivative against differences of its first, and names the layer at fault.
+"""Checks a derivative of torch's against differences of the one below, and names the faulty layer.
 
 A wrong derivative is off by the same amount at every small step. A kink that a step happens to
 cross is not: its error grows as the step shrinks, and then vanishes. So a derivative passes if any
@@ -18,6 +18,7 @@ from beoskit._base.randomness import generator
 from beoskit.problems import graphs
 from beoskit.problems.evaluation import Evaluation, Term, explaining
 from beoskit.problems.graphs import Map, Parts
+from beoskit.problems.normalisations import with_plain_norms
 
 # As shares of each tensor's own size, with the likeliest to agree in float64 first.
 _STEPS = (1e-5, 1e-6, 1e-4, 1e-3, 1e-2)
@@ -26,22 +27,41 @@ _AGREEMENT, _CONSISTENCY = 1e-3, 0.1
 # starts at zero hides those before it.
 _NUDGE, _LEAST_SIZE = 1e-2, 1e-2
 
+_ORDINALS = {2: "second", 3: "third"}
+_CAUSES = {
+    2: "A custom Function whose backward cannot be differentiated does that, and so do `detach` "
+    "and spectral_norm in training mode.",
+    3: "A custom Function whose backward can be differentiated only once does that, and so does "
+    "torch.layer_norm in place of nn.functional's.",
+}
 
-def check_derivatives(evaluation: Evaluation, terms: list[Term], *, gauss_newton: bool) -> None:
-    """Refuse a model whose products would be wrong. The first term is a few rows of the data."""
-    remedy = "Write that operation with simpler ones."
-    with explaining("Torch has no second derivative for this model or loss", remedy):
+
+def check_derivatives(
+    evaluation: Evaluation, terms: list[Term], *, order: int, gauss_newton: bool
+) -> None:
+    """Refuse a model whose derivative would be wrong. The first term is a few rows of the data."""
+    remedy, theta = "Write that operation with simpler ones.", evaluation.copy.theta
+    name, below = f"{_ORDINALS[order]} derivative", _ORDINALS.get(order - 1, "gradient")
+    with explaining(f"Torch has no {name} for this model or loss", remedy):
         for index, term in enumerate(terms):
             is_jacobian = gauss_newton and index == 0
-            function = term.outputs if is_jacobian else graphs.gradient_of(term.loss, term.outputs)
-            if errors := _errors(function, evaluation.copy.theta, is_jacobian):
-                suspect = "the penalty" if index else _suspect(evaluation, term, errors)
+            function = (
+                term.outputs if is_jacobian else _below(order, term.loss, term.outputs, theta)
+            )
+            if errors := _errors(function, theta, is_jacobian):
+                suspect = "the penalty" if index else _suspect(evaluation, term, errors, order)
                 raise InputError(
-                    "Torch's second derivative disagrees with differences of its gradient, "
-                    f"probably in {suspect}. A custom Function whose backward cannot be "
-                    "differentiated does that, and so do `detach` and spectral_norm in training "
-                    f"mode. {remedy}"
+                    f"Torch's {name} disagrees with differences of its {below}, probably in "
+                    f"{suspect}. {_CAUSES[order]} {remedy}"
                 )
+
+
+def _below(order: int, loss: Map, model: Map, point: Parts) -> Map:
+    """Return the function whose Jacobian is this derivative: for the third, along one vector."""
+    if order == 2:
+        return graphs.gradient_of(loss, model)
+    gradient = graphs.gradient_of(with_plain_norms(loss), with_plain_norms(model))
+    return graphs.product_of(gradient, _directions(point)[0])
 
 
 def _errors(function: Map, point: Parts, is_jacobian: bool = False) -> list[float] | None:
@@ -90,7 +110,7 @@ def _flat(parts: Parts) -> Tensor:
     return torch.cat([part.detach().flatten() for part in parts])
 
 
-def _suspect(evaluation: Evaluation, term: Term, errors: list[float]) -> str:
+def _suspect(evaluation: Evaluation, term: Term, errors: list[float], order: int) -> str:
     """Name the innermost layer that fails on its own inputs, or else the worst parameter."""
     model = evaluation.copy.model
     calls: dict[nn.Module, Any] = {}
@@ -105,7 +125,7 @@ def _suspect(evaluation: Evaluation, term: Term, errors: list[float]) -> str:
     names = {layer: name for name, layer in model.named_modules()}
     for layer, arguments in calls.items():
         with suppress(Exception), evaluation.copy.stand_ins:  # it may not work alone
-            if _errors(_gradient_in_inputs(layer, arguments), arguments[:1]):
+            if _errors(_in_inputs(layer, arguments, order), arguments[:1]):
                 where = f"the layer {names[layer]!r}" if names[layer] else "the model's own forward"
                 return f"{where} ({type(layer).__name__})"
     trainable = [name for name, part in model.named_parameters() if part.requires_grad]
@@ -114,9 +134,9 @@ def _suspect(evaluation: Evaluation, term: Term, errors: list[float]) -> str:
     return f"the loss, or what is done with {trainable[errors.index(max(errors))]!r}"
 
 
-def _gradient_in_inputs(layer: Callable[..., Any], arguments: Any) -> Map:
+def _in_inputs(layer: Callable[..., Any], arguments: Any, order: int) -> Map:
     def outputs(inputs: Parts) -> Parts:
         found = layer(inputs[0].clone(), *arguments[1:])
         return (found if isinstance(found, Tensor) else found[0],)
 
-    return graphs.gradient_of(lambda found: (found[0].sin().sum(),), outputs)
+    return _below(order, lambda found: (found[0].sin().sum(),), outputs, arguments[:1])

@@ -16,7 +16,7 @@ from beoskit._base.devices import moved
 from beoskit._base.errors import BeoskitWarning, InputError, ModelError
 from beoskit.problems.batches import Batch
 from beoskit.problems.containers import map_arrays
-from beoskit.problems.graphs import Map, Parts
+from beoskit.problems.graphs import Map, Parts, leaves
 from beoskit.problems.losses import Loss, Penalty, as_scalar, built_in_loss, is_alike, is_built_in
 from beoskit.problems.model_copy import ModelCopy
 
@@ -167,18 +167,11 @@ class Evaluation:
         return watch.has_seen
 
     def _refuse_originals(self, value: Tensor) -> None:
-        waiting, seen = [value.grad_fn], set()
-        while waiting:
-            if (node := waiting.pop()) is None or node in seen:
-                continue
-            seen.add(node)
-            waiting += [parent for parent, _ in node.next_functions]
-            if self.copy.is_original(getattr(node, "variable", value)):
-                raise InputError(
-                    "The model or the loss hands a parameter to a custom Function through a "
-                    "closure, which beoskit's copy cannot follow. Take it from `self`, or use "
-                    "penalty=."
-                )
+        if any(map(self.copy.is_original, leaves([value]))):
+            raise InputError(
+                "The model or the loss hands a parameter to a custom Function through a closure, "
+                "which beoskit's copy cannot follow. Take it from `self`, or use penalty=."
+            )
 
     def _handed_over(self, tree: Any, casts_integers: bool) -> Any:
         def hand_over(part: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from beoskit._kernels import ops
 from beoskit._kernels.backends import choose_backend
 from beoskit._kernels.interface import Objective, StepRule
 from beoskit.network import Weights
+from beoskit.problems.fused_thirds import fused_third_derivatives
 from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem
 from beoskit.problems.snapshot import Sample, Snapshot
 
@@ -60,11 +61,24 @@ class FusedProblem(Problem):
         records = ops.descend(self.objective(StepRule(momentum=1)), full.clone(), gradient, rates)
         return records[0, 0].item(), self.weights.to_model_vectors(gradient)
 
-    def hessian(self, *, gauss_newton: bool = False) -> Snapshot:
-        """Return the Hessian at the model's own vector."""
+    def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> Snapshot:
+        """Return the Hessian at any vector, or else at the model's own."""
+        weights = self.weights if theta is None else replace(self.weights, theta=self._full(theta))
         return Snapshot(
-            self.weights, self.sample, self.scale, gauss_newton=gauss_newton, rough=self.rough
+            weights, self.sample, self.scale, gauss_newton=gauss_newton, rough=self.rough
         )
+
+    def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
+        """Return the gradient of u_iᵀ H u_j for each i ≤ j."""
+        return fused_third_derivatives(self.weights, self.hessian(theta).curvature, rows)
+
+    def kinks(self) -> set[str]:
+        """Name the one kind that it has."""
+        return {"relu"}
+
+    def other_variables(self) -> list[Tensor]:
+        """Return nothing: the kernels take no other tensors."""
+        return []
 
     def at(self, weights: Weights) -> "FusedProblem":
         """Return the problem of other weights, on the data as it is packed."""

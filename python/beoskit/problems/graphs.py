@@ -1,14 +1,15 @@
-"""The graphs that multiply a vector by a Hessian or a Gauss-Newton matrix.
+"""The graphs that multiply a vector by a Hessian, a Gauss-Newton matrix or a third derivative.
 
 Each is made of vector-Jacobian products, from either `torch.func.vjp` or `plain_vjp`.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import Node, get_gradient_edge
 
 Parts: TypeAlias = tuple[Tensor, ...]
 Map: TypeAlias = Callable[[Parts], Parts]
@@ -29,6 +30,19 @@ def gauss_newton_graph(vjp: Vjp, model: Map, loss: Map, theta: Parts) -> Map:
     return lambda vector: pull(bend(push(vector)))
 
 
+def third_derivatives(gradient: Map, theta: Parts, vectors: list[Parts]) -> Iterator[Parts]:
+    """Yield the gradient of u_iᵀ H u_j for each i ≤ j. The graph of H u_i serves every j."""
+    multiply = plain_vjp(gradient, theta)[1]
+    for index, first in enumerate(vectors):
+        pull = _pullback(multiply(first), theta)
+        yield from map(torch.no_grad()(pull), vectors[index:])
+
+
+def product_of(gradient: Map, vector: Parts) -> Map:
+    """Return the Hessian's product with a fixed vector, as a function of the point."""
+    return lambda theta: plain_vjp(gradient, theta)[1](vector)
+
+
 def functional_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
     """Under `vmap`, this saves the copies that matmul makes of tensors that require grad."""
     value, pull, *_ = torch.func.vjp(function, point)
@@ -39,7 +53,10 @@ def plain_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
     """Unlike `torch.func`, this follows whatever autograd can, and it is quicker for one vector."""
     inputs = tuple(p if p.requires_grad else p.detach().requires_grad_() for p in point)
     value = function(inputs)
+    return value, _pullback(value, inputs)
 
+
+def _pullback(value: Parts, inputs: Parts) -> Map:
     def pull(weights: Parts) -> Parts:
         pairs = [pair for pair in zip(value, weights, strict=True) if pair[0].requires_grad]
         if not pairs:
@@ -54,7 +71,7 @@ def plain_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
             materialize_grads=True,
         )
 
-    return value, pull
+    return pull
 
 
 def composed(loss: Map, model: Map) -> Map:
@@ -95,6 +112,22 @@ def saved_bytes(model: Map, theta: Parts) -> int:
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         plain_vjp(model, theta)
     return sum(sizes)
+
+
+def leaves(tensors: Iterable[Tensor], apart_from: Iterable[Tensor] = ()) -> list[Tensor]:
+    """Return where the gradients of these tensors end up, unless by way of `apart_from`."""
+
+    def nodes(parts: Iterable[Tensor]) -> list[Node]:
+        return [get_gradient_edge(part).node for part in parts if part.requires_grad]
+
+    waiting: list[Node | None] = [*nodes(tensors)]
+    seen, found = set(nodes(apart_from)), []
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [parent for parent, _ in node.next_functions]
+            found += [node.variable] if hasattr(node, "variable") else []
+    return found
 
 
 def _gradient(vjp: Vjp, function: Map) -> Map:

@@ -48,7 +48,7 @@ class ModelCopy:
         self.run: Callable[..., object] = self.model
         self.others = [copies[id(each)] if isinstance(each, nn.Module) else each for each in others]
         self.theta = tuple(part for part in self.model.parameters() if part.requires_grad)
-        self.device = self.theta[0].device
+        self.device, self.placed = self.theta[0].device, self.theta
 
         modules = [copies[id(each)] for each in everything.modules() if each is not everything]
         self._attributes = [(vars(each), dict(vars(each))) for each in modules]
@@ -76,7 +76,7 @@ class ModelCopy:
         for table, name, own in self._slots:
             table[name] = placed.get(id(own), own)
         of_originals = {key: placed.get(id(own), own) for key, own in self._tensors.items()}
-        self.stand_ins = StandIns(placed | of_originals, theta)
+        self.stand_ins, self.placed = StandIns(placed | of_originals, theta), theta
 
     def is_original(self, tensor: Tensor) -> bool:
         """Say whether this is one of the user's own parameters."""

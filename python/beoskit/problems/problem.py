@@ -52,5 +52,20 @@ class Problem(ABC):
         """Return the loss and its gradient at any vector."""
 
     @abstractmethod
-    def hessian(self, *, gauss_newton: bool = False) -> LossOperator:
-        """Return the Hessian at the model's own vector."""
+    def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> LossOperator:
+        """Return the Hessian at any vector, or else at the model's own."""
+
+    @abstractmethod
+    def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
+        """Return the gradient of u_iᵀ H u_j at any vector, for fixed rows u.
+
+        There is a row for each i ≤ j, in the order of `triu_indices`.
+        """
+
+    @abstractmethod
+    def kinks(self) -> set[str]:
+        """Name the operations at which the loss's derivatives jump. They leave those jumps out."""
+
+    @abstractmethod
+    def other_variables(self) -> list[Tensor]:
+        """Return what requires a gradient in the model, loss or penalty, but is not in `theta`."""

@@ -10,7 +10,7 @@ from beoskit._base.randomness import generator
 from beoskit.network import TwoLayerReLU
 from beoskit.problems import graphs
 from beoskit.problems.evaluation import Evaluation, Term
-from beoskit.problems.graphs import Map, Vjp
+from beoskit.problems.graphs import Map, Parts, Vjp
 from beoskit.problems.problem import LossOperator
 
 # Vectors that go through a graph together each need about as much memory as the graph saves.
@@ -30,10 +30,16 @@ class AutogradOperator(LossOperator):
     """
 
     def __init__(
-        self, evaluation: Evaluation, terms: list[Term], dtype: torch.dtype, *, gauss_newton: bool
+        self,
+        evaluation: Evaluation,
+        terms: list[Term],
+        theta: Parts,
+        dtype: torch.dtype,
+        *,
+        gauss_newton: bool,
     ) -> None:
-        self._copy, self._working_dtype = evaluation.copy, evaluation.dtype
-        super().__init__(sum(part.numel() for part in self._copy.theta), dtype, self._copy.device)
+        self._copy, self._working_dtype, self._theta = evaluation.copy, evaluation.dtype, theta
+        super().__init__(sum(part.numel() for part in theta), dtype, self._copy.device)
         penalties = evaluation.penalty_terms()
         self._terms, self._samples = terms + penalties, terms[:1] + penalties
         self._build = graphs.gauss_newton_graph if gauss_newton else graphs.hessian_graph
@@ -46,6 +52,8 @@ class AutogradOperator(LossOperator):
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         with self._copy.differentiable():
+            if self._copy.placed is not self._theta:  # a checkpointed layer is about to run again
+                self._copy.place(self._theta)
             most = self._most_together if len(rows) >= _LEAST_TOGETHER else 1
             return self._sum(rows.to(self._working_dtype), self._terms, most).to(self.dtype)
 
@@ -76,13 +84,13 @@ class AutogradOperator(LossOperator):
         if graph := self._kept.get((vjp, term)):
             return graph
         # With operands that require a gradient, vmap's matrix products copy them to avoid bmm.
-        theta = self._copy.theta
+        theta = self._theta
         theta = theta if vjp is graphs.plain_vjp else tuple(part.detach() for part in theta)
         try:
             graph = self._build(vjp, term.outputs, term.loss, theta)
         finally:
             if vjp is graphs.functional_vjp:
-                self._copy.place(self._copy.theta)  # in place of torch.func's wrappers
+                self._copy.place(self._theta)  # in place of torch.func's wrappers
         if self._keeps_graphs:
             self._kept[vjp, term] = graph
         return graph
@@ -92,7 +100,7 @@ class AutogradOperator(LossOperator):
         # Under torch.func that network would leave the kernels.
         if not self._terms or any(isinstance(m, TwoLayerReLU) for m in self._copy.model.modules()):
             return 1
-        saved = graphs.saved_bytes(self._terms[0].outputs, self._copy.theta)
+        saved = graphs.saved_bytes(self._terms[0].outputs, self._theta)
         each = saved + self.shape[0] * self._working_dtype.itemsize
         count = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
         if count >= _LEAST_TOGETHER and self._routes_agree(self._samples):

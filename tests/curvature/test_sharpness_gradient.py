@@ -115,6 +115,18 @@ def test_every_pair_of_vectors_at_any_point(name):
     torch.testing.assert_close(found, expected[*torch.triu_indices(3, 3)], rtol=1e-6, atol=0)
 
 
+def test_a_problem_works_in_inference_mode():
+    def answers():
+        problem = choose_problem(mlp(), Data(X, Y, None), "mse")
+        theta = problem.theta + 1
+        found = problem.third_derivatives(theta, theta[None])
+        return found, problem.value_and_gradient(theta), problem.hessian(theta) @ theta
+
+    expected = answers()
+    with torch.inference_mode():
+        torch.testing.assert_close(answers(), expected)
+
+
 def test_the_kernels_third_derivatives_on_every_backend(device, dtype):
     def thirds(backend, network, x, y):
         problem = choose_problem(network, Data(x, y, None), "mse", backend=backend)

@@ -47,12 +47,15 @@ def plot_style() -> Iterator[None]:
 
 
 def axes_to_draw_on(ax: "Axes | None") -> "Axes":
-    """Return `ax`, or the axes of a new pyplot figure that is saved without Type 3 fonts.
+    """Return `ax`, or the one panel of a new figure."""
+    return new_panels(1)[0] if ax is None else ax
 
-    The new figure has beoskit's look, but for the settings that the user has changed.
+
+def new_panels(count: int) -> list["Axes"]:
+    """Return a row of axes in a new pyplot figure that is saved without Type 3 fonts.
+
+    It has beoskit's look, but for the settings that the user has changed.
     """
-    if ax is not None:
-        return ax
     import matplotlib as mpl  # noqa: PLC0415
     from matplotlib import pyplot  # noqa: PLC0415
 
@@ -60,4 +63,4 @@ def axes_to_draw_on(ax: "Axes | None") -> "Axes":
 
     ours = {k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] == mpl.rcParamsDefault[k]}
     with mpl.rc_context(ours):
-        return pyplot.subplots(FigureClass=PaperFigure)[1]
+        return list(pyplot.subplots(1, count, squeeze=False, FigureClass=PaperFigure)[1][0])

@@ -83,8 +83,8 @@ class AutogradProblem(Problem):
 
     def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
         """Return the loss and its gradient at any vector."""
-        total, gradient = 0.0, torch.zeros_like(theta)
         with self._terms_at(theta) as (terms, point):
+            total, gradient = 0.0, torch.zeros_like(theta)
             for term in terms:
                 (value,), pull = graphs.plain_vjp(graphs.composed(term.loss, term.outputs), point)
                 with torch.no_grad():
@@ -113,10 +113,9 @@ class AutogradProblem(Problem):
         """Return the gradient of u_iᵀ H u_j for each i ≤ j, once that has been checked."""
         for order in (2, 3):
             self._check_derivatives(order=order)
-        total = rows.new_zeros(len(rows) * (len(rows) + 1) // 2, len(theta))
-        split = self._evaluation.copy.split
         with self._terms_at(theta) as (terms, point):
-            vectors = list(map(split, rows.to(self._evaluation.dtype)))
+            total = rows.new_zeros(len(rows) * (len(rows) + 1) // 2, len(theta))
+            vectors = list(map(self._evaluation.copy.split, rows.to(point[0].dtype, copy=True)))
             for term in terms:
                 gradient = graphs.gradient_of(*map(with_plain_norms, (term.loss, term.outputs)))
                 found = graphs.third_derivatives(gradient, point, vectors)

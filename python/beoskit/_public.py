@@ -3,6 +3,8 @@
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.plotting import plot_style
 from beoskit._base.stability import stability_threshold
+from beoskit.curvature.batch_sharpness import BatchSharpness, batch_sharpness
+from beoskit.curvature.critical import CriticalSharpness, critical_sharpness
 from beoskit.curvature.hessian import GaussNewton, Hessian
 from beoskit.curvature.sharpness import Sharpness, sharpness
 from beoskit.geometry.depth import Depth, halfspace_depth
@@ -42,14 +44,17 @@ from beoskit.theory.trajectory import below_edge_from
 from beoskit.training.descent import TrainingStep
 from beoskit.training.monitor import SharpnessMonitor
 from beoskit.training.optimizers import adaptive_preconditioner
-from beoskit.training.train import TrainingRun, train
+from beoskit.training.run import TrainingRun
+from beoskit.training.train import train
 
 __all__ = [
     "Ball",
     "BallMixture",
+    "BatchSharpness",
     "BeoskitWarning",
     "BetaRadial",
     "Certificate",
+    "CriticalSharpness",
     "Dataset",
     "Depth",
     "Deviation",
@@ -84,8 +89,10 @@ __all__ = [
     "activation_rates",
     "adaptive_preconditioner",
     "add_noise",
+    "batch_sharpness",
     "below_edge_from",
     "certify",
+    "critical_sharpness",
     "describe_neurons",
     "estimate_trace",
     "flat_interpolant",

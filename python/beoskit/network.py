@@ -1,6 +1,7 @@
 """The two-layer ReLU network."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple, Self, cast
@@ -172,6 +173,21 @@ def two_layer_parts(model: nn.Module) -> Parts | str:
     if parts.v.numel() != len(parts.w):
         return "it has more than one output"
     return "its parameters are complex" if parts.w.is_complex() else parts
+
+
+def on_kernels(model: nn.Module) -> Callable[..., Any]:
+    """Return a function that computes what the model does, on the kernels if it is two-layer."""
+    parts = two_layer_parts(model)
+    if isinstance(parts, str) or not isinstance(model, nn.Sequential):
+        return model
+    w, bias, v, beta = parts
+    flattens = isinstance(model[0], nn.Flatten)
+
+    def forward(x: Tensor) -> Tensor:
+        b = w.new_zeros(len(w)) if bias is None else -bias
+        return two_layer(x.flatten(1) if flattens else x, w, b, v[0], beta)[..., None]
+
+    return forward
 
 
 def _computes(module: nn.Module, kind: type[nn.Module]) -> bool:

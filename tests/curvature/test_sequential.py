@@ -63,4 +63,6 @@ def test_whatever_could_compute_something_else_goes_to_autograd():
     for model in (hooked, normed, extended, Doubled(*sequential())):
         assert bk.Hessian(model, X, Y).backend == "autograd"
         with pytest.raises(TypeError, match="plain one-output"):
-            bk.train(model, X, Y, lr=1, steps=1)
+            bk.certify(model, X, Y, lr=1)
+        run = bk.train(model, X, Y, lr=1, steps=0, loss="mse")
+        assert run.history.loss[0] == pytest.approx((model(X) - Y).square().mean().item())

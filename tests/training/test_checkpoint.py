@@ -81,7 +81,7 @@ def test_another_run_is_refused_with_what_differs(tmp_path):
     [
         (lambda content: content[:-9], "damaged"),
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "checksum"),
-        (lambda content: content.replace(rb"version\": 1", rb"version\": 9"), "Upgrade beoskit"),
+        (lambda content: content.replace(rb"version\": 2", rb"version\": 9"), "Upgrade beoskit"),
     ],
 )
 def test_a_damaged_or_newer_file(tmp_path, spoil, message):

@@ -97,14 +97,6 @@ def test_a_diverged_model_does_not_stop_the_loop():
     assert math.isnan(monitor.step())
 
 
-def test_an_optimizer_without_one_threshold_is_warned_of():
-    network, x, y = random_problem(20, 3, 5)
-    with pytest.warns(bk.BeoskitWarning, match="Only an SGD"):
-        bk.SharpnessMonitor(
-            network, x, y, loss="mse", optimizer=torch.optim.Adam(network.parameters())
-        )
-
-
 @pytest.mark.parametrize(
     ("kind", "options"),
     [

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from beoskit._base.errors import DamagedFileError, InputError
+from beoskit._base.stability import sgd_limit
 
 Content = TypeVar("Content")
 
@@ -20,10 +21,22 @@ def _mark_dead_cells(cells: Any) -> Any:
     return cells
 
 
+def _add_edge_ratio(checkpoint: Any) -> Any:
+    """Work it out from the sharpness, since version 1 knows only SGD on all the rows."""
+    tensors, facts = checkpoint
+    rule, sharpness = facts["settings"], tensors["history.sharpness"]
+    limits = sgd_limit(1, rule["momentum"], rule["nesterov"]) / tensors["history.lr"]
+    tensors["history.threshold"] = (limits - rule["weight_decay"]).where(
+        ~sharpness.isnan(), sharpness
+    )
+    tensors["history.edge_ratio"] = (sharpness + rule["weight_decay"]) / limits
+    return tensors, facts | {"probes": {}}
+
+
 MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     # Of a pair (tensors, facts).
     "network": [],
-    "checkpoint": [],
+    "checkpoint": [_add_edge_ratio],
     # Of a dictionary.
     "summary": [],
     "cell": [_mark_dead_cells],

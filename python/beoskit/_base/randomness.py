@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from beoskit._base.checks import whole_number
+from beoskit._base.devices import HOST
 
 Seed: TypeAlias = int | torch.Generator | np.random.Generator | np.random.RandomState
 """A number gives the same draw every time. A generator is advanced, so that each draw differs."""
@@ -37,19 +38,41 @@ def global_generators_kept(device: torch.device) -> Iterator[Callable[[], bool]]
 
     The function that it yields says whether torch's have been drawn from since the start.
     """
-    library: Any = getattr(torch, device.type, None)
-    gpus = [device] if hasattr(library, "get_rng_state") else []
-
-    def states() -> list[torch.Tensor]:
-        return [torch.get_rng_state(), *(library.get_rng_state(gpu) for gpu in gpus)]
-
-    before, of_python, of_numpy = states(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    before = generator_states(device)
     try:
-        with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
-            yield lambda: not all(map(torch.equal, before, states()))
+        yield lambda: not all(map(torch.equal, before["torch"], _torch_states(device)))
     finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)  # noqa: NPY002
+        set_generator_states(device, before)
+
+
+def generator_states(device: torch.device) -> dict[str, Any]:
+    """Return the states of torch's global generators, Python's and NumPy's."""
+    of_numpy = np.random.get_state(legacy=False)  # noqa: NPY002
+    return {"torch": _torch_states(device), "python": random.getstate(), "numpy": of_numpy}
+
+
+def seeded_states(device: torch.device, seed: int) -> dict[str, Any]:
+    """Return the `generator_states` that follow seeding each library with this number."""
+    devices = [HOST, device][: len(_torch_states(device))]
+    with global_generators_kept(device):
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        random.seed(seed)
+        of_torch = [torch.Generator(each).manual_seed(seed % 2**64).get_state() for each in devices]
+        return generator_states(device) | {"torch": of_torch}
+
+
+def set_generator_states(device: torch.device, states: dict[str, Any]) -> None:
+    """Do the reverse of `generator_states`."""
+    torch.set_rng_state(states["torch"][0])
+    for state in states["torch"][1:]:
+        getattr(torch, device.type).set_rng_state(state, device)
+    random.setstate(states["python"])
+    np.random.set_state(states["numpy"])  # noqa: NPY002
+
+
+def _torch_states(device: torch.device) -> list[torch.Tensor]:
+    get_own = getattr(getattr(torch, device.type, None), "get_rng_state", None)
+    return [torch.get_rng_state(), *([get_own(device)] if get_own else [])]
 
 
 def unit_vectors(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:

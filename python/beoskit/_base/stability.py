@@ -1,5 +1,7 @@
 """The sharpness above which gradient descent is unstable."""
 
+import math
+
 from beoskit._base.checks import positive_number
 from beoskit._base.errors import InputError
 
@@ -21,5 +23,12 @@ def stability_threshold(
         raise InputError(f"momentum must be below 1, not {momentum:g}.")
     if nesterov and momentum == 0:
         raise InputError("nesterov needs a momentum above 0.")
-    threshold = (2 + 2 * momentum) / (1 + 2 * momentum if nesterov else 1) / lr
-    return threshold - positive_number("weight_decay", weight_decay, or_zero=True)
+    decay = positive_number("weight_decay", weight_decay, or_zero=True)
+    return sgd_limit(lr, momentum, nesterov) - decay
+
+
+def sgd_limit(lr: float, momentum: float, nesterov: bool = False) -> float:
+    """Return the limit on the curvature with the decay in it. It is NaN where none is stable."""
+    if momentum >= 1:
+        return math.nan
+    return (2 + 2 * momentum) / (1 + 2 * momentum if nesterov else 1) / lr if lr > 0 else math.inf

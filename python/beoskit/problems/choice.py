@@ -76,14 +76,21 @@ def why_not_fused(
     """Say why the kernels cannot do all the work, given the model's `two_layer_parts`."""
     if isinstance(parts, str):
         return f"the kernels do not serve the model: {parts}"
-    if any(getattr(every_module, hooks) for hooks in _GLOBAL_HOOKS):
-        return "there is a global hook on every module"
-    if any(getattr(part, hooks) for part in model.modules() for hooks in _BACKWARD_HOOKS):
-        return "the model has backward hooks"
+    if hooks := hooks_in_the_way(model):
+        return hooks
     if squared_error_name(loss) is None:
         return "the loss is not a squared error that the kernels know"
     if penalty is not None:
         return "the kernels have no penalty"
     if data.input_axes > 2 and not isinstance(next(model.children(), None), nn.Flatten):
         return "x has more than two axes"
+    return None
+
+
+def hooks_in_the_way(model: nn.Module) -> str | None:
+    """Name any hooks that the kernels would pass by, besides those that `two_layer_parts` sees."""
+    if any(getattr(every_module, hooks) for hooks in _GLOBAL_HOOKS):
+        return "there is a global hook on every module"
+    if any(getattr(part, hooks) for part in model.modules() for hooks in _BACKWARD_HOOKS):
+        return "the model has backward hooks"
     return None

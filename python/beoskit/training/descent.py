@@ -1,29 +1,24 @@
-"""Runs the descent kernel from one observed step to the next."""
+"""The training loop, which goes from one observed step to the next."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from beoskit._base.devices import wide_device
+from beoskit._base.checks import require_memory
 from beoskit._base.errors import NotFiniteError
-from beoskit._kernels import ops
-from beoskit._kernels.interface import Objective
-from beoskit.network import TwoLayerReLU, Weights
-from beoskit.training.measurements import Measurement
-from beoskit.training.tracker import EigenTracker, is_due
+from beoskit.training.settings import Settings
+from beoskit.training.stepper import Stepper
+from beoskit.training.tracker import is_due
 
 Status = Literal["completed", "stopped", "diverged"]
-COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
-
-# One kernel call does at most about this many multiply-adds, so that a progress bar keeps moving.
-_WORK_IN_CPU_CALL, _WORK_IN_GPU_CALL = 2e10, 1e12
-_MOST_STEPS_IN_CALL = 1000
+_COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
+_BYTES_FOR_STEP = 256
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,7 @@ class TrainingStep:
     step: int
     row: dict[str, float]
     """This step's row of the history."""
-    _weights: Weights = field(repr=False)
+    _make_network: Callable[[], nn.Module] = field(repr=False)
 
     @property
     def loss(self) -> float:
@@ -41,9 +36,9 @@ class TrainingStep:
         return self.row["loss"]
 
     @cached_property
-    def network(self) -> TwoLayerReLU:
+    def network(self) -> Any:
         """A copy of the network, the callback's to keep or change."""
-        return self._weights.to_network()
+        return self._make_network()
 
 
 @dataclass(frozen=True)
@@ -58,26 +53,31 @@ class Periodic:
         return self.call is not None and (is_last or step % self.every == 0)
 
 
-@dataclass
 class Descent:
-    """A run in progress. `weights` is the network after `step` updates."""
+    """A run in progress. The stepper's model has had `step` updates."""
 
-    objective: Objective
-    weights: Weights
-    rates: np.ndarray
-    """The step size of the update that follows each row of the history."""
-    measurements: list[Measurement]
-    tracker: EigenTracker
-    step: int = 0
+    def __init__(
+        self, stepper: Stepper, settings: Settings, steps: int, *, has_errors: bool
+    ) -> None:
+        needed = (steps + 1) * (_BYTES_FOR_STEP + 16 * settings.top_k)
+        require_memory(needed, f"A history of {steps:,} steps", "Lower steps.")
+        self.stepper, self._recorder, self.step = stepper, stepper.recorder, 0
+        self._steps = np.arange(steps + 1)
+        self._curvature_due = self._due(settings.sharpness_every)
+        self._errors_due = self._due(settings.errors_every if has_errors else None)
+        self._follows_updates = self._recorder.follows_updates and self._curvature_due[-1]
 
-    def __post_init__(self) -> None:
-        names = [*COLUMNS, *(name for each in self.measurements for name in each.columns)]
-        self.columns = {name: np.full(len(self.rates), np.nan) for name in names}
-        self.columns["lr"][:] = self.rates
-        self._velocity = torch.zeros_like(self.weights.theta)
-        self._due = [is_due(np.arange(len(self.rates)), each.every) for each in self.measurements]
-        for due in self._due:
-            due[-1] = True
+        self.columns: dict[str, np.ndarray] = {}
+        eigenvalues = self._recorder.tracker.columns if settings.sharpness_every else []
+        self._always = [*_COLUMNS, *eigenvalues, "threshold", "edge_ratio"]
+        for name in self._always:
+            self._column(name)
+        self.columns["lr"][:] = settings.lr * settings.warmth(self._steps)
+
+    def history(self) -> dict[str, np.ndarray]:
+        """Return the rows so far. Columns that only some runs have come last, by name."""
+        names = [*self._always, *sorted(self.columns.keys() - self._always)]
+        return {name: self.columns[name][: self.step + 1] for name in names}
 
     def state(self) -> dict[str, Tensor]:
         """Return all that `restore` needs, as it is before this step is observed.
@@ -88,70 +88,91 @@ class Descent:
             f"history.{name}": torch.from_numpy(column[: self.step])
             for name, column in self.columns.items()
         }
-        vectors = {} if self.tracker.vectors is None else {"eigenvectors": self.tracker.vectors}
-        return {"theta": self.weights.theta, "velocity": self._velocity, **vectors, **rows}
+        return self.stepper.state() | self._recorder.state() | rows
 
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
         """Go on from the `state` of this step."""
-        device = self.weights.theta.device
-        self.step, self._velocity = step, state["velocity"].to(device)
-        self.weights = replace(self.weights, theta=state["theta"].to(device))
-        self.tracker.vectors = state.get("eigenvectors")
-        for name, column in self.columns.items():
-            column[:step] = state[f"history.{name}"].numpy()
+        self.step = step
+        self.stepper.restore(step, state)
+        self._recorder.restore(state)
+        for name, rows in state.items():
+            if name.startswith("history."):
+                self._column(name.removeprefix("history."))[:step] = rows.numpy()
 
-    def run(self, callback: Periodic, save: Periodic, advance: Callable[[int], object]) -> Status:
+    def run(
+        self, callback: Periodic, save: Periodic, advance: Callable[[int], object]
+    ) -> tuple[Status, nn.Module]:
         """Descend to the end, telling `advance` of each number of steps done."""
-        for stop in self._stops(callback, save):
-            is_last = stop == len(self.rates)
-            if save.is_due(self.step, is_last):
-                save.call(self.step, self.state())
-            # A step's loss comes with the update that leaves it, so it is observed in hindsight.
-            after, velocity = self._descend(stop)
-            rows = slice(self.step, stop)
-            finite = np.isfinite(self.columns["loss"][rows] + self.columns["gradient_norm"][rows])
-            if not finite[0]:
-                return "diverged"
-            self._measure()
-            if callback.is_due(self.step, is_last) and self._asks_to_stop(callback) and not is_last:
-                return "stopped"
-            if not finite.all():
-                self.weights, self.step = after, self.step + int(finite.argmin())
-                return "diverged"
-            if not is_last:
-                advance(stop - self.step)
-                self.weights, self._velocity, self.step = after, velocity, stop
-        return "completed"
+        with self.stepper.generators_swapped():
+            *stops, end = self._stops(callback, save)
+            for stop in stops:
+                first = self.step
+                if ending := self._leg(stop, callback, save):
+                    return ending
+                advance(stop - first)
+            return self._leg(end, callback, save) or ("completed", self._shown())
+
+    def _leg(
+        self, stop: int, callback: Periodic, save: Periodic
+    ) -> tuple[Status, nn.Module] | None:
+        """Observe this step, and go on to `stop` unless the run ends."""
+        stepper, is_last = self.stepper, stop == len(self._steps)
+        if save.is_due(self.step, is_last):
+            save.call(self.step, self.state())
+        # The model is observed first, since a pass through it may change its buffers.
+        measured, is_shown = self._measure(), callback.is_due(self.step, is_last)
+        if is_shown or is_last:
+            self._shown = stepper.snapshot()
+
+        rows = slice(self.step, stop)
+        records = stepper.look(self.columns["lr"][rows])
+        self.columns["loss"][rows], self.columns["gradient_norm"][rows] = records.T
+        finite = np.isfinite(records).all(1)
+        if not finite[0]:
+            return "diverged", stepper.snapshot()()
+        for name, value in measured.items():
+            self._column(name)[self.step] = value
+        if is_shown and self._asks_to_stop(callback) and not is_last:
+            return "stopped", self._shown()
+        if is_last:
+            return None
+
+        if self._follows_updates:
+            self._recorder.note(stepper.subject)
+        self.step = stop if finite.all() else self.step + int(finite.argmin())
+        stepper.move(self.step)
+        return None if finite.all() else ("diverged", stepper.snapshot()())
+
+    def _due(self, every: int | None) -> np.ndarray:
+        if every is None:
+            return np.zeros(len(self._steps), bool)
+        due: np.ndarray = is_due(self._steps, every) | (self._steps == self._steps[-1])
+        return due
+
+    def _column(self, name: str) -> np.ndarray:
+        if name not in self.columns:
+            self.columns[name] = np.full(len(self._steps), np.nan)
+        return self.columns[name]
 
     def _stops(self, *periodic: Periodic) -> list[int]:
-        steps = np.arange(len(self.rates))
-        work = _WORK_IN_CPU_CALL if self.weights.theta.is_cpu else _WORK_IN_GPU_CALL
-        step_work = len(self.objective.labels) * len(self.weights.theta)
-        strides = [int(np.clip(work / step_work, 1, _MOST_STEPS_IN_CALL))]
+        steps = self._steps
+        strides = [1 if self._follows_updates else self.stepper.most_steps]
         strides += [each.every for each in periodic if each.call is not None]
-        pauses = np.logical_or.reduce([*(steps % stride == 0 for stride in strides), *self._due])
+        regular = [steps % stride == 0 for stride in strides]
+        pauses = np.logical_or.reduce([*regular, self._curvature_due, self._errors_due])
         pauses[-1] = True
         return [*np.flatnonzero(pauses & (steps > self.step)).tolist(), len(steps)]
 
-    def _descend(self, stop: int) -> tuple[Weights, Tensor]:
-        theta, velocity = self.weights.theta.clone(), self._velocity.clone()
-        rows = slice(self.step, stop)
-        rates = torch.from_numpy(self.rates[rows]).to(wide_device(theta.device))
-        records = ops.descend(self.objective, theta, velocity, rates).cpu().numpy()
-        self.columns["loss"][rows], self.columns["gradient_norm"][rows] = records.T
-        return replace(self.weights, theta=theta), velocity
-
-    def _measure(self) -> None:
-        for measurement, due in zip(self.measurements, self._due, strict=True):
-            if not due[self.step]:
-                continue
+    def _measure(self) -> dict[str, float]:
+        found = self.stepper.errors() if self._errors_due[self.step] else {}
+        if self._curvature_due[self.step]:
             # On the way to diverging, curvature overflows before the loss does.
             with suppress(NotFiniteError):
-                values = measurement.take(self.weights, self.step)
-                for name, value in zip(measurement.columns, values, strict=True):
-                    self.columns[name][self.step] = value
+                found |= self._recorder.measure(self.stepper.subject, self.step)
+        return found
 
     def _asks_to_stop(self, callback: Periodic) -> bool:
         row = {name: float(column[self.step]) for name, column in self.columns.items()}
-        answer = callback.call(TrainingStep(self.step, row, self.weights))
+        with self.stepper.generators_swapped():
+            answer = callback.call(TrainingStep(self.step, row, self._shown))
         return isinstance(answer, bool | np.bool_) and bool(answer)

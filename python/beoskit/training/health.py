@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from beoskit._kernels.interface import Points
 from beoskit.geometry.halfspaces import measure_planes
 from beoskit.network import Weights
-from beoskit.training.settings import Settings
 
 # A few neurons may be enough for a rare class, so they are a sign only with a constant's loss.
 _FEW_ACTIVATIONS_FOR_ROW = 0.05
@@ -17,27 +17,16 @@ _NO_BETTER = 0.95
 _RISE_IF_CLIPPED, _RISE = 2, 1000
 
 
-def collapse(
-    weights: Weights,
-    points: Points,
-    labels: Tensor,
-    history: Mapping[str, np.ndarray],
-    settings: Settings,
-) -> str | None:
-    """Say how the final network of a run that did not diverge has collapsed, if it has."""
-    constant_loss = settings.scale / 2 * float(labels.cpu().numpy().var(dtype=np.float64))
-    return _blow_up(history, constant_loss, settings.clip) or _death(
-        weights, points, history["loss"][-1] > _NO_BETTER * constant_loss
-    )
-
-
 def count_shared_rows(heldout: Tensor, x: Tensor) -> int:
     """Count the held-out inputs that equal a training input."""
 
     def as_records(rows: Tensor) -> np.ndarray:
-        numbers: np.ndarray = rows.cpu().numpy() + 0  # which turns −0 into 0
-        return numbers.view(f"V{numbers.itemsize * rows.shape[1]}")[:, 0]
+        flat = rows.reshape(len(rows), -1).cpu().to(x.dtype) + 0  # which turns −0 into 0
+        octets: np.ndarray = flat.contiguous().view(torch.uint8).numpy()
+        return octets.view(f"V{octets.shape[1]}")[:, 0]
 
+    if heldout.shape[1:] != x.shape[1:]:
+        return 0
     return int(np.isin(as_records(heldout), as_records(x)).sum())
 
 
@@ -49,25 +38,27 @@ def shared_rows_warning(shared: int, heldout: int) -> str:
     )
 
 
-def _blow_up(history: Mapping[str, np.ndarray], constant_loss: float, clip: float) -> str | None:
+def blow_up(history: Mapping[str, np.ndarray], constant_loss: float, clip: float) -> str | None:
     """Compare the last tenth of the run with the best before it, and with the best constant."""
     losses = history["loss"]
     first = len(losses) * 9 // 10
     least, late = losses[:first].min(initial=np.inf), np.median(losses[first:])
     is_clipped = (history["gradient_norm"][first:] > clip).any()
-    if late <= (_RISE_IF_CLIPPED if is_clipped else _RISE) * max(least, constant_loss or losses[0]):
+    usual = abs(max(least, constant_loss or losses[0]))
+    if late <= (_RISE_IF_CLIPPED if is_clipped else _RISE) * usual:
         return None
     hidden = ", and only clipping keeps it finite" if is_clipped else ""
     return f"The loss has blown up from {least:.3g} to {late:.3g}{hidden}."
 
 
-def _death(weights: Weights, points: Points, is_no_better: bool) -> str | None:
+def dead_neurons(weights: Weights, points: Points, loss: float, constant_loss: float) -> str | None:
+    """Say how a two-layer network with this loss has died, if it has."""
     w, b, _, _ = weights.split()
     counts = measure_planes(points, w, b).upper.count
     activations, rows = int(counts.sum()), len(points.x)
     if activations == 0:
         return "Every neuron is dead: no training row activates one, so the network is a constant."
-    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and is_no_better:
+    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and loss > _NO_BETTER * constant_loss:
         return (
             f"The network is all but dead: at most {activations:,} of {rows:,} training rows "
             "activate a neuron, and it fits no better than a constant."

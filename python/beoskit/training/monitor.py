@@ -1,7 +1,6 @@
-"""Sharpness along the user's own training loop."""
+"""The edge of stability along the user's own training loop."""
 
 import math
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,14 +9,15 @@ from torch.optim import Optimizer
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import whole_number
-from beoskit._base.errors import BeoskitWarning, NotFiniteError
-from beoskit._base.plotting import axes_to_draw_on
-from beoskit._base.randomness import Seed
+from beoskit._base.errors import NotFiniteError
+from beoskit._base.randomness import Seed, seed_number
 from beoskit.problems.batches import Data
-from beoskit.problems.choice import choose_problem
+from beoskit.problems.containers import count_rows
 from beoskit.problems.losses import Loss, Penalty
-from beoskit.training.optimizers import parameters_of, threshold_of
-from beoskit.training.tracker import EigenTracker, is_due
+from beoskit.training.plots import governing_column, plot_history
+from beoskit.training.recorder import Recorder, minibatch_size
+from beoskit.training.subject import TorchSubject
+from beoskit.training.tracker import is_due
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,12 +25,17 @@ if TYPE_CHECKING:
 
 
 class SharpnessMonitor:
-    """Records full-batch sharpness while you train, and changes nothing about the training.
+    """Records the loss, the sharpness and the edge ratio while you train, and changes nothing.
 
     Create it before the loop, which measures step 0, and call `step` after each update. The data,
-    `loss` and `penalty` are as for `Hessian`; `loss` has no default, because it must be the loop's
-    own. With `optimizer`, the sharpness is over the parameters that it trains, and the threshold is
-    read from it at each measurement, if it is a `torch.optim.SGD`.
+    `loss`, `penalty` and `batch_size` are as for `Hessian`; `loss` has no default, because it must
+    be the loop's own. With `optimizer`, the sharpness is over the parameters that it trains, and
+    its settings and state are read at each measurement.
+
+    The edge ratio is 1 at the edge of stability. Its `statistic` is "sharpness" for SGD, RMSprop,
+    Adam and AdamW, preconditioned as they are; "batch" for those if you give the loop's
+    `train_batch_size`; and "critical" for any other optimizer. Naming one of the last two leaves
+    out the sharpness. For SAM, give its `sam_radius` and the optimizer that it is built on.
 
     >>> import beoskit as bk, torch
     >>> net, x = bk.TwoLayerReLU.random(3, 8), bk.Sphere(3).sample(20)
@@ -59,55 +64,66 @@ class SharpnessMonitor:
         tol: float = 1e-3,
         batch_size: int | None = None,
         seed: Seed = 0,
+        statistic: str = "auto",
+        train_batch_size: int | None = None,
+        sam_radius: float | None = None,
     ) -> None:
-        self._model, self._loss, self._optimizer = model, loss, optimizer
         self._every = whole_number("every", every)
-        self._penalty, self._data = penalty, Data(x, y, batch_size)
-        _ = self._data.batches  # copied now, before the loop can change them
-        self._tracker = EigenTracker(top_k, tol, seed)
+        data = Data(x, y, batch_size)
+        rows = sum(count_rows(y) for _, y in data.batches)  # copied before the loop can change them
+        size = minibatch_size("train_batch_size", train_batch_size, rows)
+        self._subject = TorchSubject(model, data, loss, penalty, optimizer)
+        self._recorder = Recorder(
+            statistic, optimizer, batch_size=size, sam_radius=sam_radius,
+            top_k=top_k, tol=tol, seed=seed_number(seed),
+        )  # fmt: skip
         self._step = 0
-        self._rows = [[0, *self._eigenvalues(), threshold_of(optimizer)]]
-        if optimizer is not None and math.isnan(self._rows[0][-1]):
-            message = "Only an SGD whose groups share their settings has one stability threshold."
-            warnings.warn(message, BeoskitWarning, stacklevel=2)
+        self._rows = [self._measure()]
+        self._look_ahead()
 
     def step(self) -> float | None:
-        """Count one update. Return the sharpness if it is due, and else None.
+        """Count one update. If it is due, return the sharpness or the statistic named in its place.
 
         An even stride also measures the step after, to see both phases of the oscillation at the
         edge. Once the model has diverged the sharpness is NaN.
         """
         self._step += 1
-        if not is_due(np.array(self._step), self._every):
-            return None
-        try:
-            values = self._eigenvalues()
-        except NotFiniteError:
-            values = [math.nan] * len(self._tracker.columns)
-        self._rows.append([self._step, *values, threshold_of(self._optimizer)])
-        return values[0]
+        value = None
+        if is_due(np.array(self._step), self._every):
+            try:
+                row = self._measure()
+                value = row["sharpness" if "sharpness" in row else governing_column(row)]
+            except NotFiniteError:
+                row = {"step": self._step, "threshold": self._recorder.threshold(self._subject)}
+                value = math.nan
+            self._rows.append(row)
+        self._look_ahead()
+        return value
 
     @property
     def history(self) -> "pd.DataFrame":
-        """A row for each measurement: step, sharpness, any further eigenvalues, and threshold."""
+        """A row for each measurement.
+
+        The columns are step, sharpness, any further eigenvalues, threshold, loss and edge_ratio.
+        Where another statistic governs, it follows, and the threshold is its own:
+        preconditioned_sharpness, critical_sharpness, or batch_sharpness and batch_sharpness_error.
+        """
         import pandas as pd  # noqa: PLC0415 - slow to import
 
-        return pd.DataFrame(self._rows, columns=["step", *self._tracker.columns, "threshold"])
+        first = ["step", *self._recorder.tracker.columns, "threshold", "loss", "edge_ratio"]
+        names = dict.fromkeys([*first, *(name for row in self._rows for name in row)])
+        return pd.DataFrame(self._rows, columns=list(names))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the history, on `ax` or in a new figure."""
-        ax, history = axes_to_draw_on(ax), self.history
-        for column in self._tracker.columns:
-            ax.plot(history.step, history[column], label=column.replace("_", " "))
-        if history.threshold.notna().any():
-            ax.plot(history.step, history.threshold, "k--", linewidth=1, label="threshold")
-        ax.set(xlabel="Step", ylabel="Eigenvalue of the Hessian")
-        ax.legend()
-        return ax
+    def plot(
+        self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None
+    ) -> "Axes":
+        """Draw a column of the history, on `ax` or in a new figure. See `TrainingRun.plot`."""
+        return plot_history(self.history, ax, label, column)
 
-    def _eigenvalues(self) -> list[float]:
-        trained = parameters_of(self._optimizer)
-        problem = choose_problem(
-            self._model, self._data, self._loss, self._penalty, trained=trained
-        )
-        return self._tracker.measure(problem.hessian(), self._step)
+    def _measure(self) -> dict[str, float]:
+        found = self._recorder.measure(self._subject, self._step, with_loss=True)
+        return {"step": self._step, **found}
+
+    def _look_ahead(self) -> None:
+        if self._recorder.follows_updates and is_due(np.array(self._step + 1), self._every):
+            self._recorder.note(self._subject)

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from beoskit._base.checks import positive_number, whole_number
-from beoskit._base.losses import loss_scale
 from beoskit._base.randomness import seed_number
 from beoskit._base.stability import stability_threshold
-from beoskit._kernels.interface import StepRule
 
 
 @dataclass
@@ -29,12 +27,13 @@ class Settings:
     top_k: int
     sharpness_tol: float
     seed: Any
+    batch_size: int | None = None
+    statistic: str = "auto"
 
     def __post_init__(self) -> None:
         self.threshold = stability_threshold(
             self.lr, momentum=self.momentum, nesterov=self.nesterov, weight_decay=self.weight_decay
         )
-        self.scale = loss_scale(self.loss)
         self.lr, self.weight_decay = float(self.lr), float(self.weight_decay)
         self.momentum, self.nesterov = float(self.momentum), bool(self.nesterov)
         self.warmup = whole_number("warmup", self.warmup, least=0)
@@ -45,13 +44,15 @@ class Settings:
         self.top_k = whole_number("top_k", self.top_k)
         self.sharpness_tol = positive_number("sharpness_tol", self.sharpness_tol)
         self.seed = seed_number(self.seed)
+        if self.batch_size is not None:
+            self.batch_size = whole_number("batch_size", self.batch_size)
 
     @property
-    def rule(self) -> StepRule:
-        """How a gradient becomes a step."""
-        return StepRule(self.clip, self.momentum, self.nesterov, self.weight_decay)
+    def accuracy(self) -> dict[str, Any]:
+        """What a `Recorder` is told of the eigenvalues."""
+        return {"top_k": self.top_k, "tol": self.sharpness_tol, "seed": self.seed}
 
-    def rates(self, steps: int) -> np.ndarray:
-        """Return the step size of the update that follows each row of the history."""
-        rates: np.ndarray = self.lr * np.minimum(1, np.arange(1, steps + 2) / max(self.warmup, 1))
-        return rates
+    def warmth(self, steps: np.ndarray | int) -> np.ndarray:
+        """Return the share of lr that the update after each of these steps has."""
+        share: np.ndarray = np.minimum(1, (steps + 1) / max(self.warmup, 1))
+        return share

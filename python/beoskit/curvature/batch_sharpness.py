@@ -1,0 +1,83 @@
+"""The curvature that minibatch SGD meets: each batch's own, along its own gradient."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from beoskit._base.arrays import ArrayLike
+from beoskit._base.checks import repeat_count, whole_number
+from beoskit._base.devices import without_autocast
+from beoskit._base.errors import InputError, NotFiniteError
+from beoskit._base.randomness import Seed, generator
+from beoskit.curvature.edge import Edge
+from beoskit.curvature.numbers import ActsAsValue
+from beoskit.linalg.krylov import NOT_FINITE
+from beoskit.problems.batches import Data
+from beoskit.problems.choice import choose_problem
+from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.problem import Problem
+
+
+@dataclass(frozen=True)
+class BatchSharpness(ActsAsValue):
+    """The result of `batch_sharpness`. It compares, formats and converts as its value."""
+
+    value: float
+    standard_error: float
+    batches: int
+    """How many batches it is the mean of. One whose gradient is zero is left out."""
+
+
+def batch_sharpness(
+    model: nn.Module,
+    x: ArrayLike,
+    y: ArrayLike = None,
+    *,
+    loss: Loss = "half_mse",
+    penalty: Penalty | None = None,
+    batch_size: int,
+    batches: int = 64,
+    seed: Seed = 0,
+) -> BatchSharpness:
+    """Estimate the mean of gᵀHg/‖g‖², for the gradient and Hessian of a random minibatch.
+
+    `batch_size` is that of training, and each of the `batches` has that many different rows. The
+    rest is as for `Hessian`. Plain SGD tends to raise it to about 2/η, while the sharpness of the
+    whole loss stays lower.
+
+    >>> import beoskit as bk, torch
+    >>> line = torch.nn.Linear(1, 1, bias=False)
+    >>> found = bk.batch_sharpness(line, [[1.0], [3.0]], [9.0, 9.0], batch_size=1, batches=400)
+    >>> abs(found.value - (1 + 9) / 2) < 3 * found.standard_error
+    True
+    """
+    size, count = whole_number("batch_size", batch_size), repeat_count("batches", batches, least=2)
+    problem = choose_problem(model, Data(x, y, size), loss, penalty)
+    found = mean_over_batches(problem, Edge(), size, count, seed)
+    if found.batches == 0:
+        raise InputError("The gradient is zero on every batch, so batch sharpness is undefined.")
+    return found
+
+
+def mean_over_batches(
+    problem: Problem, edge: Edge, size: int, batches: int, seed: Seed
+) -> BatchSharpness:
+    """Return the batch sharpness of the matrix that governs this edge."""
+    rng, rows, theta = generator(seed, "batch sharpness"), problem.rows, problem.theta
+    quotients = []
+    for _ in range(batches):
+        batch = problem.on_rows(torch.from_numpy(rng.choice(rows, min(size, rows), replace=False)))
+        operator, slope = edge.governing(batch.hessian(), batch.value_and_gradient(theta)[1])
+        if slope.any():
+            slope = slope / slope.abs().max()  # or its square may underflow
+            product = operator._multiply_rows(slope[None])[0]
+            with without_autocast(slope.device):
+                quotients.append((slope @ product / (slope @ slope)).item())
+    if not all(map(math.isfinite, quotients)):
+        raise NotFiniteError(NOT_FINITE)
+    count = len(quotients)
+    error = float(np.std(quotients, ddof=1)) / math.sqrt(count) if count > 1 else math.nan
+    return BatchSharpness(sum(quotients) / count if count else math.nan, error, count)

@@ -1,0 +1,72 @@
+"""Where an update rule stops being stable, in a form that is the same for every rule."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from beoskit._base.devices import like
+from beoskit.linalg.operator import SymmetricOperator
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The rule is stable while λ_max(P⁻¹(H + ρ + r H²/‖g‖)) stays below `limit`.
+
+    P is a diagonal preconditioner, ρ the coupled weight decay, r the radius of SAM, and g the
+    gradient. A limit of NaN stands for a rule whose edge is not known.
+    """
+
+    limit: float = math.nan
+    decay: float = 0.0
+    """ρ, where P is the identity."""
+    inverse: Tensor | None = None
+    """P⁻¹ unless it is the identity. It is zero for entries that the rule does not move."""
+    decays: Tensor | None = None
+    """Each entry's ρ, with `inverse`."""
+    sam_radius: float = 0.0
+
+    def threshold(self, gradient_norm: float) -> float:
+        """Return the limit on the sharpness itself, for a rule with no preconditioner."""
+        limit = self.limit - self.decay
+        if self.sam_radius == 0 or not 0 < limit < math.inf:
+            return limit
+        # The positive root of λ + r λ²/‖g‖ = limit, in a form that does not cancel.
+        return 2 * limit / (1 + math.sqrt(1 + over(4 * self.sam_radius * limit, gradient_norm)))
+
+    def ratio(self, sharpness: float, gradient_norm: float) -> float:
+        """Return the edge ratio of a rule with no preconditioner."""
+        return over(sharpness + self.decay, self.threshold(gradient_norm) + self.decay)
+
+    def governing(
+        self, hessian: SymmetricOperator, gradient: Tensor
+    ) -> tuple[SymmetricOperator, Tensor]:
+        """Return the matrix, made symmetric, and the gradient in the same coordinates.
+
+        It leaves out `decay`, which only adds to every eigenvalue.
+        """
+        if self.inverse is None and self.sam_radius == 0:
+            return hessian, gradient
+        operator = _Governing(self, hessian, gradient)
+        return operator, operator.scales * gradient
+
+
+def over(value: float, limit: float) -> float:
+    """Divide, where a limit of zero is passed by anything positive."""
+    return value / limit if limit else value * math.inf
+
+
+class _Governing(SymmetricOperator):
+    def __init__(self, edge: Edge, hessian: SymmetricOperator, gradient: Tensor) -> None:
+        super().__init__(hessian.shape[0], hessian.dtype, hessian.device)
+        self._hessian, self._steps_ahead = hessian, hessian._steps_ahead
+        self._ascent = edge.sam_radius and over(edge.sam_radius, gradient.norm().item())
+        self._decays = 0 if edge.decays is None else like(edge.decays, gradient)
+        self.scales = 1 if edge.inverse is None else like(edge.inverse.sqrt(), gradient)
+
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        rows = rows * self.scales
+        products = self._hessian._multiply_rows(rows)
+        if self._ascent:
+            products = products + self._ascent * self._hessian._multiply_rows(products)
+        return (products + self._decays * rows) * self.scales

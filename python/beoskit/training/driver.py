@@ -1,0 +1,82 @@
+"""Makes, steps, describes and stores any `torch.optim` optimizer."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.optim import SGD, Optimizer
+
+from beoskit._base.errors import InputError, InputTypeError
+from beoskit.problems.evaluation import explaining
+from beoskit.training.optimizers import parameters_of
+from beoskit.training.settings import Settings
+
+OptimizerMaker: TypeAlias = Callable[..., Optimizer]
+_HOW = "such as torch.optim.Adam, or functools.partial(torch.optim.Adam, betas=(0.9, 0.99))"
+
+
+class Driver:
+    """An optimizer of some of these parameters."""
+
+    def __init__(
+        self, maker: OptimizerMaker | None, parameters: list[Tensor], settings: Settings
+    ) -> None:
+        self.optimizer = _make(maker or SGD, parameters, settings)
+        self.held = parameters_of(self.optimizer)
+        if not set(map(id, self.held)) <= set(map(id, parameters)):
+            raise InputError(
+                "optimizer must train the parameters that it is given, which are those of a copy "
+                "of the model, in the same order."
+            )
+        self._settings = settings
+        self._full_rates = [group.get("lr") for group in self.optimizer.param_groups]
+
+    def warm(self, step: int) -> None:
+        """Set the step sizes of the update after `step`."""
+        if step < self._settings.warmup:
+            for group, rate in zip(self.optimizer.param_groups, self._full_rates, strict=True):
+                group["lr"] = rate and rate * float(self._settings.warmth(step))
+
+    def step(self, loss: Tensor, evaluate: Callable[[], Tensor]) -> None:
+        """Update, given the present loss and gradients. L-BFGS evaluates further points."""
+        known = [loss]
+        self.optimizer.step(lambda: known.pop() if known else evaluate())  # type: ignore[arg-type, return-value]
+
+    def description(self) -> dict[str, Any]:
+        """Return its class, and the settings of each group that are not that class's defaults."""
+        kind = type(self.optimizer)
+        defaults = inspect.signature(kind).parameters
+        found = {"optimizer": kind.__name__}
+        for index, group in enumerate(self.optimizer.param_groups):
+            shapes = [tuple(part.shape) for part in group["params"]]
+            for name, value in (group | {"params": shapes}).items():
+                if name not in defaults or repr(value) != repr(defaults[name].default):
+                    found[f"{name} of the optimizer's group {index}"] = repr(value)
+        return found
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Load a `state_dict`, and undo torch's conversion of its counters to other dtypes."""
+        self.optimizer.load_state_dict(state)
+        for index, values in state["state"].items():
+            for name, value in values.items() if isinstance(index, int) else ():
+                own = self.optimizer.state[self.held[index]]
+                if isinstance(value, Tensor) and own[name].dtype != value.dtype:
+                    own[name] = value
+
+
+def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: Settings) -> Optimizer:
+    if not callable(maker):
+        raise InputTypeError(
+            f"optimizer must make an optimizer for the copy that is trained, {_HOW}, and not be "
+            f"a {type(maker).__name__}."
+        )
+    names = ("momentum", "nesterov", "weight_decay")
+    options = {name: value for name in names if (value := getattr(settings, name))}
+    called = ", ".join(f"{name}=" for name in ["lr", *options])
+    with explaining(f"optimizer(parameters, {called}) failed"):
+        optimizer = maker(list(parameters), lr=settings.lr, **options)
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        raise InputTypeError(f"optimizer must return a torch.optim.Optimizer, {_HOW}.")
+    return optimizer

@@ -1,0 +1,132 @@
+"""Plain descent on a two-layer network with a squared error, many steps to a kernel call."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.devices import wide, wide_device
+from beoskit._base.losses import loss_scale
+from beoskit._base.stability import sgd_limit
+from beoskit._kernels import ops
+from beoskit._kernels.interface import Points, StepRule
+from beoskit.curvature.edge import Edge
+from beoskit.network import Weights
+from beoskit.problems.fused import FusedProblem
+from beoskit.problems.snapshot import Sample
+from beoskit.training.health import count_shared_rows, dead_neurons
+from beoskit.training.recorder import Recorder
+from beoskit.training.settings import Settings
+from beoskit.training.stepper import Arrays, Identity, Stepper
+
+# One kernel call does at most about this many multiply-adds, so that a progress bar keeps moving.
+_WORK_IN_CPU_CALL, _WORK_IN_GPU_CALL = 2e10, 1e12
+_MOST_STEPS_IN_CALL = 1000
+
+
+class KernelStepper(Stepper):
+    """It is its own `Subject`."""
+
+    def __init__(self, model: nn.Module, arrays: Arrays, settings: Settings) -> None:
+        self._settings, self._weights, self._step = settings, Weights.of(model), 0
+        weights = self._weights
+        x = weights.inputs(arrays.x)
+        sample = Sample(x, weights.labels(arrays.y, x))
+        self._checks: dict[str, tuple[Points, Tensor]] = {}
+        self.shared_rows = (0, 0)
+        if arrays.heldout is not None:
+            inputs = weights.inputs(arrays.heldout[0], "heldout x")
+            labels = weights.labels(arrays.heldout[1], inputs, "heldout y")
+            self._checks["heldout_mse"] = ops.pack(inputs), labels
+            self.shared_rows = count_shared_rows(inputs, x), len(inputs)
+        if arrays.clean_labels is not None:
+            labels = weights.labels(arrays.clean_labels, x, "clean_labels")
+            self._checks["clean_mse"] = sample.points, labels
+
+        self.subject, self.threshold = self, settings.threshold
+        self.recorder = Recorder(settings.statistic, None, batch_size=None, **settings.accuracy)
+        is_rough = self.recorder.tracker.is_rough
+        self._problem = FusedProblem(weights, sample, loss_scale(settings.loss), rough=is_rough)
+        rule = StepRule(settings.clip, settings.momentum, settings.nesterov, settings.weight_decay)
+        self._objective = self._problem.objective(rule)
+        self._velocity = torch.zeros_like(weights.theta)
+        self._ahead = weights.theta, self._velocity
+        work = (_WORK_IN_CPU_CALL if x.is_cpu else _WORK_IN_GPU_CALL) / len(x) / len(weights.theta)
+        self.most_steps = int(np.clip(work, 1, _MOST_STEPS_IN_CALL))
+
+    def look(self, rates: np.ndarray) -> np.ndarray:
+        """Take the steps on a copy, since a step's loss comes with the update that leaves it."""
+        theta, velocity = self._ahead = self._weights.theta.clone(), self._velocity.clone()
+        on_device = torch.from_numpy(rates).to(wide_device(theta.device))
+        return ops.descend(self._objective, theta, velocity, on_device).cpu().numpy()
+
+    def move(self, step: int) -> None:
+        """Take the copy."""
+        self._step, self._velocity = step, self._ahead[1]
+        self._weights = replace(self._weights, theta=self._ahead[0])
+
+    def errors(self) -> dict[str, float]:
+        """Return mean squared errors."""
+        found = {}
+        for column, (points, labels) in self._checks.items():
+            errors = (ops.predict(points, self._weights.theta) - wide(labels)).cpu().numpy()
+            # NumPy's sum, unlike torch's, does not depend on the number of threads.
+            found[column] = float(np.square(errors).mean())
+        return found
+
+    def snapshot(self) -> Callable[[], nn.Module]:
+        """Return a maker of a `TwoLayerReLU`, in which what has overflowed is finite."""
+        weights = self._weights
+        return lambda: replace(weights, theta=torch.nan_to_num(weights.theta)).to_network()
+
+    def death(self, loss: float) -> str | None:
+        """Count the neurons' activations."""
+        return dead_neurons(self._weights, self._objective.points, loss, self.constant_loss())
+
+    def constant_loss(self) -> float:
+        """Return the loss of the mean label."""
+        variance = self._objective.labels.cpu().numpy().var(dtype=np.float64)
+        return self._objective.scale / 2 * float(variance)
+
+    def identity(self) -> Identity:
+        """Describe the run."""
+        heldout, clean = map(self._checks.get, ["heldout_mse", "clean_mse"])
+        arrays = {
+            "the initial network": [self._weights.theta],
+            "the training data": [self._objective.points.x, self._objective.labels],
+            "the held-out data": [heldout[0].x, heldout[1]] if heldout else [],
+            "clean_labels": [clean[1]] if clean else [],
+        }
+        return Identity({"trainable": list(self._weights.trainable)}, arrays)
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the parameters and the momentum."""
+        return {"theta": self._weights.theta, "velocity": self._velocity}
+
+    def restore(self, step: int, state: dict[str, Tensor]) -> None:
+        """Go on from the `state` of this step."""
+        device = self._weights.theta.device
+        self._ahead = state["theta"].to(device), state["velocity"].to(device)
+        self.move(step)
+
+    def theta(self) -> Tensor:
+        """Return a copy of the parameters that are trained."""
+        return self.problem().theta
+
+    def problem(self) -> FusedProblem:
+        """Return the loss, on the data as it is packed."""
+        return self._problem.at(self._weights)
+
+    def edge(self) -> Edge:
+        """Return the edge of the next update."""
+        rule = self._objective.rule
+        return Edge(sgd_limit(self._rate(), rule.momentum, rule.nesterov), rule.weight_decay)
+
+    def plain_limit(self) -> float:
+        """Return 2/η."""
+        return 2 / self._rate()
+
+    def _rate(self) -> float:
+        return self._settings.lr * float(self._settings.warmth(self._step))

@@ -1,0 +1,69 @@
+"""Draws a history, so that several can share one pair of axes."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from beoskit._base.checks import one_of
+from beoskit._base.plotting import GREY, axes_to_draw_on
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+STATISTICS = ("batch_sharpness", "critical_sharpness", "preconditioned_sharpness", "sharpness")
+"""The threshold of a history belongs to the first of these that it has."""
+_TITLES = {
+    "lr": "Step size",
+    "heldout_mse": "Held-out MSE",
+    "clean_mse": "Clean MSE",
+    "heldout_loss": "Held-out loss",
+}
+_LOGARITHMIC = ("loss", "gradient_norm", "heldout_mse", "clean_mse", "heldout_loss", "clean_loss")
+_THE_EDGE = "the edge"
+
+
+def governing_column(columns: "pd.Index[str] | dict[str, float]") -> str:
+    """Return the name of the statistic that the threshold is a limit on."""
+    return next((name for name in STATISTICS if name in columns), "sharpness")
+
+
+def plot_history(
+    history: "pd.DataFrame", ax: "Axes | None", label: str | None, column: str | None
+) -> "Axes":
+    """Draw one column against the step."""
+    column = one_of("column", column or _default_column(history, label), list(history.columns[1:]))
+    ax = axes_to_draw_on(ax)
+    rows = history[np.isfinite(history[column])]
+    # A label is the user's text, so dollars are no formula and a first underscore hides nothing.
+    name = column.replace("_", " ") if label is None else str(label).replace("$", r"\$")
+    name = f" {name}" if name.startswith("_") else name
+    (line,) = ax.plot(rows.step, rows[column], label=name)
+    colour = line.get_color()
+
+    if column == "sharpness":
+        for other in history.columns[history.columns.str.startswith("eigenvalue_")]:
+            own = {"label": other.replace("_", " ")} if label is None else {"color": colour}
+            ax.plot(rows.step, rows[other], alpha=1 if label is None else 0.4, **own)  # type: ignore[arg-type]
+    if column == "batch_sharpness":
+        low, high = (rows[column] + sign * rows.batch_sharpness_error for sign in (-1, 1))
+        ax.fill_between(rows.step, low, high, color=colour, alpha=0.2, linewidth=0)
+    if column == governing_column(history.columns) and rows.threshold.notna().any():
+        own = {"label": "threshold", "color": "black"} if label is None else {"color": colour}
+        ax.plot(rows.step, rows.threshold, "--", linewidth=1, **own)  # type: ignore[arg-type]
+    if column == "edge_ratio" and all(each.get_gid() != _THE_EDGE for each in ax.lines):
+        ax.axhline(1, color=GREY, linestyle="--", linewidth=1, gid=_THE_EDGE)
+    if column in _LOGARITHMIC and (rows[column] > 0).all():
+        ax.set_yscale("log")
+
+    ax.set(xlabel="Step", ylabel=_TITLES.get(column, column.replace("_", " ").capitalize()))
+    if label is not None or column in STATISTICS:
+        ax.legend()
+    return ax
+
+
+def _default_column(history: "pd.DataFrame", label: str | None) -> str:
+    # A label means shared axes, where only the ratio compares one optimizer with another.
+    wanted = [governing_column(history.columns), "sharpness", "loss"]
+    wanted = wanted if label is None else ["edge_ratio", *wanted]
+    return next((name for name in wanted if history[name].notna().any()), "loss")

@@ -1,0 +1,183 @@
+"""Measures how near the edge a model is, for both `train` and the monitor."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from beoskit._base.checks import one_of, positive_number, whole_number
+from beoskit._base.devices import like
+from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.randomness import global_generators_kept
+from beoskit.curvature.batch_sharpness import mean_over_batches
+from beoskit.curvature.critical import critical_step
+from beoskit.curvature.edge import Edge, over
+from beoskit.linalg.operator import SymmetricOperator
+from beoskit.problems.problem import Problem
+from beoskit.training.optimizers import ascends, has_formula
+from beoskit.training.subject import Subject
+from beoskit.training.tracker import EigenTracker
+
+STATISTICS = ("auto", "sharpness", "batch", "critical")
+_BATCHES = 16
+
+
+def minibatch_size(name: str, size: int | None, rows: int) -> int | None:
+    """Return the checked size of a training batch, or None if that is all the rows."""
+    return None if size is None or whole_number(name, size) >= rows else int(size)
+
+
+@dataclass
+class _Point:
+    """A problem at the model's own vector. Each thing is worked out once, if it is asked for."""
+
+    problem: Problem
+
+    @cached_property
+    def hessian(self) -> SymmetricOperator:
+        return self.problem.hessian()
+
+    @cached_property
+    def slope(self) -> tuple[float, Tensor]:
+        return self.problem.value_and_gradient(self.problem.theta)
+
+    @property
+    def loss(self) -> float:
+        return self.slope[0] if "slope" in vars(self) else self.problem.value(self.problem.theta)
+
+    @property
+    def is_users_code(self) -> bool:
+        return self.problem.backend == "autograd"
+
+
+class Recorder:
+    """Chooses the statistic that governs an optimizer, and measures it.
+
+    `batch_size` is that of training, or None for all the rows. With no `optimizer`, the subject's
+    edge is that of SGD, or unknown.
+    """
+
+    def __init__(
+        self,
+        statistic: str,
+        optimizer: Optimizer | None,
+        *,
+        batch_size: int | None,
+        sam_radius: float | None = None,
+        top_k: int,
+        tol: float,
+        seed: int,
+    ) -> None:
+        is_known = optimizer is None or has_formula(optimizer)
+        self._statistic = one_of("statistic", statistic, STATISTICS)
+        self._finds_sharpness = statistic in ("auto", "sharpness")
+        if statistic == "auto":
+            self._statistic = "critical" if not is_known else "batch" if batch_size else "sharpness"
+        if self._statistic == "batch" and batch_size is None:
+            raise InputError("statistic='batch' needs training in batches of fewer than all rows.")
+        self._radius = positive_number("sam_radius", sam_radius or 0, or_zero=True)
+        if self._radius and (optimizer is None or not is_known):
+            raise InputError(
+                "sam_radius needs the optimizer that SAM is built on: SGD, RMSprop, Adam or AdamW."
+            )
+        self._ascends = ascends(optimizer)
+        if self._ascends:
+            message = "There is no edge ratio with maximize=True. Minimise the negative instead."
+            warnings.warn(message, BeoskitWarning, stacklevel=3)
+        self._batch_size, self._tol, self._seed = batch_size, tol, seed
+        self.tracker = EigenTracker(top_k, tol, seed)
+        self._preconditioned = EigenTracker(1, tol, seed)
+        self._before: Tensor | None = None
+
+    @property
+    def follows_updates(self) -> bool:
+        """Whether `note` must be called before the update that leads to a measurement."""
+        return self._statistic == "critical"
+
+    def note(self, subject: Subject) -> None:
+        """Keep the parameters that the next update leaves."""
+        if self.follows_updates:
+            self._before = subject.theta()
+
+    def threshold(self, subject: Subject) -> float:
+        """Return the limit on the statistic, as far as that is known without measuring."""
+        if self._statistic == "critical":
+            return subject.plain_limit()
+        edge = subject.edge()
+        return edge.limit - edge.decay
+
+    def measure(self, subject: Subject, step: int, *, with_loss: bool = False) -> dict[str, float]:
+        """Return some columns of the history. It raises `NotFiniteError` for a diverged model."""
+        edge, point = replace(subject.edge(), sam_radius=self._radius), _Point(subject.problem())
+        if not point.is_users_code:
+            return self._row(subject, point, edge, step, with_loss)
+        with torch.inference_mode(False), global_generators_kept(point.problem.theta.device):
+            return self._row(subject, point, edge, step, with_loss)
+
+    def state(self) -> dict[str, Tensor]:
+        """Return what later measurements depend on."""
+        parts = {
+            "eigenvectors": self.tracker.vectors,
+            "preconditioned_eigenvectors": self._preconditioned.vectors,
+            "before": self._before,
+        }
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        """Go on from a `state`."""
+        self.tracker.vectors = state.get("eigenvectors")
+        self._preconditioned.vectors = state.get("preconditioned_eigenvectors")
+        self._before = state.get("before")
+
+    def _row(
+        self, subject: Subject, point: _Point, edge: Edge, step: int, with_loss: bool
+    ) -> dict[str, float]:
+        row = {"threshold": edge.limit - edge.decay}
+        row |= self._eigenvalues(point, step) if self._finds_sharpness else {}
+        if self._statistic == "critical":
+            row |= self._critical(point, subject)
+        elif self._statistic == "batch":
+            row |= self._batch(point, edge, step)
+        else:
+            row |= self._full_batch(point, edge, step, row["sharpness"])
+        row |= {"edge_ratio": math.nan} if self._ascends else {}
+        return row | {"loss": point.loss} if with_loss else row
+
+    def _eigenvalues(self, point: _Point, step: int) -> dict[str, float]:
+        gradient = point.slope[1] if point.is_users_code else None
+        values = self.tracker.measure(point.hessian, step, gradient)
+        return dict(zip(self.tracker.columns, values, strict=True))
+
+    def _full_batch(
+        self, point: _Point, edge: Edge, step: int, sharpness: float
+    ) -> dict[str, float]:
+        if edge.inverse is None:
+            norm = point.slope[1].norm().item() if edge.sam_radius else math.nan
+            return {"threshold": edge.threshold(norm), "edge_ratio": edge.ratio(sharpness, norm)}
+        value = math.nan
+        if edge.inverse.any():
+            operator, gradient = edge.governing(point.hessian, point.slope[1])
+            hint = gradient if point.is_users_code else None
+            (value,) = self._preconditioned.measure(operator, step, hint)
+        return {"preconditioned_sharpness": value, "edge_ratio": value / edge.limit}
+
+    def _batch(self, point: _Point, edge: Edge, step: int) -> dict[str, float]:
+        size = self._batch_size or point.problem.rows
+        found = mean_over_batches(point.problem, edge, size, _BATCHES, self._seed + step)
+        return {
+            "batch_sharpness": found.value,
+            "batch_sharpness_error": found.standard_error,
+            "edge_ratio": (found.value + edge.decay) / edge.limit,
+        }
+
+    def _critical(self, point: _Point, subject: Subject) -> dict[str, float]:
+        """Search along the last update, from where it began. It has a length of 1."""
+        theta, limit, ratio = point.problem.theta, subject.plain_limit(), math.nan
+        if self._before is not None and len(self._before) == len(theta):
+            before = like(self._before, theta)
+            ratio = over(1, critical_step(point.problem, before, before - theta, 1, self._tol)[0])
+        return {"critical_sharpness": ratio * limit, "threshold": limit, "edge_ratio": ratio}

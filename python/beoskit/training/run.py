@@ -1,0 +1,53 @@
+"""The result of training."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from beoskit.training.descent import Status
+from beoskit.training.plots import plot_history
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """The result of `train`."""
+
+    network: Any
+    """A copy of the model, as at the history's last row.
+
+    A one-output `Sequential(Linear, ReLU, Linear)` comes back as a `TwoLayerReLU`.
+    """
+    history: "pd.DataFrame"
+    """Row s describes the parameters after s updates. What was not measured is NaN.
+
+    The columns are step, loss, gradient_norm (before clipping), lr (of the next update), sharpness,
+    heldout_mse, clean_mse, any eigenvalue_2 and so on, threshold and edge_ratio. In minibatches,
+    the loss and the norm are those of the next batch. A loss that is no squared error adds
+    heldout_loss and clean_loss, and a statistic adds its columns as in `SharpnessMonitor`. Weight
+    decay is in no loss or eigenvalue.
+    """
+    status: Status
+    """"completed", "stopped" by the callback, or "diverged"."""
+    threshold: float
+    """The limit on the governing statistic at the full step size: 2/lr for plain descent."""
+    _collapse: str | None = field(default=None, repr=False)
+    """How it collapsed, in a sentence."""
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the run did not diverge, but ended with a dead network or a blown-up loss."""
+        return self._collapse is not None
+
+    def plot(
+        self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None
+    ) -> "Axes":
+        """Draw a column of the history, on `ax` or in a new figure.
+
+        By default that is the statistic which governs the run, beside its threshold. With a `label`
+        it is the edge ratio, so that any runs can share axes. If neither was measured, it is the
+        loss.
+        """
+        return plot_history(self.history, ax, label, column)

@@ -1,0 +1,98 @@
+"""What is measured of any model's outputs along a run, in evaluation mode."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from beoskit._base.errors import InputError
+from beoskit.problems.batches import Batch, Data, join
+from beoskit.problems.containers import arrays_in
+from beoskit.problems.evaluation import explaining
+from beoskit.problems.live import LiveModel
+from beoskit.problems.losses import Loss, built_in_loss, check_labels, squared_error_name
+from beoskit.training.health import count_shared_rows
+from beoskit.training.stepper import Arrays
+
+# Equal rows may leave a matrix product with different roundings.
+_ROUNDINGS_IN_CONSTANT = 16
+
+
+class Scores:
+    """The outputs are found `at_once` rows at a time, and scored together."""
+
+    def __init__(
+        self, live: LiveModel, loss: Loss, data: Data, arrays: Arrays, at_once: int | None
+    ) -> None:
+        self._live, self._loss, self._training = live, loss, data.batches
+        self._sets: dict[str, list[Batch]] = {}
+        if arrays.heldout is not None:
+            self._add("heldout", "heldout", *arrays.heldout, at_once)
+        if arrays.clean_labels is not None:
+            self._add("clean", "clean_labels", join(data.batches)[0], arrays.clean_labels, at_once)
+        self._began_constant = self._is_constant()
+
+    def errors(self) -> dict[str, float]:
+        """Return the mean squared errors if the loss is one, and else the loss."""
+        found = {}
+        for name, batches in self._sets.items():
+            with explaining(f"The {name} data does not suit the model"), self._live.kept():
+                outputs, y = self._outputs(batches), _labels(batches)
+                if squared_error_name(self._loss):
+                    found[f"{name}_mse"] = built_in_loss("mse", outputs, y).item()
+                else:
+                    found[f"{name}_loss"] = self._live.loss(outputs, y).item()
+        return found
+
+    def death(self) -> str | None:
+        """Say so if training has made the model a constant."""
+        if self._began_constant or not self._is_constant():
+            return None
+        return "The network is dead: it now gives the same output for every training row."
+
+    def constant_loss(self) -> float:
+        """Return the squared error of the mean label, or 0 for another loss."""
+        if not squared_error_name(self._loss):
+            return 0.0
+        y = _labels(self._training).cpu().double()
+        return built_in_loss(self._loss, y.mean(0).expand_as(y), y).item()
+
+    def shared_rows(self) -> tuple[int, int]:
+        """Count the held-out inputs that are training inputs, and all of them."""
+        if "heldout" not in self._sets:
+            return 0, 0
+        heldout, x = join(self._sets["heldout"])[0], join(self._training)[0]
+        if not (isinstance(x, Tensor) and isinstance(heldout, Tensor)):
+            return 0, 0
+        return count_shared_rows(heldout, x), len(heldout)
+
+    def arrays(self) -> dict[str, list[Tensor]]:
+        """Return the data that is scored, for a checkpoint's `Identity`."""
+        heldout, clean = (self._sets.get(name) for name in ("heldout", "clean"))
+        return {
+            "the held-out data": arrays_in(join(heldout)) if heldout else [],
+            "clean_labels": arrays_in(_labels(clean)) if clean else [],
+        }
+
+    def _add(self, name: str, argument: str, x: Any, y: Any, at_once: int | None) -> None:
+        try:
+            self._sets[name] = Data(x, y, at_once).batches
+            check_labels(self._loss, [y for _, y in self._sets[name]])
+        except InputError as error:
+            raise type(error)(f"In {argument}: {error}") from None
+
+    def _outputs(self, batches: list[Batch]) -> Tensor:
+        """Call it within `kept`."""
+        self._live.model.eval()
+        with self._live.running():
+            return torch.cat([torch.atleast_1d(self._live.outputs(x).detach()) for x, _ in batches])
+
+    def _is_constant(self) -> bool:
+        with explaining("The model failed in evaluation mode"), self._live.kept():
+            outputs = self._outputs(self._training[:1])
+        slack = _ROUNDINGS_IN_CONSTANT * torch.finfo(outputs.dtype).eps * outputs.abs().max()
+        return bool((outputs - outputs[0]).abs().max() <= slack)
+
+
+def _labels(batches: list[Batch]) -> Any:
+    return join([((), y) for _, y in batches])[1]

@@ -1,0 +1,94 @@
+"""What the loop asks of whatever takes the steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from beoskit._base.arrays import ArrayLike
+from beoskit._base.errors import InputError
+from beoskit.training.recorder import Recorder
+from beoskit.training.subject import Subject
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """The data of a run, as the user gave it."""
+
+    x: ArrayLike
+    y: ArrayLike
+    heldout: tuple[ArrayLike, ArrayLike] | None
+    clean_labels: ArrayLike
+
+    def __post_init__(self) -> None:
+        is_pair = isinstance(self.heldout, tuple | list) and len(self.heldout) == 2
+        if not (self.heldout is None or is_pair):
+            raise InputError("heldout must be a pair (x, y).")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a run's result depends on, besides its settings."""
+
+    settings: dict[str, Any]
+    arrays: dict[str, list[Tensor]]
+    """By the words that a message calls them. A list is empty where nothing was given."""
+    probes: dict[str, float] = field(default_factory=dict)
+    """Values of the user's functions at the start, which stand in for their code."""
+
+
+class Stepper(ABC):
+    """A copy of a model after some number of updates, with its data and its update rule."""
+
+    subject: Subject
+    recorder: Recorder
+    threshold: float
+    """The limit on the governing statistic, at the full step size."""
+    most_steps: int
+    """How many it takes at once."""
+    shared_rows: tuple[int, int]
+    """How many held-out rows are training rows, and of how many."""
+
+    @abstractmethod
+    def look(self, rates: np.ndarray) -> np.ndarray:
+        """Return the loss and the gradient's norm before each of the next updates."""
+
+    @abstractmethod
+    def move(self, step: int) -> None:
+        """Make the updates that were last looked at, which end at this step."""
+
+    @abstractmethod
+    def errors(self) -> dict[str, float]:
+        """Return the history's columns for the held-out data and the clean labels."""
+
+    @abstractmethod
+    def snapshot(self) -> Callable[[], nn.Module]:
+        """Return a function that makes a copy of the network as it is before `look`."""
+
+    @abstractmethod
+    def death(self, loss: float) -> str | None:
+        """Say how the network has died, if it has, given its last loss."""
+
+    @abstractmethod
+    def constant_loss(self) -> float:
+        """Return the loss of the best constant, or 0 if that is not known."""
+
+    @abstractmethod
+    def identity(self) -> Identity:
+        """Describe the run. Call it before the first step."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Tensor]:
+        """Return all that `restore` needs. Call it before `look`."""
+
+    @abstractmethod
+    def restore(self, step: int, state: dict[str, Tensor]) -> None:
+        """Go on from the `state` of this step."""
+
+    def generators_swapped(self) -> AbstractContextManager[object]:
+        """Exchange the global random generators for the run's own, or back again, for a while."""
+        return nullcontext()

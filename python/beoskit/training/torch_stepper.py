@@ -1,0 +1,210 @@
+"""Any model, loss and optimizer, one step at a time as in a plain loop."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.randomness import generator_states, seeded_states, set_generator_states
+from beoskit.network import Weights
+from beoskit.problems.batches import Batch, Data, first_rows
+from beoskit.problems.batching_check import uses_batch_statistics
+from beoskit.problems.choice import trainable_parameters
+from beoskit.problems.containers import arrays_in, count_rows
+from beoskit.problems.evaluation import Recipe, explaining
+from beoskit.problems.live import LiveModel
+from beoskit.problems.losses import Loss, Penalty, check_labels
+from beoskit.problems.model_copy import copy_with
+from beoskit.problems.problem import Problem
+from beoskit.storage.trees import flatten_tree, unflatten_tree
+from beoskit.training.driver import Driver, OptimizerMaker
+from beoskit.training.minibatches import Minibatches
+from beoskit.training.optimizers import has_formula
+from beoskit.training.recorder import Recorder, minibatch_size
+from beoskit.training.scores import Scores
+from beoskit.training.settings import Settings
+from beoskit.training.stepper import Arrays, Identity, Stepper
+from beoskit.training.subject import TorchSubject
+
+# In minibatch training, measurements of all the rows take at least this many at a time.
+_ROWS_MEASURED_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Functions:
+    """The user's code."""
+
+    loss: Loss
+    penalty: Penalty | None
+    optimizer: OptimizerMaker | None
+
+
+@dataclass(kw_only=True)
+class _LiveSubject(TorchSubject):
+    live: LiveModel
+
+    def problem(self) -> Problem:
+        """Return the loss without its randomness: in evaluation mode, but for batch statistics."""
+        if not self.live.is_random:
+            return super().problem()
+        with self.live.modes_kept() as modes:
+            for layer in modes:
+                layer.training &= uses_batch_statistics(layer)
+            return super().problem()
+
+
+class TorchStepper(Stepper):
+    """With `as_two_layer`, its networks are `TwoLayerReLU`s."""
+
+    most_steps = 1
+
+    def __init__(
+        self,
+        model: nn.Module,
+        arrays: Arrays,
+        functions: Functions,
+        settings: Settings,
+        *,
+        as_two_layer: bool,
+    ) -> None:
+        self._settings, self._as_two_layer, self._step = settings, as_two_layer, 0
+        data = Data(arrays.x, arrays.y, None).in_batches(None)
+        (self._whole,) = data.batches
+        check_labels(functions.loss, [self._whole[1]])
+        size = minibatch_size("batch_size", settings.batch_size, count_rows(self._whole[1]))
+        self._batches = Minibatches(self._whole, size, settings.seed)
+        at_once = size and max(size, _ROWS_MEASURED_AT_ONCE)
+        data = data.in_batches(at_once)
+
+        trainable = set(map(id, trainable_parameters(model)))
+        recipe = Recipe(model, trainable, functions.loss, functions.penalty)
+        self._live = live = LiveModel(
+            recipe, first_rows(self._whole, size) if size else self._whole
+        )
+        self._generators = seeded_states(live.device, settings.seed)
+        with live.running():
+            self._driver = Driver(functions.optimizer, live.parameters, settings)
+        self._scores = Scores(live, functions.loss, data, arrays, at_once)
+        self.shared_rows = self._scores.shared_rows()
+
+        optimizer, statistic = self._driver.optimizer, settings.statistic
+        self.subject = _LiveSubject(
+            live.model, data, functions.loss, functions.penalty, optimizer, live.aliases, live=live
+        )
+        # With batch statistics, several batches do not add up to any loss of all the rows.
+        is_split = len(data.batches) > 1 and any(map(uses_batch_statistics, model.modules()))
+        if statistic == "auto" and is_split and has_formula(optimizer):
+            statistic = "batch"
+        self.recorder = Recorder(statistic, optimizer, batch_size=size, **settings.accuracy)
+        self.threshold = self.recorder.threshold(self.subject)
+        self._driver.warm(0)
+
+    def look(self, rates: np.ndarray) -> np.ndarray:
+        """Find the loss and the gradient of the next batch."""
+        self._batch = self._batches.at(self._step)
+        with self._live.running(), explaining(f"The update after step {self._step} failed"):
+            self._loss, norm = self._evaluate(self._batch)
+        return np.array([[self._loss.item(), norm.item()]])
+
+    def move(self, step: int) -> None:
+        """Let the optimizer take its step."""
+        with self._live.running(), explaining(f"The optimizer failed after step {self._step}"):
+            self._driver.step(self._loss, lambda: self._evaluate(self._batch)[0])
+        self._step = step
+        self._driver.warm(step)
+
+    def errors(self) -> dict[str, float]:
+        """Return mean squared errors, or for another loss that loss."""
+        return self._scores.errors()
+
+    def snapshot(self) -> Callable[[], nn.Module]:
+        """Return a maker of a copy, in which parameters that have overflowed are finite."""
+        model = self._live.model
+        values = {name: part.detach().clone() for name, part in self._live.tensors().items()}
+
+        def network() -> nn.Module:
+            with torch.inference_mode(False):
+                finite = {name: values[name].nan_to_num() for name, _ in model.named_parameters()}
+                copied = copy_with(model, values | finite)
+            return Weights.of(copied).to_network() if self._as_two_layer else copied
+
+        return network
+
+    def death(self, loss: float) -> str | None:
+        """Find a network that has become a constant."""
+        return self._scores.death()
+
+    def constant_loss(self) -> float:
+        """Return the loss of the best constant, if that is known."""
+        return self._scores.constant_loss()
+
+    def identity(self) -> Identity:
+        """Describe the run."""
+        live = self._live
+        with self.generators_swapped(), live.running(), live.kept():
+            loss, norm = self._evaluate(self._batches.at(0))
+            probes = {"the loss": loss.item(), "the gradient's norm": norm.item()}
+            probes["the penalty"] = sum(each.item() for each in live.penalties())
+        arrays = {
+            "the initial network": list(live.tensors().values()),
+            "the training data": arrays_in(self._whole),
+            **self._scores.arrays(),
+        }
+        return Identity(self._driver.description(), arrays, probes)
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the model's tensors, the optimizer's state, and that of all that is random."""
+        return {
+            **{f"model.{name}": part for name, part in self._live.tensors().items()},
+            **flatten_tree("optimizer", self._driver.optimizer.state_dict()),
+            **flatten_tree("generators", generator_states(self._live.device)),
+            "batch_order": self._batches.state(self._step),
+        }
+
+    def restore(self, step: int, state: dict[str, Tensor]) -> None:
+        """Go on from the `state` of this step."""
+        live, self._step = self._live, step
+        with live.running():
+            live.load({name: state[f"model.{name}"] for name in live.tensors()})
+            self._driver.restore(unflatten_tree("optimizer", state, live.device))
+        self._batches.restore(step, state["batch_order"])
+        generators = unflatten_tree("generators", state, live.device)
+        # A run that has moved to or from a card draws other numbers there.
+        if len(generators["torch"]) == len(self._generators["torch"]):
+            self._generators = generators
+
+    @contextmanager
+    def generators_swapped(self) -> Iterator[None]:
+        """Exchange the global random generators for the run's own, or back again, for a while."""
+        self._swap_generators()
+        try:
+            yield
+        finally:
+            self._swap_generators()
+
+    def _swap_generators(self) -> None:
+        others, self._generators = self._generators, generator_states(self._live.device)
+        set_generator_states(self._live.device, others)
+
+    def _evaluate(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Leave the clipped gradients in the parameters. Return the loss, and their norm before."""
+        live, held = self._live, self._driver.held
+        for part in held:
+            part.grad = None
+        loss = live.loss(live.outputs(batch[0]), batch[1])
+        loss = sum(live.penalties(), loss)
+        loss.backward(inputs=held)
+        if self._settings.clip < math.inf:
+            return loss.detach(), nn.utils.clip_grad_norm_(held, self._settings.clip)
+        return loss.detach(), _norm([part.grad for part in held if part.grad is not None])
+
+
+def _norm(gradients: list[Tensor]) -> Tensor:
+    dense = [each.coalesce().values() if each.is_sparse else each for each in gradients]
+    return torch.stack(
+        [torch.linalg.vector_norm(each) for each in dense] or [torch.zeros(())]
+    ).norm()

@@ -1,0 +1,319 @@
+"""`train` against the loop that a user would write."""
+
+import copy
+import functools
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn, optim
+from torch.nn import functional
+
+import beoskit as bk
+from beoskit._kernels import ops
+from problems import normal
+
+X, Y = normal(22, 4, seed=0), normal(22, 3, seed=1)
+CLASSES = Y.argmax(1)
+
+
+def mlp(*middle, outputs=3, bias=True):
+    torch.manual_seed(0)
+    layers = nn.Linear(4, 6, bias), *(middle or [nn.Tanh()]), nn.Linear(6, outputs, bias)
+    return nn.Sequential(*layers).double()
+
+
+def plain_loop(model, x, y, loss, make, *, lr, steps, batch_size=None, clip=None, warmup=0, seed=0):
+    model, order = copy.deepcopy(model), torch.Generator().manual_seed(seed)
+    optimizer, batches, losses = make(list(model.parameters()), lr=lr), [], []
+    schedule = optim.lr_scheduler.LambdaLR(optimizer, lambda s: min(1, (s + 1) / max(warmup, 1)))
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    for _ in range(steps):
+        if batch_size and not batches:
+            batches = list(torch.randperm(len(x), generator=order).split(batch_size))
+        rows = batches.pop(0) if batch_size else slice(None)
+
+        def closure(rows=rows):
+            optimizer.zero_grad()
+            value = loss(model, x[rows], y[rows])
+            value.backward()
+            if clip:
+                nn.utils.clip_grad_norm_(model.parameters(), clip)
+            return value
+
+        losses.append(optimizer.step(closure).item())
+        schedule.step()
+    return model, losses
+
+
+def mse(model, x, y):
+    return functional.mse_loss(model(x).view_as(y), y)
+
+
+def assert_same_bits(found, expected):
+    torch.testing.assert_close(found.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
+def in_groups(parameters, lr):
+    weights, biases = ([part for part in parameters if part.ndim == ndim] for ndim in (2, 1))
+    return optim.AdamW([{"params": weights}, {"params": biases, "lr": lr / 3}], lr=lr)
+
+
+class Noise(nn.Module):
+    def forward(self, x):
+        return x * (1 + self.training * (random.random() + np.random.rand()))  # noqa: NPY002
+
+
+EVERY_OPTIMIZER = [
+    kind
+    for kind in vars(optim).values()
+    if isinstance(kind, type) and kind not in (optim.Optimizer, optim.SparseAdam)
+]
+
+
+@pytest.mark.parametrize("make", [*EVERY_OPTIMIZER, in_groups], ids=lambda make: make.__name__)
+def test_every_optimizer_gives_the_plain_loop_s_bits_also_after_a_resume(make, tmp_path):
+    model = mlp(bias=make.__name__ != "Muon")
+    options = {"lr": 0.05, "batch_size": 8, "warmup": 3, "seed": 5}
+    make = functools.partial(make, max_iter=3) if make is optim.LBFGS else make
+    expected, losses = plain_loop(model, X, Y, mse, make, steps=8, **options)
+    options |= {"loss": "mse", "optimizer": make, "checkpoint": tmp_path / "c"}
+    for steps in (2, 4, 8):
+        seen = []
+        run = bk.train(model, X, Y, steps=steps, callback=seen.append, **options)
+    assert seen[0].step == 4
+    assert_same_bits(run.network, expected)
+    assert run.history.loss[:8].tolist() == losses
+
+
+@pytest.mark.parametrize(
+    "measures",
+    [
+        {},
+        {
+            "sharpness_every": 3,
+            "heldout": (-X, CLASSES),
+            "clean_labels": CLASSES,
+            "errors_every": 2,
+        },
+        {"sharpness_every": 2, "statistic": "sharpness"},
+        {"sharpness_every": 5, "statistic": "critical"},
+    ],
+    ids=["alone", "batch", "preconditioned", "critical"],
+)
+def test_randomness_and_running_statistics_through_an_interruption(measures, tmp_path):
+    def interrupt(step):
+        torch.rand(1)
+        if step.step == 6:
+            raise KeyboardInterrupt
+
+    def loss(model, x, y):
+        return functional.cross_entropy(model(x), y)
+
+    model = mlp(nn.BatchNorm1d(6), nn.Dropout(0.3), Noise(), nn.Tanh())
+    untouched, options = (
+        copy.deepcopy(model),
+        {"lr": 0.05, "steps": 7, "batch_size": 8, "clip": 0.5},
+    )
+    expected, _ = plain_loop(model, X, CLASSES, loss, optim.Adam, **options)
+    options |= {"loss": "cross_entropy", "optimizer": optim.Adam, **measures}
+    before = torch.get_rng_state(), random.getstate()
+    whole = bk.train(model, X, CLASSES, **options)
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert random.getstate() == before[1]
+
+    options |= {"checkpoint": tmp_path / "c", "checkpoint_every": 5}
+    with pytest.raises(KeyboardInterrupt):
+        bk.train(model, X, CLASSES, callback=interrupt, **options)
+    assert not torch.equal(torch.get_rng_state(), before[0])  # the callback's own draws
+    resumed = bk.train(model, X, CLASSES, **options)
+    assert resumed.history.equals(whole.history)
+    assert np.isnan(whole.history.edge_ratio.iloc[-1]) == (not measures)
+    for run in (whole, resumed):
+        assert_same_bits(run.network, expected)
+        assert all(layer.training for layer in run.network.modules())
+    assert_same_bits(model, untouched)
+    assert all(part.grad is None for part in model.parameters())
+
+
+def test_sparse_gradients_and_integer_inputs(tmp_path):
+    torch.manual_seed(0)
+    model, tokens = nn.Embedding(5, 3, sparse=True).double(), torch.arange(22) % 5
+    for make in (optim.SparseAdam, optim.Adagrad):
+        expected, _ = plain_loop(model, tokens, Y, mse, make, lr=0.1, steps=4)
+        options = {"optimizer": make, "checkpoint": tmp_path / make.__name__, "sharpness_every": 3}
+        for steps in (2, 4):
+            run = bk.train(model, tokens, Y, lr=0.1, steps=steps, loss="mse", **options)
+        assert_same_bits(run.network, expected)
+
+
+def test_half_precision_stays():
+    model, x, y = mlp().bfloat16(), X.bfloat16(), Y.bfloat16()
+    expected, _ = plain_loop(model, x, y, mse, optim.SGD, lr=0.1, steps=4)
+    run = bk.train(model, x, y, lr=0.1, steps=4, loss="mse", sharpness_every=2, heldout=(-x, y))
+    assert_same_bits(run.network, expected)
+
+
+@pytest.mark.parametrize("way", ["penalty", "closure in the penalty", "closure in the loss"])
+def test_a_penalty_is_trained_on_and_measured(way):
+    def squares(model):
+        return sum(part.square().sum() for part in model.parameters())
+
+    model = mlp()
+    options = {
+        "penalty": {"loss": "mse", "penalty": squares},
+        "closure in the penalty": {"loss": "mse", "penalty": lambda _: squares(model)},
+        "closure in the loss": {"loss": lambda o, t: functional.mse_loss(o, t) + squares(model)},
+    }[way]
+    expected, _ = plain_loop(
+        model, X, Y, lambda m, x, y: mse(m, x, y) + squares(m), optim.SGD, lr=0.1, steps=3
+    )
+    run = bk.train(model, X, Y, lr=0.1, steps=3, sharpness_every=3, sharpness_tol=1e-6, **options)
+    assert_same_bits(run.network, expected)
+    top = bk.sharpness(expected, X, Y, loss="mse", tol=1e-8).value + 2
+    assert run.history.sharpness[3] == pytest.approx(top)
+    assert run.history.edge_ratio[3] == pytest.approx(top / 20)
+    assert all(part.grad is None for part in model.parameters())
+
+
+def test_containers_frozen_layers_and_sgd_s_options():
+    class Pair(nn.Sequential):
+        def forward(self, first, second):
+            return super().forward(first - second)
+
+    model, options = Pair(*mlp()), {"momentum": 0.5, "nesterov": True, "weight_decay": 0.1}
+    model[0].requires_grad_(False)
+    same = {"lr": 0.1, "steps": 5, "batch_size": 8}
+    make = functools.partial(optim.SGD, **options)
+    expected, _ = plain_loop(nn.Sequential(*model), X, Y, mse, make, **same)
+    inputs = {"first": X.numpy(), "second": 0 * X}
+    run = bk.train(model, inputs, Y, loss=nn.MSELoss(), sharpness_every=5, **same, **options)
+    assert_same_bits(run.network, expected)
+    assert (type(run.network), run.threshold) == (Pair, bk.stability_threshold(0.1, **options))
+    assert not run.network[0].weight.requires_grad
+
+
+@pytest.mark.parametrize("loss", ["mse", "cross_entropy"])
+def test_row_s_describes_the_model_after_s_updates(loss):
+    y, seen = Y if loss == "mse" else CLASSES, []
+    score = functional.mse_loss if loss == "mse" else functional.cross_entropy
+    run = bk.train(
+        mlp(nn.BatchNorm1d(6)), X, y, lr=0.1, steps=2, loss=loss, heldout=(X[:5] + 1, y[:5]),
+        clean_labels=y.flip(0), errors_every=1, callback=seen.append,
+    )  # fmt: skip
+    kind = "mse" if loss == "mse" else "loss"
+    for step in seen:
+        network = step.network.eval()
+        assert network[1].num_batches_tracked == step.step
+        assert step.row[f"heldout_{kind}"] == pytest.approx(score(network(X[:5] + 1), y[:5]).item())
+        assert step.row[f"clean_{kind}"] == pytest.approx(score(network(X), y.flip(0)).item())
+        assert step.loss == pytest.approx(score(network.train()(X), y).item())
+    assert [step.loss for step in seen] == run.history.loss.tolist()
+
+
+@pytest.mark.parametrize(
+    ("make", "loss"), [(optim.Adam, "mse"), (optim.SGD, "logistic"), (optim.Adagrad, "logistic")]
+)
+def test_a_two_layer_network_stays_on_the_kernels(make, loss, monkeypatch):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 512), nn.ReLU(), nn.Linear(512, 1)).double()
+    x, calls, project = normal(1024, 4, seed=2), [], ops.project
+    y = (x[:, 0] > 0).double()
+    score = functional.mse_loss if loss == "mse" else functional.binary_cross_entropy_with_logits
+    expected, _ = plain_loop(
+        model, x, y, lambda m, x, y: score(m(x)[:, 0], y), make, lr=0.01, steps=3
+    )
+    monkeypatch.setattr(ops, "project", lambda *given: calls.append(0) or project(*given))
+    run = bk.train(model, x, y, lr=0.01, steps=3, loss=loss, optimizer=make)
+    assert len(calls) >= 4
+    assert type(run.network) is bk.TwoLayerReLU
+    torch.testing.assert_close(run.network.to_sequential().state_dict(), expected.state_dict())
+
+
+def test_a_model_that_flattens_comes_back_as_itself():
+    model, images = nn.Sequential(nn.Flatten(), *mlp(nn.ReLU(), outputs=1)), X.view(22, 2, 2)
+    expected, _ = plain_loop(model, images, Y[:, 0], mse, optim.SGD, lr=0.1, steps=3)
+    run = bk.train(model, images, Y[:, 0], lr=0.1, steps=3, loss="mse")
+    torch.testing.assert_close(run.network(images), expected(images))
+
+
+def test_batch_statistics_on_many_rows_get_batch_sharpness_alone(monkeypatch):
+    monkeypatch.setattr("beoskit.training.torch_stepper._ROWS_MEASURED_AT_ONCE", 11)
+    options = {"lr": 0.1, "steps": 1, "batch_size": 8, "sharpness_every": 1}
+    history = bk.train(mlp(nn.BatchNorm1d(6)), X, Y, **options).history
+    assert history.batch_sharpness.notna().all()
+    assert history.sharpness.isna().all()
+    found = bk.train(mlp(), X, Y, **options).history.sharpness[0]
+    assert found == pytest.approx(bk.sharpness(mlp(), X, Y).value, rel=1e-3)
+
+
+def test_the_caller_s_modes_change_nothing():
+    model, options = mlp().float(), {"lr": 0.1, "steps": 2, "optimizer": optim.Adam}
+    expected = bk.train(model, X, Y, **options).network
+    for mode in (torch.no_grad(), torch.inference_mode(), torch.autocast("cpu", torch.bfloat16)):
+        with mode:
+            run = bk.train(model, X, Y, sharpness_every=1, heldout=(-X, Y), **options)
+        assert_same_bits(run.network, expected)
+
+
+def test_runs_that_go_wrong():
+    with pytest.warns(bk.BeoskitWarning, match="diverged"):
+        run = bk.train(mlp(nn.ReLU()), X, 1e3 * Y, lr=1e3, steps=99, sharpness_every=1)
+    assert run.status == "diverged"
+    assert np.isfinite(run.history.loss[:-1]).all()
+    assert all(part.isfinite().all() for part in run.network.parameters())
+
+    def sink(model):
+        return 100 * model[0].bias.sum()
+
+    with pytest.warns(bk.BeoskitWarning, match="dead"):
+        assert bk.train(mlp(nn.ReLU()), X, Y, lr=0.1, steps=3, penalty=sink).collapsed
+    assert not bk.train(mlp(), X, Y, lr=0.01, steps=30, loss=lambda o, _: o.mean() - 9).collapsed
+    with pytest.warns(bk.BeoskitWarning, match="5 of the 5 held-out rows"):
+        bk.train(mlp(), X, Y, lr=0.1, steps=1, heldout=(X[:5], Y[:5]))
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"optimizer": optim.AdamW}, "optimizer is AdamW but was Adam"),
+        ({"optimizer": functools.partial(optim.Adam, eps=0.1)}, "eps of the optimizer's group 0"),
+        ({"batch_size": 4}, "batch_size is 4 but was at its default"),
+        ({"loss": lambda o, t: (o - t).abs().mean()}, "at the start, the loss is"),
+        ({"penalty": lambda model: 1e-9 * model[0].bias.sum()}, "the penalty is .* but was 0"),
+        ({"model": mlp(nn.ELU())}, "at the start"),
+        ({"y": -Y}, "the training data differs"),
+    ],
+)
+def test_a_checkpoint_of_another_run_is_refused(changed, message, tmp_path):
+    options = {"model": mlp(), "x": X, "y": Y, "lr": 0.1, "steps": 2, "optimizer": optim.Adam}
+    options |= {"loss": lambda o, t: (o - t).square().mean(), "checkpoint": tmp_path / "c"}
+    bk.train(**options)
+    with pytest.raises(bk.InputError, match=message):
+        bk.train(**options | changed)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"optimizer": optim.Adam(mlp().parameters())}, "such as torch.optim.Adam"),
+        ({"optimizer": "adam"}, "such as torch.optim.Adam"),
+        ({"optimizer": lambda *_, lr: None}, "must return"),
+        ({"optimizer": lambda _, lr: optim.SGD(mlp().parameters(), lr)}, "that it is given"),
+        ({"optimizer": optim.Adam, "momentum": 0.9}, "unexpected keyword argument 'momentum'"),
+        ({"optimizer": optim.SparseAdam}, "optimizer failed after step 0"),
+        ({"batch_size": 0}, "batch_size must be"),
+        ({"statistic": "batch"}, "needs training in batches"),
+        ({"statistic": "top"}, "statistic must be one of"),
+        ({"penalty": 0.1}, "penalty must be a function"),
+        ({"heldout": (X[:, :2], Y)}, "heldout data does not suit"),
+        ({"heldout": (X / 0, Y)}, "In heldout: x has"),
+        ({"clean_labels": Y[:3]}, "In clean_labels"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(bk.InputError, match=message):
+        bk.train(mlp(), X, Y, lr=0.1, steps=1, **options)

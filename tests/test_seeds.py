@@ -36,6 +36,9 @@ DRAWS = {
     "generalization_gap": lambda seed: (
         bk.generalization_gap(NET, X, Y, LAW, TEACHER, noise=1, samples=9, seed=seed).value
     ),
+    "batch_sharpness": lambda seed: (
+        bk.batch_sharpness(NET, X, Y, batch_size=3, batches=2, seed=seed).value
+    ),
     "train": lambda seed: bk.train(
         NET, X, Y, lr=0.1, steps=0, sharpness_every=1, sharpness_tol=0.1, seed=seed
     ).history.sharpness[0],

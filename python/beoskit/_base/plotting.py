@@ -13,7 +13,7 @@ GREY = "#555555"
 
 # Publishers refuse Type 3 fonts, which are Matplotlib's default.
 FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
-_SETTINGS = FONTS | {
+_SETTINGS: dict[Any, Any] = FONTS | {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,

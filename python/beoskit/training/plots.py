@@ -44,13 +44,13 @@ def plot_history(
     if column == "sharpness":
         for other in history.columns[history.columns.str.startswith("eigenvalue_")]:
             own = {"label": other.replace("_", " ")} if label is None else {"color": colour}
-            ax.plot(rows.step, rows[other], alpha=1 if label is None else 0.4, **own)  # type: ignore[arg-type]
+            ax.plot(rows.step, rows[other], alpha=1 if label is None else 0.4, **own)
     if column == "batch_sharpness":
         low, high = (rows[column] + sign * rows.batch_sharpness_error for sign in (-1, 1))
         ax.fill_between(rows.step, low, high, color=colour, alpha=0.2, linewidth=0)
     if column == governing_column(history.columns) and rows.threshold.notna().any():
         own = {"label": "threshold", "color": "black"} if label is None else {"color": colour}
-        ax.plot(rows.step, rows.threshold, "--", linewidth=1, **own)  # type: ignore[arg-type]
+        ax.plot(rows.step, rows.threshold, "--", linewidth=1, **own)
     if column == "edge_ratio" and all(each.get_gid() != _THE_EDGE for each in ax.lines):
         ax.axhline(1, color=GREY, linestyle="--", linewidth=1, gid=_THE_EDGE)
     if column in _LOGARITHMIC and (rows[column] > 0).all():

@@ -205,6 +205,6 @@ class TorchStepper(Stepper):
 
 def _norm(gradients: list[Tensor]) -> Tensor:
     dense = [each.coalesce().values() if each.is_sparse else each for each in gradients]
-    return torch.stack(
-        [torch.linalg.vector_norm(each) for each in dense] or [torch.zeros(())]
-    ).norm()
+    norms = [torch.linalg.vector_norm(each) for each in dense] or [torch.zeros(())]
+    total: Tensor = torch.stack(norms).norm()
+    return total

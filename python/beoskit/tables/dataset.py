@@ -17,7 +17,7 @@ from beoskit.tables.formats import read_table
 from beoskit.tables.labels import read_labels
 from beoskit.tables.numbers import find_decimal_mark
 from beoskit.tables.table import Options, Table, normalise, option
-from beoskit.tables.target import read_target
+from beoskit.tables.target import read_classes, read_target
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,32 @@ def read_dataset(
     its row out. The other options settle what cannot be detected; `header_row` is a line number,
     or 0 for no header.
     """
-    path = Path(path).expanduser()
-    options = _checked(Options(target, drop, delimiter, header_row, sheet, encoding), decimal)
+    return read_with_target(
+        Path(path),
+        Options(target, drop, delimiter, header_row, sheet, encoding),
+        labels=labels,
+        drop_incomplete=drop_incomplete,
+        positive=positive,
+        decimal=decimal,
+    )
+
+
+def read_with_target(
+    path: Path,
+    options: Options,
+    *,
+    labels: str | PathLike[str] | None,
+    drop_incomplete: bool,
+    positive: str | float | None,
+    decimal: str | None,
+    as_classes: bool = False,
+) -> Dataset:
+    """Do `read_dataset`'s work. With `as_classes`, any number of classes are numbered from 0."""
+    path, options = path.expanduser(), _checked(options, decimal)
     with _naming(path):
         table = read_table(path, options if labels is None else replace(options, target=None))
     with _naming(path, table):
-        own = _find_target(table, target if labels is None else None)
+        own = _find_target(table, options.target if labels is None else None)
         features = _find_features(table, own, options.drop)
         if positive is not None and not own and labels is None:
             raise InputError(f"A positive class needs {option('target')} or {option('labels')}.")
@@ -81,7 +101,8 @@ def read_dataset(
         x = read_features(table, features, mark, drop_incomplete)
     with _naming(source_path, source):
         mark = mark if source is table else _decimal_mark(source, targets, decimal)
-        y = read_target(source, targets[0], mark, positive, drop_incomplete) if targets else None
+        read = read_classes if as_classes else read_target
+        y = read(source, targets[0], mark, positive, drop_incomplete) if targets else None
     if source is not table:
         table.notes += [f"{source_path.name}: {note}" for note in source.notes + source.doubts]
     with _naming(path, table):

@@ -1,16 +1,18 @@
-"""Reads the target: numbers as they are, and class labels as 0 and 1."""
+"""Reads the target: numbers as they are, and class labels as numbers."""
 
 import re
+import warnings
 
 import numpy as np
 
-from beoskit._base.errors import InputError
+from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit.tables.cells import TEXT
 from beoskit.tables.features import cost_of_dropping, describe_faults, is_text, words_in
 from beoskit.tables.numbers import is_missing, to_numbers
 from beoskit.tables.table import Table, listed, normalise, option, shown
 
-_MOST_CLASSES = 20
+# A column may hold this many classes, or more if they have so many rows on average.
+_MOST_CLASSES, _FEWEST_ROWS_IN_CLASS = 20, 5
 # Among labels, only programs write the first set. The second may be a class, and None always is.
 _NEVER_A_CLASS = {"nan", "NaN", "<NA>", "#N/A"}
 _PERHAPS_A_CLASS = {"NA", "na", "N/A", "n/a", "NULL", "null", "?", "-", "."}
@@ -42,6 +44,36 @@ def read_target(
     return y
 
 
+def read_classes(
+    table: Table, index: int, mark: str, positive: str | float | None, drop_incomplete: bool
+) -> np.ndarray:
+    """Like `read_target`, but number the column's classes from 0, in their own order."""
+    column = table.columns[index]
+    if positive is None and _has_labels(column, to_numbers(column, mark).astype(np.float64), None):
+        values = np.array(list(map(normalise, _labels(table, index, None, drop_incomplete))), TEXT)
+        known = values != ""
+    else:
+        values = read_target(table, index, mark, positive, drop_incomplete)
+        known = np.isfinite(values)
+    y, name = np.full(len(values), np.nan), shown(table.names[index])
+    classes, y[known], sizes = np.unique(values[known], return_inverse=True, return_counts=True)
+    if not drop_incomplete and not known.all():
+        raise InputError(describe_faults(table, {index: y}))
+    if not 2 <= len(classes) <= max(_MOST_CLASSES, len(y) / _FEWEST_ROWS_IN_CLASS):
+        raise InputError(
+            f"The target {name} does not hold classes: among its {len(y):,} rows, the number of "
+            f"different values is {len(classes):,}."
+        )
+    is_odd = (sizes == 1) | [label in _PERHAPS_A_CLASS for label in classes.tolist()]
+    if is_odd.any():
+        message = (
+            f"In the target {name}, these are taken for classes, though each has only one row or "
+            f"may mean a missing label: {listed(classes[is_odd].tolist())}."
+        )
+        warnings.warn(message, BeoskitWarning, stacklevel=2)
+    return y
+
+
 def _as_number(positive: str | float, column: np.ndarray) -> float:
     """Return the positive class as the column would hold it, or NaN if it is a word."""
     number = to_numbers(np.array([str(positive)], TEXT), ".")
@@ -66,7 +98,9 @@ def _class_codes(numbers: np.ndarray) -> np.ndarray:
     if len(values) == 0 or (values % 1 != 0).any():
         return values[:0]
     few = values[-1] - values[0] < _MOST_CLASSES and values[0] < _MOST_CLASSES
-    dense = values[0] in (0, 1) and values[-1] <= len(values) <= len(numbers) / 5
+    dense = (
+        values[0] in (0, 1) and values[-1] <= len(values) <= len(numbers) / _FEWEST_ROWS_IN_CLASS
+    )
     return values if few or dense else values[:0]
 
 

@@ -14,7 +14,9 @@ from beoskit._base import formats
 from beoskit.cli.main import main
 from beoskit.experiments.results import Results
 from beoskit.experiments.sweeps import runners, spec
+from beoskit.report.page import Page
 from beoskit.training import train
+from beoskit.workflows.report import _PAGES
 
 STORED = Path(__file__).with_name("stored")
 DATA = bk.read_dataset(STORED / "table.csv", "y")
@@ -118,6 +120,20 @@ def test_a_sweep_s_cells_are_not_run_again(folder, monkeypatch):
         cells = bk.sweep(STORED / "sweep.toml", out=folder / "mixed_sweep").cells
     pd.testing.assert_frame_equal(cells[["gap", "seconds"]], before[["gap", "seconds"]])
     assert cells.collapsed.tolist() == [False] * 8 + [True] * 2
+
+
+@pytest.mark.filterwarnings("ignore::beoskit.BeoskitWarning")
+def test_a_sweep_run_anew_gives_the_stored_results(folder, monkeypatch):
+    monkeypatch.setitem(_PAGES, "sweep", lambda _: Page("", [], [], []))
+    stored = Results.read(folder / "mixed_sweep").tables["results"]
+    bk.sweep(STORED / "sweep.toml", out=folder / "anew")
+    anew = Results.read(folder / "anew").tables["results"]
+    assert set(stored) == set(anew)
+    assert anew.series.tolist() == stored.series.tolist()
+    # The last four diverge or die, which amplifies rounding.
+    compared = anew.columns.drop(["seconds", "shared_rows", "error", "edge_ratio"])
+    pd.testing.assert_frame_equal(anew[compared][:6], stored[compared][:6], rtol=1e-4)
+    pd.testing.assert_series_equal(anew.edge_ratio, stored.edge_ratio, rtol=1e-2)
 
 
 def with_a_later_setting(monkeypatch, module, name, value):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import beoskit as bk
-from beoskit.experiments.sweeps import cell, runners
+from beoskit.experiments.sweeps import runners, trial
 from beoskit.experiments.sweeps.slopes import fit_slopes
 from beoskit.experiments.sweeps.spec import read_spec
 
@@ -68,7 +68,7 @@ def test_a_stopped_or_widened_sweep_runs_only_what_is_new(tmp_path, monkeypatch)
             ran.append("stop")
             raise KeyboardInterrupt
         ran.append(settings.n)
-        return cell.run_cell(settings, *others)
+        return trial.run_cell(settings, *others)
 
     monkeypatch.setattr(runners, "run_cell", counted)
     with pytest.raises(KeyboardInterrupt):
@@ -158,12 +158,14 @@ def test_slopes_and_their_intervals():
         "distribution": "mixture",
         "m": 2,
         "mean_depth": np.nan,
-    }
+    } | {"optimizer": "sgd", "batch_size": None, "hidden_layers": 1, "activation": "relu"}
     fit = fit_slopes(cells.assign(**same)).iloc[0]
     assert [fit.gap_low, fit.gap_slope, fit.gap_high, fit.bound_slope] == pytest.approx(
         [-0.3] * 3 + [-1 / 8]
     )
     assert -0.4 < fit.clean_mse_low < fit.clean_mse_slope - 0.02 < fit.clean_mse_high - 0.04 < 0
+    for uncovered in [{"optimizer": "adam"}, {"batch_size": 4}, {"hidden_layers": 2}]:
+        assert fit_slopes(cells.assign(**same | uncovered)).bound_slope.isna().all()
 
 
 def test_time_and_settings_without_bearing():
@@ -204,6 +206,17 @@ def test_a_dry_run_lists_the_cells(beoskit):
         ({"read": {"encodng": "gbk"}}, "read.encodng cannot be"),
         ({"teacher": "target"}, "needs the distribution 'file'"),
         ({"distribution": "file", "file": "nowhere.csv"}, "No such file"),
+        ({"teacher": "classes"}, "'classes' needs the distribution 'file'"),
+        ({"loss": "logistic"}, "needs teacher = 'classes'"),
+        ({"depth": [1, 2]}, "The network's depth is hidden_layers"),
+        ({"layers": 2}, "Did you mean 'hidden_layers'"),
+        ({"optimiser": "adam"}, "Did you mean 'optimizer'"),
+        ({"optimizer": "lion"}, "'rmsprop', 'adam' or 'adamw'"),
+        ({"momentum": 1}, "momentum cannot be 1"),
+        (
+            {"batch_size": [4, "all"]},
+            "batch_size cannot be 'all': Input should be a number of rows",
+        ),
         ({"seeds": 100_000}, "more than 100,000 cells"),
     ],
 )

@@ -4,20 +4,37 @@ A change that an earlier release could not read, or that this one could not do w
 version: append its migration, and keep a file of the old version under tests/stored.
 """
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from beoskit._base.errors import DamagedFileError, InputError
 from beoskit._base.stability import sgd_limit
 
 Content = TypeVar("Content")
 
+_NEW_IN_CELLS_OF_VERSION_2 = {
+    "optimizer": "sgd", "momentum": 0.0, "hidden_layers": 1, "activation": "relu",
+    "init": "linear", "init_scale": 1.0, "distance": False,
+    **dict.fromkeys(["time", "batch_size", "shared_rows", "edge_ratio"], math.nan),
+    **dict.fromkeys(["train_accuracy", "fresh_accuracy", "mean_distance"], math.nan),
+}  # fmt: skip
 
-def _mark_dead_cells(cells: Any) -> Any:
+
+def _cells_to_version_2(cells: Any) -> Any:
     """Take one cell or a table of them. Version 1 has no trace of a blow-up, or of shared rows."""
-    cells["collapsed"], cells["shared_rows"] = cells.get("dead_share") == 1, None
+    cells["collapsed"] = cells.get("dead_share") == 1
+    for name, value in _NEW_IN_CELLS_OF_VERSION_2.items():
+        cells[name] = value
+    with suppress(KeyError, TypeError):  # a cell that did not complete has no sharpness
+        decay = cells["weight_decay"]
+        warmed = np.minimum(1, (cells["steps"] + 1) / np.maximum(cells["warmup"], 1))
+        cells["edge_ratio"] = warmed * (cells["sharpness"] + decay) / (cells["threshold"] + decay)
     return cells
 
 
@@ -39,7 +56,7 @@ MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     "checkpoint": [_add_edge_ratio],
     # Of a dictionary.
     "summary": [],
-    "cell": [_mark_dead_cells],
+    "cell": [_cells_to_version_2],
     # Of a DataFrame.
     "comparison": [],
     "depths": [],
@@ -51,7 +68,7 @@ MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     "plane_points": [],
     "plane_weight": [],
     "profile": [],
-    "results": [_mark_dead_cells],
+    "results": [_cells_to_version_2],
     "slopes": [],
 }
 """For each kind of file, the functions that take its content from version 1 to 2, 2 to 3, ..."""

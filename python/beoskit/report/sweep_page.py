@@ -8,22 +8,35 @@ import pandas as pd
 
 from beoskit.experiments.results import Results
 from beoskit.experiments.sweeps.cautions import cautions
+from beoskit.experiments.sweeps.planes import AXES, Plane, find_planes
 from beoskit.experiments.sweeps.slopes import fit_slopes, is_usable
 from beoskit.report import sweep_figures as figures
 from beoskit.report.page import Page, Picture, Section, number
 from beoskit.report.sections import settings_table
 from beoskit.report.style import COLOURS
+from beoskit.report.sweep_phases import phase_figures
 
 _MEANS = {
     "train_mse": "Train MSE",
     "clean_mse": "Clean MSE",
     "gap": "Gap",
+    "train_accuracy": "Train accuracy",
+    "fresh_accuracy": "Fresh accuracy",
     "sharpness": "Sharpness",
     "threshold": "Threshold",
+    "edge_ratio": "Edge ratio",
     "weighted_path_norm": "Weighted path norm",
     "mean_activation_rate": "Activation rate",
+    "mean_distance": "Hull distance",
 }
 _MOST_DRAWN_SERIES = 8 * len(COLOURS)
+_MOST_DRAWN_PLANES = 12
+_READING_PHASES = (
+    "Each tile is a mean over seeds, at the end of training. The edge ratio is 1 at the edge of "
+    "stability, whatever the optimiser. A neuron is live if some training row activates it. A seed "
+    "that diverged, collapsed or failed has no part in any colour: a small mark says that a tile "
+    "lost some seeds, and a grey tile lost all."
+)
 _METHOD = (
     "Each slope is a least-squares fit of the logarithm of the mean over seeds against log n. Its "
     "95% interval comes from resampling seeds, and is too narrow when they are few. The paper's "
@@ -33,7 +46,7 @@ _METHOD = (
 
 
 def sweep_page(results: Results) -> Page:
-    """Show a sweep's rates, its means, and the cells that did not complete."""
+    """Show a sweep's rates, its phase diagrams, its means, and the cells that did not complete."""
     cells = results.tables["results"]
     slopes = fit_slopes(cells)  # those that format 1 stored count the collapsed cells
     done, lost = cells[is_usable(cells)], cells[~is_usable(cells)]
@@ -53,8 +66,15 @@ def sweep_page(results: Results) -> Page:
     )
 
     sections = [_rate_section(done, fitted)] if len(fitted) > 0 else []
+    planes = find_planes(cells)
+    if planes:
+        sections.append(_phase_section(planes))
     if len(done) > 0:
-        sections.append(_mean_section(done, draw=len(fitted) == 0))
+        drawn = [
+            *fitted.series,
+            *(name for p in planes[:_MOST_DRAWN_PLANES] for name in p.cells.series),
+        ]
+        sections.append(_mean_section(done, undrawn=done[~done.series.isin(drawn)]))
     if len(lost) > 0:
         lost = lost.assign(status=lost.status.mask(lost.collapsed, "collapsed"))
         shown = lost[["series", "n", "seed", "status", "error"]].astype(object).fillna("–")
@@ -108,14 +128,34 @@ def _rate_section(cells: pd.DataFrame, slopes: pd.DataFrame) -> Section:
     return Section("Slopes against n", [_METHOD], [header, *rows], pictures)
 
 
-def _mean_section(cells: pd.DataFrame, *, draw: bool) -> Section:
-    means = cells.groupby(["series", "n"], sort=False)[list(_MEANS)].mean().reset_index()
+def _phase_section(planes: list[Plane]) -> Section:
+    drawn, paragraphs = planes[:_MOST_DRAWN_PLANES], [_READING_PHASES]
+    if len(drawn) < len(planes):
+        paragraphs.append(
+            f"These are the first {len(drawn)} of {len(planes):,}. To draw others, run a narrower "
+            "spec with the same output folder: no cell is trained again."
+        )
+    pictures = [
+        Picture(
+            f"phases{place if place > 1 else ''}",
+            figure,
+            f"{plane.name}: {AXES[plane.up].lower()} against {AXES[plane.across].lower()}.",
+        )
+        for place, (plane, figure) in enumerate(zip(drawn, phase_figures(drawn), strict=True), 1)
+    ]
+    return Section("Phase diagrams", paragraphs, pictures=pictures)
+
+
+def _mean_section(cells: pd.DataFrame, undrawn: pd.DataFrame) -> Section:
+    """Tabulate every series, and draw those that no other figure shows."""
+    shown = {name: label for name, label in _MEANS.items() if cells[name].notna().any()}
+    means = cells.groupby(["series", "n"], sort=False)[list(shown)].mean().reset_index()
     rows = [[name, *map(number, values)] for name, *values in means.itertuples(index=False)]
     pictures = []
-    if draw and len(means) <= _MOST_DRAWN_SERIES:
+    if 0 < undrawn.series.nunique() <= _MOST_DRAWN_SERIES:
         pictures.append(
-            Picture("comparison", figures.comparison_figure(cells), "Each dot is one seed.")
+            Picture("comparison", figures.comparison_figure(undrawn), "Each dot is one seed.")
         )
     return Section(
-        "Means over seeds", table=[["Series", "n", *_MEANS.values()], *rows], pictures=pictures
+        "Means over seeds", table=[["Series", "n", *shown.values()], *rows], pictures=pictures
     )

@@ -15,9 +15,11 @@ from beoskit._base.errors import BeoskitWarning, DamagedFileError, InputError
 from beoskit._base.progress import progress_bar
 from beoskit.experiments.results import Results, read_json, write_json, write_table
 from beoskit.experiments.sweeps.cautions import cautions
-from beoskit.experiments.sweeps.cell import MEASURES, Cell
+from beoskit.experiments.sweeps.cell import SETTINGS, Cell
+from beoskit.experiments.sweeps.measures import MEASURES
+from beoskit.experiments.sweeps.names import series_names
 from beoskit.experiments.sweeps.runners import run_locally, run_on_cluster
-from beoskit.experiments.sweeps.slopes import SETTINGS, fit_slopes, series_names
+from beoskit.experiments.sweeps.slopes import fit_slopes
 from beoskit.experiments.sweeps.spec import Spec, read_spec
 from beoskit.workflows.folders import output_folder
 from beoskit.workflows.report import Outcome, draw_report

@@ -21,11 +21,17 @@ Whole = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Kind = Literal["sphere", "ball", "beta", "gaussian", "mixture", "file", "file_gaussian"]
+Teacher = Literal["quadratic", "linear", "relu", "target", "classes"]
+Loss = Literal["half_mse", "mse", "half_sse", "cross_entropy", "logistic"]
+Optimizer = Literal["sgd", "nesterov", "rmsprop", "adam", "adamw"]
+Activation = Literal["relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "tanh"]
 
 _MOST_SEEDS = 100_000
 _OTHER_NAMES = {
     "α": "alpha", "η": "lr", "eta": "lr", "step_size": "lr", "learning_rate": "lr", "dim": "d",
-    "data": "file", "k": "width", "samples": "n",
+    "data": "file", "k": "width", "samples": "n", "layers": "hidden_layers", "scale": "init_scale",
+    "initialisation": "init", "nesterov": "optimizer", "beta1": "momentum", "label_noise": "noise",
+    "hull_distance": "distance",
 }  # fmt: skip
 
 
@@ -56,20 +62,28 @@ class Grid(BaseModel):
     m: Values[Count] = [1]
     components: Values[Count] = [20]
     alpha: Values[Positive] | None = None
-    teacher: Values[Literal["quadratic", "linear", "relu", "target"]] = ["quadratic"]
+    teacher: Values[Teacher] = ["quadratic"]
     signal: Values[Positive] | None = None
     noise: Values[Size] = [1.0]
     width: Values[Count] = [256]
+    hidden_layers: Values[Annotated[int, Field(gt=0, le=1000)]] = [1]
+    activation: Values[Activation] = ["relu"]
+    init: Values[Literal["linear", "kaiming"]] = ["linear"]
+    init_scale: Values[Positive] = [1.0]
+    optimizer: Values[Optimizer] = ["sgd"]
+    momentum: Values[Annotated[float, Field(ge=0, lt=1)]] | None = None
+    batch_size: Values[Count | Literal["full"]] = ["full"]
     lr: Values[Positive]
     steps: Values[Whole] | None = None
     time: Values[Positive] | None = None
     warmup: Values[Whole] = [0]
     weight_decay: Values[Size] = [0.0]
-    loss: Values[Literal["half_mse", "mse"]] = ["half_mse"]
+    loss: Values[Loss] = ["half_mse"]
     clip: Values[Annotated[float, Field(gt=0)]] = [50.0]
     seeds: Annotated[list[Whole], Field(min_length=1)] = [0]
     fresh: Annotated[int, Field(ge=2)] = 20_000
     depth: bool = False
+    distance: bool = False
     target: str | int | None = None
     drop: Values[str | int] = []
     read: Reading | None = None
@@ -87,6 +101,16 @@ class Grid(BaseModel):
             else given
         )
 
+    @field_validator("depth", mode="before")
+    @classmethod
+    def _tell_the_depths_apart(cls, given: object) -> object:
+        if not isinstance(given, bool):
+            raise ValueError(
+                "it is true or false, for whether to measure the data's halfspace depth. "
+                "The network's depth is hidden_layers"
+            )
+        return given
+
 
 def checked_grid(table: Mapping[str, Any]) -> Grid:
     """Return the grid, or raise an error that names the first wrong key."""
@@ -102,4 +126,7 @@ def checked_grid(table: Mapping[str, Any]) -> Grid:
         key = ".".join(map(str, fault["loc"][: 2 if fault["loc"][0] == "read" else 1]))
         if fault["type"] == "missing":
             raise InputError(f"The key {key!r} is missing. Give a value or a list.") from None
-        raise InputError(f"{key} cannot be {fault['input']!r}: {fault['msg']}.") from None
+        reason = fault["msg"].removeprefix("Value error, ")
+        if key == "batch_size":
+            reason = "Input should be a number of rows, or 'full'"
+        raise InputError(f"{key} cannot be {fault['input']!r}: {reason}.") from None

@@ -10,7 +10,9 @@ import torch
 
 from beoskit._base.errors import InputError
 from beoskit._kernels.backends import resolve_device, usable_gpus
-from beoskit.experiments.sweeps.cell import Cell, Rows, failure, run_cell
+from beoskit.experiments.sweeps.cell import Cell
+from beoskit.experiments.sweeps.data import Rows
+from beoskit.experiments.sweeps.trial import failure, run_cell
 
 Finished = Generator[tuple[Cell, dict[str, Any]], None, None]
 _CONNECT_SECONDS = 10

@@ -1,39 +1,16 @@
 """Fits power laws in n to a sweep's rows."""
 
 import math
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from beoskit._base.randomness import generator
-from beoskit.experiments.sweeps.cell import Cell
 from beoskit.theory.rates import gap_exponent
 
-SETTINGS = [each.name for each in fields(Cell)]
 FITTED = ("gap", "clean_mse")
 _RESAMPLES = 2000
-
-
-def series_names(cells: pd.DataFrame) -> "pd.Series[str]":
-    """Name each row by the settings, n and the seed aside, in which the sweep's rows differ."""
-    settings = cells[SETTINGS].drop(columns=["n", "seed", "distribution"])
-    varying = [
-        name
-        for name in settings.columns
-        if settings[name].nunique() > 1
-        or (name == "signal" and settings[name].nunique(dropna=False) > 1)
-    ]
-    for name, implied_by in [("file_digest", "file"), ("steps", "lr")]:
-        if name in varying and (settings.groupby(implied_by)[name].nunique() <= 1).all():
-            varying.remove(name)
-
-    def describe(row: "pd.Series[Any]") -> str:
-        shown = (f"{name} = {_short(row[name])}" for name in varying if pd.notna(row[name]))
-        return ", ".join([row.distribution, *shown])
-
-    return cells.apply(describe, axis=1)
 
 
 def is_usable(cells: pd.DataFrame) -> "pd.Series[bool]":
@@ -79,12 +56,11 @@ def _fit(by_seed: pd.DataFrame) -> list[float]:
 
 
 def _bound_slope(cell: "pd.Series[Any]") -> float:
-    if cell.distribution not in ("ball", "mixture", "sphere"):
+    """Return the paper's exponent, which is for one ReLU layer trained by gradient descent."""
+    is_covered = (cell.hidden_layers, cell.activation) == (1, "relu") and pd.isna(cell.batch_size)
+    is_covered &= cell.optimizer in ("sgd", "nesterov")
+    if not is_covered or cell.distribution not in ("ball", "mixture", "sphere"):
         return math.nan
     return 0 - gap_exponent(
         cell.distribution, int(cell.m if cell.distribution == "mixture" else cell.d)
     )
-
-
-def _short(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)

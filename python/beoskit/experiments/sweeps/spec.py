@@ -5,6 +5,7 @@ import math
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,27 +14,21 @@ import charset_normalizer
 
 from beoskit._base.checks import MOST_REPEATS, repeat_count
 from beoskit._base.errors import InputError
-from beoskit.experiments.sweeps.cell import Cell, Rows
+from beoskit._base.losses import SQUARED_ERRORS
+from beoskit.experiments.sweeps.cell import Cell
+from beoskit.experiments.sweeps.data import Rows
 from beoskit.experiments.sweeps.grid import Grid, Reading, checked_grid
 from beoskit.storage.tensor_files import digest
-from beoskit.tables.dataset import read_dataset
+from beoskit.tables.dataset import Dataset, read_with_target
+from beoskit.tables.table import Options
 from beoskit.tables.transform import Standardizer
 
 _MOST_CELLS = 100_000
 _SHARED_AXES = (
-    "n",
-    "teacher",
-    "signal",
-    "noise",
-    "width",
-    "lr",
-    "steps",
-    "time",
-    "warmup",
-    "weight_decay",
-    "loss",
-    "clip",
-    "seeds",
+    *("n", "teacher", "signal", "noise"),
+    *("width", "hidden_layers", "activation", "init", "init_scale"),
+    *("optimizer", "momentum", "batch_size", "lr", "steps", "time"),
+    *("warmup", "weight_decay", "loss", "clip", "seeds"),
 )
 _OWN_AXES = {
     "mixture": ("d", "m", "components"),
@@ -41,6 +36,8 @@ _OWN_AXES = {
     "file": ("file",),
     "file_gaussian": ("file",),
 }
+_USUAL_MOMENTUM = {"nesterov": 0.9, "adam": 0.9, "adamw": 0.9}
+_USUAL_FOR_CLASSES = {"noise": 0.0, "loss": "cross_entropy"}
 
 
 @dataclass
@@ -95,7 +92,7 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
         raise InputError("Give either steps, or time, which is lr × steps.")
     if grid.distribution is None and grid.file is None:
         raise InputError("The key 'distribution' is missing. Give it, or a file.")
-    files = {name: _load(name, grid, spec) for name in grid.file or ()}
+    load = cache(partial(_load, grid, spec))
     for kind in grid.distribution or ["file"]:
         own = _OWN_AXES.get(kind, ("d",))
         for key in (key for key in own if getattr(grid, key) is None):
@@ -105,45 +102,100 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
         if room < 0:
             raise InputError(f"The grid has more than {_MOST_CELLS:,} cells. Split it.")
         for values in itertools.product(*axes.values()):
-            chosen: dict[str, Any] = dict.fromkeys(["file", "m", "components", "alpha"]) | dict(
-                zip(axes, values, strict=True)
+            chosen: dict[str, Any] = dict.fromkeys(
+                ["file", "file_digest", "m", "components", "alpha"]
             )
-            yield _cell(kind, chosen, grid, files.get(chosen["file"]), spec)
+            chosen |= zip(axes, values, strict=True)
+            if chosen["file"] is not None:
+                as_classes = "classes" in grid.teacher and chosen["teacher"] != "target"
+                chosen["file_digest"] = load(chosen["file"], as_classes)
+                chosen["d"] = spec.files[chosen["file_digest"]].x.shape[1]
+            cell = _cell(kind, chosen, grid)
+            _check(cell, spec.files.get(cell.file_digest))
+            yield cell
 
 
-def _cell(kind: str, chosen: dict[str, Any], grid: Grid, file: str | None, spec: Spec) -> Cell:
-    time, seed, rows = chosen.pop("time"), chosen.pop("seeds"), spec.files.get(file)
-    if time is not None and time / chosen["lr"] > MOST_REPEATS:
-        raise InputError(f"time = {time:g} at lr = {chosen['lr']:g} would not end. Lower time.")
-    steps = chosen["steps"] if time is None else round(time / chosen["lr"])
-    chosen["steps"] = repeat_count("steps", steps, least=0)
-    if rows is not None:
-        chosen["d"] = rows.x.shape[1]
-    cell = Cell(
-        distribution=kind, file_digest=file, fresh=grid.fresh, depth=grid.depth, seed=seed, **chosen
+def _cell(kind: str, chosen: dict[str, Any], grid: Grid) -> Cell:
+    """Fill in the settings that follow from others."""
+    chosen["seed"], chosen["steps"] = chosen.pop("seeds"), _steps(chosen)
+    if chosen["batch_size"] == "full":
+        chosen["batch_size"] = None
+    if chosen["momentum"] is None:
+        chosen["momentum"] = _USUAL_MOMENTUM.get(chosen["optimizer"], 0.0)
+    if chosen["teacher"] == "classes":
+        chosen["signal"] = None
+        chosen |= {k: v for k, v in _USUAL_FOR_CLASSES.items() if k not in grid.model_fields_set}
+    return Cell(
+        distribution=kind, fresh=grid.fresh, depth=grid.depth, distance=grid.distance, **chosen
     )
+
+
+def _steps(chosen: dict[str, Any]) -> int:
+    time, lr = chosen["time"], chosen["lr"]
+    if time is not None and time / lr > MOST_REPEATS:
+        raise InputError(f"time = {time:g} at lr = {lr:g} would not end. Lower time.")
+    return repeat_count("steps", chosen["steps"] if time is None else round(time / lr), least=0)
+
+
+def _check(cell: Cell, rows: Rows | None) -> None:
+    """Refuse settings that do not go together."""
     if cell.m is not None and cell.m > cell.d:
         raise InputError(f"m = {cell.m} is more than d = {cell.d}. Put them in separate [[case]]s.")
-    if kind == "file" and rows is not None and cell.n + 2 > len(rows.x):
+    own_rows = rows if cell.distribution == "file" else None
+    if own_rows is not None and cell.n + 2 > len(own_rows.x):
         raise InputError(
-            f"n = {cell.n} leaves no fresh rows in {cell.file}, which has {len(rows.x)}."
+            f"n = {cell.n} leaves no fresh rows in {cell.file}, which has {len(own_rows.x)}."
         )
-    if cell.teacher == "target" and (kind != "file" or rows is None or rows.y is None):
-        raise InputError("teacher = 'target' needs the distribution 'file', and the key 'target'.")
-    return cell
+    labels = None if own_rows is None else own_rows.y
+    if cell.teacher in ("target", "classes") and labels is None:
+        raise InputError(
+            f"teacher = {cell.teacher!r} needs the distribution 'file', and the key 'target'."
+        )
+    if cell.teacher != "classes" and cell.loss not in SQUARED_ERRORS:
+        raise InputError(f"loss = {cell.loss!r} needs teacher = 'classes', not {cell.teacher!r}.")
+    if cell.teacher == "classes" and cell.noise > 1:
+        raise InputError(
+            f"noise cannot be {cell.noise:g}: for classes it is the share of labels drawn anew."
+        )
+    if cell.loss == "logistic" and labels is not None and labels.max() > 1:
+        raise InputError(
+            f"loss = 'logistic' needs two classes, and {cell.file} has {labels.max() + 1}. Use "
+            "'cross_entropy', or pick one with positive in the table [read]."
+        )
 
 
-def _load(name: str, grid: Grid, spec: Spec) -> str:
-    options = (grid.read or Reading()).model_dump()
-    options["labels"] = options["labels"] and spec.folder / Path(options["labels"]).expanduser()
-    try:
-        path = spec.folder / Path(name).expanduser()
-        data = read_dataset(path, grid.target, drop=grid.drop, **options)
-    except InputError as error:
-        hint = " In a spec, options other than target and drop go in the table [read]."
-        raise InputError(f"{error}{hint if '= in Python' in str(error) else ''}") from None
+def _load(grid: Grid, spec: Spec, name: str, as_classes: bool) -> str:
+    """Add a file to the spec's, and return its digest."""
+    data = _read(spec.folder, name, grid, as_classes)
     transform = Standardizer.fit(data.x, data.y)
-    y = None if data.y is None else transform.labels(data.y).numpy()
-    key = digest({"x": data.x} | ({} if data.y is None else {"y": data.y}))[:20]
+    arrays, y = {"x": data.x}, None
+    if data.y is not None:
+        arrays["classes" if as_classes else "y"] = data.y
+        y = (
+            data.y.unique(return_inverse=True)[1] if as_classes else transform.labels(data.y)
+        ).numpy()
+    key = digest(arrays)[:20]
     spec.files[key] = Rows(transform.inputs(data.x).numpy(), y)
     return key
+
+
+def _read(folder: Path, name: str, grid: Grid, as_classes: bool) -> Dataset:
+    read = grid.read or Reading()
+    try:
+        return read_with_target(
+            folder / Path(name).expanduser(),
+            Options(
+                grid.target, grid.drop, read.delimiter, read.header_row, read.sheet, read.encoding
+            ),
+            labels=folder / Path(read.labels).expanduser() if read.labels else None,
+            drop_incomplete=read.drop_incomplete,
+            positive=read.positive,
+            decimal=read.decimal,
+            as_classes=as_classes,
+        )
+    except InputError as error:
+        hint = " In a spec, options other than target and drop go in the table [read]."
+        advice = hint if "= in Python" in str(error) else ""
+        if "positive=" in str(error) and not as_classes:
+            advice += " To learn all the classes, give teacher = 'classes'."
+        raise InputError(f"{error}{advice}") from None

@@ -1,0 +1,101 @@
+"""What a sweep records of a trained network, and of its data."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.devices import wide
+from beoskit._kernels import ops
+from beoskit.experiments.outcome import activation_summary
+from beoskit.experiments.sweeps.cell import Cell
+from beoskit.experiments.sweeps.data import Labels
+from beoskit.experiments.sweeps.models import count_activations
+from beoskit.geometry.depth import halfspace_depth
+from beoskit.geometry.hull import hull_distance
+from beoskit.network import TwoLayerReLU, Weights
+from beoskit.problems.losses import built_in_loss
+from beoskit.theory.norms import describe_neurons
+from beoskit.training.health import count_shared_rows
+
+MEASURES = (
+    *("train_loss", "train_mse", "clean_mse", "fresh_mse", "gap", "gap_error"),
+    *("train_accuracy", "fresh_accuracy"),
+    *("sharpness", "threshold", "edge_ratio", "path_norm", "weighted_path_norm"),
+    *("mean_activation_rate", "dead_share", "rare_share", "common_share"),
+    *("mean_depth", "mean_distance", "shared_rows"),
+)
+_MOST_MEASURED_POINTS = 200
+_ROWS_AT_ONCE = 1024
+
+
+def measure_fit(cell: Cell, network: nn.Module, points: Tensor, labels: Labels) -> dict[str, float]:
+    """Return the errors on the first n `points`, and on the fresh ones that follow."""
+    outputs = _outputs(network, points)
+    predicted = _predictions(outputs, cell.loss)
+    on_training, on_fresh = predicted[: cell.n], predicted[cell.n :]
+    train_mse = float(_squared_distances(on_training, labels.noisy).mean())
+    fresh = _squared_distances(on_fresh, labels.mean[cell.n :]) + labels.variance
+    found = {
+        "train_loss": built_in_loss(cell.loss, outputs[: cell.n], labels.targets(cell.loss)).item(),
+        "train_mse": train_mse,
+        "clean_mse": float(_squared_distances(on_training, labels.clean[: cell.n]).mean()),
+        "fresh_mse": float(fresh.mean()),
+        "gap": abs(float(fresh.mean()) - train_mse),
+        "gap_error": float(fresh.std() / np.sqrt(len(fresh))),
+    }
+    if cell.teacher == "classes":
+        found["train_accuracy"] = _accuracy(on_training, labels.noisy)
+        found["fresh_accuracy"] = _accuracy(on_fresh, labels.clean[cell.n :])
+    return found
+
+
+def measure_neurons(network: nn.Module, x: Tensor) -> dict[str, float]:
+    """Return how often the neurons are active, and a two-layer ReLU network's path norms."""
+    if isinstance(network, TwoLayerReLU):
+        neurons = describe_neurons(network, x)
+        norms = {"weighted_path_norm": float(neurons.weighted_size.sum())}
+    else:
+        counts = sum(count_activations(network, rows).cpu() for rows in x.split(_ROWS_AT_ONCE))
+        neurons = pd.DataFrame({"activation_rate": np.asarray(counts) / len(x), "size": math.nan})
+        norms = {"path_norm": math.nan}
+    return activation_summary(neurons) | norms
+
+
+def measure_points(cell: Cell, points: Tensor) -> dict[str, float]:
+    """Return what does not depend on the network."""
+    x = points[: cell.n]
+    found: dict[str, float] = {"shared_rows": count_shared_rows(points[cell.n :], x)}
+    if cell.depth:
+        depths = halfspace_depth(x[:_MOST_MEASURED_POINTS], x, seed=cell.seed).value
+        found["mean_depth"] = wide(depths).mean().item()
+    if cell.distance and cell.n > 1:
+        distances = hull_distance(x, rows=slice(_MOST_MEASURED_POINTS)).value
+        found["mean_distance"] = wide(distances).mean().item()
+    return found
+
+
+@torch.no_grad()
+def _outputs(network: nn.Module, points: Tensor) -> Tensor:
+    """Return a row for each point, in float64 on the host."""
+    if isinstance(network, TwoLayerReLU):
+        return ops.predict(ops.pack(points), Weights.of(network).theta)[:, None].cpu()
+    return torch.cat([network(rows) for rows in points.split(_ROWS_AT_ONCE)]).cpu().double()
+
+
+def _predictions(outputs: Tensor, loss: str) -> np.ndarray:
+    """Return what can be compared with the labels: logits become probabilities."""
+    if loss == "logistic":
+        return torch.cat([-outputs, outputs], 1).sigmoid().numpy()
+    return (outputs.softmax(1) if loss == "cross_entropy" else outputs).numpy()
+
+
+def _squared_distances(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    distances: np.ndarray = np.square(predicted - labels).sum(1)
+    return distances
+
+
+def _accuracy(predicted: np.ndarray, one_hot: np.ndarray) -> float:
+    return float(np.mean(predicted.argmax(1) == one_hot.argmax(1)))

@@ -1,0 +1,99 @@
+"""Runs one cell of a sweep, as a pure function of its settings."""
+
+import time
+import warnings
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from beoskit._base.errors import TrainingWarning
+from beoskit._base.threads import using_threads
+from beoskit._kernels.backends import resolve_device
+from beoskit.curvature.sharpness import sharpness
+from beoskit.experiments.sweeps.cell import Cell
+from beoskit.experiments.sweeps.data import Rows, draw
+from beoskit.experiments.sweeps.measures import (
+    MEASURES,
+    measure_fit,
+    measure_neurons,
+    measure_points,
+)
+from beoskit.experiments.sweeps.models import initial_model
+from beoskit.training.train import TrainingRun, train
+
+
+def run_cell(cell: Cell, rows: Rows | None, device: str, threads: int) -> dict[str, Any]:
+    """Return the cell's row. Whatever goes wrong is told there, and not raised."""
+    start = time.perf_counter()
+    try:
+        with using_threads(1), torch.inference_mode(False):
+            found = _train_and_measure(cell, rows, resolve_device(device), threads)
+    except Exception as error:
+        found = failure(error)
+    return asdict(cell) | found | {"device": device, "seconds": time.perf_counter() - start}
+
+
+def failure(error: BaseException) -> dict[str, Any]:
+    """Return the part of a row that tells of an error."""
+    return {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+
+
+def _train_and_measure(
+    cell: Cell, rows: Rows | None, device: torch.device, threads: int
+) -> dict[str, Any]:
+    points, labels = draw(cell, rows)
+    points = points.to(device)
+    x, y = points[: cell.n], labels.targets(cell.loss).to(device)
+    with using_threads(threads if cell.is_all_kernels else 1):
+        run = _train(cell, x, y)
+    last = run.history.iloc[-1]
+    if run.status == "diverged":
+        return {"status": "diverged", "error": f"at step {int(last.step)}"}
+    return {
+        "status": "completed",
+        "collapsed": run.collapsed,
+        "error": run._collapse,
+        **dict.fromkeys(MEASURES),
+        "sharpness": sharpness(run.network, x, y, loss=cell.loss).value,
+        "threshold": run.threshold,
+        "edge_ratio": float(last.edge_ratio),
+        **measure_fit(cell, run.network, points, labels),
+        **measure_neurons(run.network, x),
+        **measure_points(cell, points),
+    }
+
+
+def _train(cell: Cell, x: Tensor, y: Tensor) -> TrainingRun:
+    with warnings.catch_warnings(action="ignore", category=TrainingWarning):
+        return train(
+            initial_model(cell, outputs=y.shape[1]).to(x.device),
+            x,
+            y,
+            lr=cell.lr,
+            steps=cell.steps,
+            loss=cell.loss,
+            clip=cell.clip,
+            warmup=cell.warmup,
+            weight_decay=cell.weight_decay,
+            batch_size=cell.batch_size if cell.rows_in_step < cell.n else None,
+            sharpness_every=2 * cell.steps + 1,  # only the first step and the last
+            seed=cell.seed,
+            **_update_rule(cell),
+        )
+
+
+def _update_rule(cell: Cell) -> dict[str, Any]:
+    """Return the options of `train` for the cell's optimiser and momentum."""
+    # Left to itself, AdamW would decay the weights of a cell that has no weight decay.
+    adam: dict[str, Any] = {"betas": (cell.momentum, 0.999), "weight_decay": cell.weight_decay}
+    rules: dict[str, dict[str, Any]] = {
+        "sgd": {"momentum": cell.momentum},
+        "nesterov": {"momentum": cell.momentum, "nesterov": cell.momentum > 0},
+        "rmsprop": {"momentum": cell.momentum, "optimizer": torch.optim.RMSprop},
+        "adam": {"optimizer": partial(torch.optim.Adam, **adam)},
+        "adamw": {"optimizer": partial(torch.optim.AdamW, **adam)},
+    }
+    return rules[cell.optimizer]

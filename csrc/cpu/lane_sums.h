@@ -58,19 +58,8 @@ class LaneSums {
 
   // What a field holds past the last term does not matter, since the weights are zero there.
   void read_fields(Index first, Field* fields) const {
-    const Word* low = mask_.block(first / kWordBits);
-    const Word* high = mask_.block(lesser(first / kWordBits + 1, mask_.blocks() - 1));
-    const Index shift = first % kWordBits;
-    const auto field = [=](Index row) {
-      return static_cast<Field>(low[row] >> shift | high[row] << 1 << (kWordBits - 1 - shift));
-    };
-    const RowList list = list_;
-    if (list.count == mask_.rows) {
-      for (Index r = 0; r < list.count; ++r) fields[r] = field(r);
-    } else {
-      for (Index r = 0; r < list.count; ++r) fields[r] = field(list.rows[r]);
-    }
-    for (Index r = list.count; r < rows_; ++r) fields[r] = 0;
+    mask_.read_fields(first, list_, fields);
+    for (Index r = list_.count; r < rows_; ++r) fields[r] = 0;
   }
 
   template <int Columns>

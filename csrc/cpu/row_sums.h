@@ -1,13 +1,15 @@
 // Mask products with vectors that run along the dense rows, a panel of columns at a time.
 #pragma once
 
+#include <bit>
+
 #include "cpu/slab.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// `Width` vectors of one dense row.
+// `Width` vectors of one dense row. Its size is a power of two, so that one shift finds it.
 template <class T, int Width>
-struct Panel {
+struct alignas(std::bit_ceil(unsigned{Width}) * kVectorBytes) Panel {
   Vector<T> vectors[Width];
 
   static BEOSKIT_INLINE Panel at(const T* from, T weight = 1) {
@@ -25,6 +27,13 @@ struct Panel {
   BEOSKIT_INLINE void add(const Panel& other) {
     BEOSKIT_UNROLL
     for (int w = 0; w < Width; ++w) vectors[w] += other.vectors[w];
+  }
+
+  BEOSKIT_INLINE Panel operator+(const Panel& other) const {
+    Panel sum;
+    sum.set(*this);
+    sum.add(other);
+    return sum;
   }
 
   // Plain assignment would go through memory.
@@ -78,47 +87,60 @@ void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column, T* 
   }
 }
 
-// Entry e of the table becomes the sum of the dense rows first + i over the bits i of e.
+// Entry e becomes the sum of the dense rows first + i over the bits i of e.
 template <class T, int Width>
-BEOSKIT_INLINE void fill_table(Panel<T, Width>* table, const Dense<T>& dense, Index first,
-                               Index column, Index inner) {
+BEOSKIT_NOINLINE void fill_table(Panel<T, Width>* table, const Dense<T>& dense, Index first,
+                                 Index column, Index inner) {
+  const auto term = [&](int i) { return Panel<T, Width>::read(dense, first + i, column, inner); };
   table[0].set({});
-  BEOSKIT_UNROLL
-  for (int i = 0; i < kTableBits; ++i) {
-    const auto term = Panel<T, Width>::read(dense, first + i, column, inner);
-    const int filled = 1 << i;
-    BEOSKIT_UNROLL
-    for (int e = 0; e < filled; ++e) {
-      Panel<T, Width> sum;
-      sum.set(term);
-      sum.add(table[e]);
-      table[e + filled].set(sum);
-    }
+  for (int i = 0; i < kTableBits - 2; ++i) {
+    const auto next = term(i);
+    for (int e = 0; e < 1 << i; ++e) table[e + (1 << i)].set(table[e] + next);
   }
+  // The last two bits go together, which spares most entries a load.
+  constexpr Index kQuarter = Index{1} << (kTableBits - 2);
+  const auto low = term(kTableBits - 2);
+  const auto high = term(kTableBits - 1);
+  for (Index e = 0; e < kQuarter; ++e) {
+    const auto with_low = table[e] + low;
+    table[e + kQuarter].set(with_low);
+    table[e + 3 * kQuarter].set(with_low + high);
+    table[e + 2 * kQuarter].set(table[e] + high);
+  }
+}
+
+// The entry that group t of the bits selects in table t. One rotation brings the group to where it
+// counts bytes; left to itself, the compiler would shift twice.
+template <class Entry>
+BEOSKIT_INLINE const Entry& look_up_entry(const Entry* tables, int t, Word bits) {
+  constexpr Index kEntries = Index{1} << kTableBits;
+  const Index turn = (Index{t} * kTableBits - lowest_bit(sizeof(Entry))) & (kWordBits - 1);
+  Word turned = bits >> turn | bits << (-turn & (kWordBits - 1));
+  asm("" : "+r"(turned));
+  const char* entry =
+      reinterpret_cast<const char*>(tables) + (turned & (kEntries - 1) * sizeof(Entry));
+  return in_register(reinterpret_cast<const Entry*>(entry))[t * kEntries];
 }
 
 // For dense rows: a few mask bits at a time look up a sum that all the rows share.
 template <class T, int Width>
 void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column, T* sums) {
-  constexpr Index kEntries = Index{1} << kTableBits;
   constexpr Index kSpan = Index{kTableBits} * kTablesAtOnce;
-  static_assert(kWordBits % kSpan == 0);
-  Panel<T, Width> tables[kTablesAtOnce * kEntries];
+  static_assert(kSpan <= kWordBits);
+  Panel<T, Width> tables[kTablesAtOnce << kTableBits];
+  Word fields[kMostTileRows];
   const Index stride = dense.stride();
   for (Index first = 0; first < mask.inner; first += kSpan) {
     for (Index t = 0; t < kTablesAtOnce; ++t) {
-      fill_table(tables + t * kEntries, dense, first + t * kTableBits, column, mask.inner);
+      fill_table(tables + (t << kTableBits), dense, first + t * kTableBits, column, mask.inner);
     }
+    mask.read_fields(first, list, fields);
     for (Index r = 0; r < list.count; ++r) {
-      const Index row = list.rows[r];
-      const Word bits = mask.block(first / kWordBits)[row] >> (first % kWordBits);
       Panel<T, Width> sum;
-      sum.set(*in_register(tables + bits % kEntries));
+      sum.set(look_up_entry(tables, 0, fields[r]));
       BEOSKIT_UNROLL
-      for (Index t = 1; t < kTablesAtOnce; ++t) {
-        sum.add(in_register(tables + (bits >> (t * kTableBits)) % kEntries)[t * kEntries]);
-      }
-      sum.add_to(sums + row * stride + column);
+      for (int t = 1; t < kTablesAtOnce; ++t) sum.add(look_up_entry(tables, t, fields[r]));
+      sum.add_to(in_register(sums + column + list.rows[r] * stride));
     }
   }
 }
@@ -138,8 +160,9 @@ BEOSKIT_INLINE void with_panel_width(Index columns, const Body& body) {
 template <bool ByTables, class T>
 void add_rows(MaskTile mask, RowList list, Dense<T> dense, T* sums) {
   if (list.count == 0) return;
-  for (Index column = 0; column < dense.columns; column += kWidestPanel * kLanes<T>) {
-    with_panel_width<T>(dense.columns - column, [&]<int Width> {
+  constexpr int kWidest = ByTables ? kTableBytes / kVectorBytes : kWidestPanel;
+  for (Index column = 0; column < dense.columns; column += kWidest * kLanes<T>) {
+    with_panel_width<T, kWidest>(dense.columns - column, [&]<int Width> {
       if constexpr (ByTables) {
         add_by_tables<T, Width>(mask, list, dense, column, sums);
       } else {

@@ -20,6 +20,11 @@ struct Dense {
   }
 };
 
+struct RowList {
+  const int* rows;
+  Index count;
+};
+
 // Some rows of a mask, within one slab.
 struct MaskTile {
   const Word* words;
@@ -30,6 +35,22 @@ struct MaskTile {
   Index blocks() const { return ceil_div(inner, kWordBits); }
   const Word* block(Index index) const { return words + index * stride; }
 
+  // The bits of each listed row from `first` on, as many as fit. Any past `inner` are arbitrary.
+  template <class Field>
+  void read_fields(Index first, RowList list, Field* fields) const {
+    const Word* low = block(first / kWordBits);
+    const Word* high = block(lesser(first / kWordBits + 1, blocks() - 1));
+    const Index shift = first % kWordBits;
+    const auto field = [=](Index row) {
+      return static_cast<Field>(low[row] >> shift | high[row] << 1 << (kWordBits - 1 - shift));
+    };
+    if (list.count == rows) {
+      for (Index r = 0; r < list.count; ++r) fields[r] = field(r);
+    } else {
+      for (Index r = 0; r < list.count; ++r) fields[r] = field(list.rows[r]);
+    }
+  }
+
   // Block by block, since the words of one row may all fall in one set of the cache.
   void count_ones(int* counts) const {
     for (Index row = 0; row < rows; ++row) counts[row] = 0;
@@ -38,11 +59,6 @@ struct MaskTile {
         counts[row] += static_cast<int>(count_bits(block(b)[row]));
     }
   }
-};
-
-struct RowList {
-  const int* rows;
-  Index count;
 };
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

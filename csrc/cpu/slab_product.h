@@ -28,7 +28,7 @@ template <class T>
 double sparse_density(const Mask& mask, Index columns) {
   const double density = sparse_density<T>(columns);
   const Index blocks = mask.inner / kWordBits;
-  if (!kHasLanes || density == 0 || blocks == 0) return density;
+  if (density == 0 || blocks == 0) return density;
   double by_terms = 0;
   double by_tables = 0;
   const Index run = lesser(kLineBytes / sizeof(Word), mask.rows);

@@ -27,15 +27,16 @@ constexpr Index kNeuronTask = 128;
 // Mask products sum one slab of this many terms at a time, then add up the slabs more carefully.
 constexpr Index kSlabWords = 32;
 constexpr Index kSlabSize = kSlabWords * kWordBits;
-// Mask products sweep this many bytes of each dense row at a time. Their tables then take 32 KB,
-// about an L1 cache.
+// Mask products sweep this many bytes of each dense row at a time.
 constexpr Index kPanelBytes = 256;
-constexpr int kTableBits = 4;
-constexpr int kTablesAtOnce = 8;
+// Tables of sums take narrower sweeps, so that together they fill 24 KB of an L1 cache.
+constexpr Index kTableBytes = 128;
+constexpr int kTableBits = 5;
+constexpr int kTablesAtOnce = 6;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
 constexpr double kSparseDensityForLanes = 0.3;
-// What it adds to sum a tile's rows both ways, as a share of summing them all with the lanes.
+// What it adds to sum a tile's rows both ways, as a share of summing them all by tables.
 constexpr double kSecondWayShare = 0.2;
 // Cache lines of a mask that are read to judge its density.
 constexpr Index kSampledLines = 32;
@@ -57,7 +58,8 @@ constexpr Index kMostLevels = 128;
 // The table of points' bins has this many cells for each threshold.
 constexpr Index kCellsForLevel = 64;
 
-// Entries of a Krylov vector in one task.
+// Entries of a Krylov vector that are summed together, and the most such chunks in one task.
 constexpr Index kBasisChunk = 2048;
+constexpr Index kMostBasisChunks = 64;
 
 }  // namespace beoskit::cpu

@@ -23,6 +23,28 @@ def test_orthogonalize(device, dtype, rows, size, seed, novelty):
     torch.testing.assert_close(wide(coefficients) @ wide(basis), vector, **close)
 
 
+@pytest.mark.parametrize("old", [0, 1e-3, 0.2, 1e3, 1e12])
+def test_a_vector_along_an_early_row(device, dtype, old):
+    """Each size takes another number of sweeps on the CPU."""
+    known = torch.linalg.qr(normal(300, 6, seed=0))[0].T
+    basis = torch.cat([known[:5], (known[5] + old * known[0])[None]]).to(device, dtype).contiguous()
+    vector = wide(basis[-1]).clone()
+    coefficients = ops.orthogonalize(basis)
+    atol = 4 * torch.finfo(dtype).eps
+    torch.testing.assert_close(
+        wide(basis) @ wide(basis).T, torch.eye(6).double(), rtol=0, atol=atol
+    )
+    assert (wide(coefficients) @ wide(basis)).dist(vector) < atol * vector.norm()
+
+
+def test_a_long_lanczos_sequence_stays_orthogonal(instruction_set, dtype):
+    hessian = bk.Hessian(*random_problem(70, 9, 30, dtype=dtype))
+    basis = torch.eye(100, hessian.shape[0], dtype=dtype)
+    ops.lanczos(hessian._snapshot.curvature, basis, 99)
+    error = wide(basis) @ wide(basis).T - torch.eye(100)
+    assert error.abs().max() < 20 * torch.finfo(dtype).eps
+
+
 def test_orthogonalize_leaves_a_zero_vector(device, dtype):
     basis = torch.zeros(1, 5, dtype=dtype, device=device)
     assert ops.orthogonalize(basis).tolist() == [0]

@@ -14,6 +14,7 @@ def everything(dtype):
     return [
         hessian @ normal(hessian.shape[0], 2, seed=0),
         bk.top_eigenpairs(hessian, 2).vectors,
+        bk.top_eigenpairs(hessian, tol=1e-2).vectors,
         reference.flat(run.network),
         torch.tensor(run.history.to_numpy()),
         stats.g,

@@ -1,10 +1,11 @@
 """The Hessian of the training loss, and its Gauss-Newton part."""
 
+import numpy as np
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.devices import moved
-from beoskit.linalg.operator import SymmetricOperator
+from beoskit.linalg.operator import Start, SymmetricOperator
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
 from beoskit.problems.losses import Loss, Penalty
@@ -71,6 +72,9 @@ class Hessian(SymmetricOperator):
 
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
         return self._snapshot._lanczos(basis, steps)
+
+    def _draw_start(self, rng: np.random.Generator) -> Start | None:
+        return self._snapshot._draw_start(rng)
 
     def __repr__(self) -> str:
         name = type(self).__name__

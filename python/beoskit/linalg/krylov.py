@@ -97,6 +97,22 @@ class KrylovSpace:
         self.pending -= 1
         self._projection[:, row] = self._take_spare_row(found)
 
+    @staticmethod
+    def expand_together(spaces: "list[KrylovSpace]", steps: int) -> None:
+        """Take Lanczos steps in spaces of one operator and size, or fewer in those that end."""
+        bases = [space._rows[: space.done + 1 + steps] for space in spaces]
+        found = spaces[0]._operator._lanczos_together(bases, steps)
+        for space, ahead in zip(spaces, found, strict=True):
+            space._ahead = ahead
+            while space._ahead and space.pending > 0:
+                space.expand()
+
+    def clear(self) -> None:
+        """Drop every row. The products that they took still count."""
+        self.done = self.pending = 0
+        self._projection[:] = 0
+        self._ahead.clear()
+
     def ritz(self) -> Ritz:
         """Solve the projected eigenproblem."""
         square = self._projection[: self.done, : self.done]

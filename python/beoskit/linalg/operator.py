@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,14 @@ from beoskit._kernels import ops
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
+
+
+class Start(NamedTuple):
+    """A random vector that leans towards the large eigenvalues' vectors."""
+
+    vector: Tensor
+    fair_above: float
+    """The eigenvector of any eigenvalue above this is about as well represented as any below it."""
 
 
 class SymmetricOperator(ABC):
@@ -43,11 +51,22 @@ class SymmetricOperator(ABC):
 
         The coefficients of a row may be followed by zeros.
         """
-        found = []
-        for row in range(len(basis) - steps, len(basis)):
-            self._multiply_into(basis[row - 1 : row], basis[row : row + 1])
-            found.append(pad(ops.orthogonalize(basis[: row + 1]), (0, len(basis) - row - 1)))
-        return torch.stack(found).tolist()
+        return self._lanczos_together([basis], steps)[0]
+
+    def _lanczos_together(self, bases: list[Tensor], steps: int) -> list[list[list[float]]]:
+        """Do the same for several bases of one shape, with each step's products in one batch."""
+        rows, found = len(bases[0]), []
+        for row in range(rows - steps, rows):
+            products = self._multiply_rows(torch.stack([basis[row - 1] for basis in bases]))
+            for basis, product in zip(bases, products, strict=True):
+                basis[row] = product
+            shares = torch.stack([ops.orthogonalize(basis[: row + 1]) for basis in bases])
+            found.append(pad(shares, (0, rows - row - 1)))
+        return torch.stack(found, 1).tolist()
+
+    def _draw_start(self, rng: np.random.Generator) -> Start | None:
+        """Return a better start for the top eigenvector than a plain random one, if it has one."""
+        return None
 
     def _as_rows(self, name: str, vectors: Tensor) -> Tensor:
         size = self.shape[0]

@@ -27,6 +27,9 @@ _SPARE_ROWS = 30
 # After fewer products a random start has seldom converged, but where nearly all the eigenvalues lie
 # in one or two tight clusters it can seem to have.
 _LEAST_WHEN_COLD = 3
+# An operator's own start is already rid of the cluster at zero. But unless the tolerance is loose,
+# it is not worth stopping to look so soon.
+_LEAST_WHEN_LEANING, _LOOSE = 2, 1e-3
 
 
 class TopSearch:
@@ -35,6 +38,7 @@ class TopSearch:
     def __init__(
         self, operator: SymmetricOperator, k: int, tol: float, starts: Tensor | None, seed: Seed
     ) -> None:
+        self._operator = operator
         self._size = operator.shape[0]
         self._k = k
         self._tol = tol
@@ -57,24 +61,48 @@ class TopSearch:
     def run(self, max_products: int) -> tuple[Ritz, bool]:
         """Return the Ritz pairs, and whether the search ended within `max_products`."""
         space = self.space
-        first_rows = min(max(self._k, space.pending), max_products)
-        least = 0 if self._is_warm else min(_LEAST_WHEN_COLD, max_products)
+        ritz = None if self._is_warm or self._k > 1 else self._begin_leaning(max_products)
+        ritz = ritz or self._begin(max_products)
+        while True:
+            self.scale = max(self.scale, abs(ritz.values[0]), abs(ritz.values[-1]))
+            if space.done >= self._most_done:
+                self._restart(ritz)
+            else:
+                direction = self._next_direction(ritz)
+                if direction is None or space.products >= max_products:
+                    return ritz, direction is None
+                space.expand(direction)
+            ritz = space.ritz()
+
+    def _begin(self, max_products: int) -> Ritz:
+        """Multiply the given starts, or else random ones, until there are k pairs."""
+        space = self.space
+        left = max_products - space.products
+        first_rows = min(max(self._k, space.pending), left)
+        least = 0 if self._is_warm else min(_LEAST_WHEN_COLD, left)
         while space.done < first_rows:
             while space.pending == 0:
                 space.add(self._random_unit())
             space.expand(expected=max(first_rows, least) - space.done)
-        while space.pending > 0 and space.products < least:
+        while space.pending > 0 and space.done < least:
             space.expand()
-        while True:
-            ritz = space.ritz()
-            self.scale = max(self.scale, abs(ritz.values[0]), abs(ritz.values[-1]))
-            if space.done >= self._most_done:
-                self._restart(ritz)
-                continue
-            direction = self._next_direction(ritz)
-            if direction is None or space.products >= max_products:
-                return ritz, direction is None
-            space.expand(direction)
+        return space.ritz()
+
+    def _begin_leaning(self, max_products: int) -> Ritz | None:
+        """Try the operator's own start, and leave the space empty if that cannot be trusted."""
+        space = self.space
+        can_start_again = max_products >= 2 * _LEAST_WHEN_COLD
+        start = self._operator._draw_start(self._rng) if can_start_again else None
+        if start is None:
+            return None
+        space.add(start.vector)
+        least = _LEAST_WHEN_LEANING if self._tol >= _LOOSE else _LEAST_WHEN_COLD
+        while space.pending > 0 and space.done < least:
+            space.expand(expected=least - space.done)
+        if space.done > 0 and (ritz := space.ritz()).values[0] >= start.fair_above:
+            return ritz
+        space.clear()
+        return None
 
     def _next_direction(self, ritz: Ritz) -> np.ndarray | None:
         slack = self._tol * self.scale

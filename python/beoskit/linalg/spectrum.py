@@ -12,6 +12,7 @@ from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, repeat_count, require_memory, whole_number
 from beoskit._base.devices import wide, wide_device
 from beoskit._base.errors import NotFiniteError
+from beoskit._base.memory import memory_limit
 from beoskit._base.plotting import axes_to_draw_on
 from beoskit._base.randomness import Seed, generator
 from beoskit.linalg.krylov import NOT_FINITE, KrylovSpace
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _NUMBERS_AT_ONCE = 1 << 22
 # Few enough that little is wasted where a low rank ends the sequence early.
 _STEPS_AT_ONCE = 10
+_PROBES_AT_ONCE, _BYTES_OF_BASES = 32, 1 << 30
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ def spectral_density(
 ) -> SpectralDensity:
     """Estimate the density of eigenvalues by Lanczos quadrature, from random sign vectors.
 
-    Each probe takes `steps` products, keeps as many vectors, and gives that many nodes.
+    Each probe takes `steps` products, keeps as many vectors, and gives that many nodes. Probes are
+    multiplied together, as many as can keep their vectors in 1 GiB and in an eighth of the memory.
 
     >>> import beoskit as bk
     >>> H = bk.Hessian(bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0), [[1.0]], [2.0])
@@ -105,19 +108,28 @@ def spectral_density(
     steps, probes = min(whole_number("steps", steps), size), repeat_count("probes", probes)
     needed = steps * (size * operator.dtype.itemsize + 32 * steps)
     require_memory(needed, f"A basis of {steps:,} vectors", "Lower steps.", operator.device)
+    spare = min(_BYTES_OF_BASES, memory_limit(operator.device).size // 8)
+    together = min(max(spare // needed, 1), _PROBES_AT_ONCE)
     found = []
-    for _ in range(probes):
-        space = KrylovSpace(operator, steps + 1)
-        space.add(_signs(rng, 1, operator)[0])
-        while space.pending > 0 and space.done < steps:
-            space.expand(expected=min(steps - space.done, _STEPS_AT_ONCE))
-        ritz = space.ritz()
-        found.append([ritz.values, ritz.vectors[0] ** 2 / probes])
+    for first in range(0, probes, together):
+        found += _quadratures(operator, steps, min(together, probes - first), rng)
     masses = np.concatenate(found, axis=1)
     nodes, weights = torch.from_numpy(masses[:, masses[0].argsort()]).to(
         wide_device(operator.device)
     )
-    return SpectralDensity(nodes, weights, len(nodes))
+    return SpectralDensity(nodes, weights / probes, len(nodes))
+
+
+def _quadratures(
+    operator: SymmetricOperator, steps: int, count: int, rng: np.random.Generator
+) -> list[list[np.ndarray]]:
+    """Return the nodes and weights of each of several probes, which are multiplied together."""
+    spaces = [KrylovSpace(operator, steps + 1) for _ in range(count)]
+    for space in spaces:
+        space.add(_signs(rng, 1, operator)[0])
+    while growing := [space for space in spaces if space.pending > 0 and space.done < steps]:
+        KrylovSpace.expand_together(growing, min(steps - growing[0].done, _STEPS_AT_ONCE))
+    return [[ritz.values, ritz.vectors[0] ** 2] for ritz in map(KrylovSpace.ritz, spaces)]
 
 
 def _signs(rng: np.random.Generator, count: int, operator: SymmetricOperator) -> Tensor:

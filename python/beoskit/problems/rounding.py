@@ -8,7 +8,7 @@ from itertools import compress
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import wide
+from beoskit._base.devices import like
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
 from beoskit.network import Weights
@@ -33,7 +33,7 @@ class Rounding:
     ) -> "Rounding":
         """Compare the sizes of the terms that are summed with a lower bound on ‖H‖."""
         w, b, v, _ = weights.split()
-        norms = [wide(torch.linalg.vector_norm(part)) for part in (w, b, v, points.x, residuals)]
+        norms = [torch.linalg.vector_norm(part) for part in (w, b, v, points.x, like(residuals, v))]
         w_norm, b_norm, v_norm, x_norm, residual_norm = torch.stack(norms).tolist()
         root_n = math.sqrt(len(residuals))
         radius = x_norm / root_n

@@ -4,15 +4,18 @@ H = JᵀJ/n + E, where J holds the gradients of f at each input. E couples v_k w
 through G_k = mean of M_ik r_i [x_i, −1], for the activation mask M and the residuals r.
 """
 
+import math
 from functools import cached_property
 from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from beoskit._base.devices import like, wide, without_autocast
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature, Points
+from beoskit.linalg.operator import Start
 from beoskit.network import Weights
 from beoskit.problems.problem import LossOperator
 from beoskit.problems.rounding import Rounding
@@ -20,6 +23,10 @@ from beoskit.problems.rounding import Rounding
 _DIAGONAL_CHUNK = 1 << 22
 # A card should do a product of this many multiply-adds in about the time that a wait for it costs.
 _QUICK_WORK, _STEPS_FOR_WAIT = 1 << 29, 4
+# With fewer pairs of a point and a neuron, a product is quicker than making a start of Jᵀz.
+_LEAST_PAIRS_FOR_START = 1 << 17
+# Above this many times ‖E‖, an eigenvector has at least a fifth of the variance of any below it.
+_FAIR_OVER_COUPLING = 1.5
 
 
 class Sample:
@@ -76,7 +83,8 @@ class Snapshot(LossOperator):
         by_point = ops.transpose(by_neuron, n)
         self.curvature = Curvature(points, theta, by_neuron, by_point, coupling, scale)
 
-        size = sum(part.numel() for part in compress(weights.split(), weights.trainable))
+        width = weights.width
+        size = sum(compress([width * weights.dim, width, width, 1], weights.trainable))
         super().__init__(size, weights.theta.dtype, weights.theta.device)
         if points.backend == "cuda" and n * len(theta) <= _QUICK_WORK:
             self._steps_ahead = _STEPS_FOR_WAIT
@@ -95,6 +103,31 @@ class Snapshot(LossOperator):
         if self._matches_kernels:
             return ops.lanczos(self.curvature, basis, steps).tolist()
         return super()._lanczos(basis, steps)
+
+    def _draw_start(self, rng: np.random.Generator) -> Start | None:
+        """Return Jᵀz for a random z. It costs half a product, and saves one or two.
+
+        Its variance along a unit vector u is in proportion to uᵀJᵀJu/n, which for an eigenvector
+        is within ‖E‖ of the eigenvalue. ‖E‖ is the length of the longest G_k.
+        """
+        curvature, n = self.curvature, len(self.residuals)
+        if not curvature.theta.is_cpu or n * self.weights.width < _LEAST_PAIRS_FOR_START:
+            return None
+        # NumPy's operations are cheaper to call, and add in one order on any number of threads.
+        theta, coupling = curvature.theta.numpy(), curvature.coupling.numpy()
+        z = (rng.random(n, theta.dtype) - 0.5) / n
+        sums = ops.mask_product(curvature.points, curvature.by_neuron, torch.from_numpy(z)).numpy()
+        vector = np.empty_like(theta)
+        (w, b, v), (w_part, b_part, v_part) = (_split(flat, len(sums)) for flat in (theta, vector))
+        with np.errstate(all="ignore"):
+            np.multiply(v[:, None], sums[:, :-1], out=w_part)
+            b_part[:] = v * sums[:, -1]
+            v_part[:] = np.einsum("kj,kj->k", w, sums[:, :-1]) + b * sums[:, -1]
+            vector[-1] = z.sum()
+            square = np.einsum("kj,kj->k", coupling, coupling).max()
+        norm = math.sqrt(square + np.finfo(theta.dtype).tiny)  # which covers an underflow
+        start = self.weights.to_model_vectors(torch.from_numpy(vector))
+        return Start(start, _FAIR_OVER_COUPLING * curvature.scale * norm)
 
     @property
     def _matches_kernels(self) -> bool:
@@ -116,3 +149,9 @@ class Snapshot(LossOperator):
         parts = [inner[:, :-1].flatten(), inner[:, -1], outer / len(x), torch.ones_like(beta)]
         diagonal = torch.cat(parts) * self.curvature.scale
         return self.weights.to_model_vectors(diagonal, signed=False)
+
+
+def _split(flat: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return views of w, b and v."""
+    b, v = flat[-1 - 2 * width : -1].reshape(2, width)
+    return flat[: -1 - 2 * width].reshape(width, -1), b, v

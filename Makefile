@@ -22,15 +22,20 @@ TEST_EXTRA = $(shell $(PYTHON) -c "import tomllib; \
 preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
 ASAN := $(call preload,asan) ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0
 TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-AVX2 := BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2
-MAIN_RACES := (500_steps or products or million)
+AVX2 := BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \
+	XLA_FLAGS=--xla_cpu_max_isa=AVX2
+# The release that the benchmarks race, which is built from the git history.
+BASELINE := 5c57e52
+BASELINE_SITE := build/site-$(BASELINE)
+HEADLINE := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH} $(BIN)/python benchmarks/headline.py \
+	$(BASELINE_SITE) $(BENCH_ARGS)
 
 # What a new user tries first, in an empty folder.
 FIRST_COMMANDS = set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
 	$(BIN)/beoskit info --check; \
 	$(BIN)/beoskit run "$(CURDIR)/tests/stored/table.csv" --target y --steps 100 --no-progress
 
-.PHONY: demo install test test-kernels test-commands test-library bench docs
+.PHONY: demo install test test-kernels test-commands test-library bench bench-rest docs
 .PHONY: lint lint-python lint-cpu lint-cuda sanitize sanitize-address sanitize-thread
 .PHONY: install-check wheel-check gpu-check clang-check oldest-torch-check
 .PHONY: emulator sanitized-emulators
@@ -49,15 +54,13 @@ test-library: install emulator
 test-commands test-kernels: test-%: install emulator
 	$(PYTEST) tests/$*
 
-bench: install
-	$(PIP) einops jax opt-einsum
-	$(PIP) --no-deps -r benchmarks/requirements.txt
-	$(BIN)/pytest benchmarks/test_paper_shape.py --benchmark-quiet --chart=build/speed.png
-	$(BIN)/pytest benchmarks/test_other_shapes.py benchmarks/test_scaling.py --benchmark-quiet
-	$(BIN)/pytest benchmarks/test_any_model.py --benchmark-quiet --passes 15
-	if $(BIN)/beoskit info | grep -q avx512; then \
-		$(AVX2) $(BIN)/pytest benchmarks/test_paper_shape.py --benchmark-quiet \
-		-k '$(MAIN_RACES) and (beoskit or handwritten)'; fi
+# The headline tables, for this processor and then, if that has AVX-512, for AVX2.
+bench: install .venv/.peers $(BASELINE_SITE)
+	@$(HEADLINE) --chart build/speed.png
+	@if $(BIN)/beoskit info | grep -q 'instruction set.*avx512 ('; then $(AVX2) $(HEADLINE); fi
+
+bench-rest: install .venv/.peers
+	$(BIN)/pytest benchmarks
 
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
@@ -143,6 +146,17 @@ sanitized-emulators: emulator
 		scikit-build-core scipy-stubs sphinx types-tqdm
 	$(PIP) --no-deps nvidia-cutlass
 	touch $@
+
+.venv/.peers: benchmarks/requirements.txt constraints.txt | .venv/.checkers
+	$(PIP) einops jax opt-einsum
+	$(PIP) --no-deps -r $<
+	touch $@
+
+$(BASELINE_SITE): | .venv/.checkers
+	rm -rf build/baseline
+	git archive --prefix=build/baseline/ $(BASELINE) | tar -x
+	BEOSKIT_CUDA=OFF $(OFFLINE_BUILD) --target $@ ./build/baseline
+	rm -rf build/baseline
 
 build/tools/.installed: constraints.txt
 	$(PYTHON) -m venv build/tools

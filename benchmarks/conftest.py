@@ -1,7 +1,6 @@
 """Times each contender on a job, once its answer is checked, and prints the ratios."""
 
 import math
-import time
 from collections import defaultdict
 from contextlib import nullcontext
 
@@ -9,9 +8,8 @@ import pytest
 import torch
 
 from beoskit._kernels.backends import describe_backends, using_backend
-from chart import draw_chart
 from peers import ours
-from workloads import best_seconds, finished
+from workloads import best_seconds, times_for
 
 SECONDS_IN_PASS = 0.6
 SECONDS = defaultdict(dict)
@@ -23,7 +21,6 @@ NOTES = []
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="cpu, cuda or cuda:N")
     parser.addoption("--passes", type=int, default=5, help="times to go through the races")
-    parser.addoption("--chart", help="an image file to draw the ratios in")
 
 
 def pytest_generate_tests(metafunc):
@@ -59,17 +56,13 @@ def backend_of_contender(device, contender):
 
 
 @pytest.fixture
-def race(benchmark, device, lap, backend_of_contender):
+def race(device, lap, backend_of_contender):
     def race(job, contender, call, check, *, units=1, flops=None):
         """Time `call`, which does `units` of the job, each worth `flops` as matrix products."""
         if contender not in SECONDS[job]:
-            start = time.perf_counter()
             check(call())
-            SECONDS[job][contender] = (time.perf_counter() - start) / units
-        rounds = math.ceil(SECONDS_IN_PASS / (SECONDS[job][contender] * units))
-        benchmark.group = job
-        benchmark.pedantic(finished(call), rounds=rounds)
-        SECONDS[job][contender] = min(SECONDS[job][contender], benchmark.stats["min"] / units)
+        best = min(times_for(call, SECONDS_IN_PASS)) / units
+        SECONDS[job][contender] = min(SECONDS[job].get(contender, math.inf), best)
         FLOPS[job] = flops
         if flops and contender == "beoskit":
             MATMUL_RATES.append(matmul_rate(device))
@@ -83,20 +76,16 @@ def matmul_rate(device):
     return 2 * size**3 / best_seconds(lambda: square @ square)
 
 
-def pytest_terminal_summary(terminalreporter, config):
+def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     terminalreporter.section("peer time over beoskit's")
     write(", ".join(f"{name}: {value}" for name, value in describe_backends().items()))
     if peak := max(MATMUL_RATES, default=None):
         write(f"torch's float32 matmul peak: {peak / 1e9:.0f} GFLOP/s")
-    ratios = {}
     for job, seconds in SECONDS.items():
         if own := seconds.pop("beoskit", None):
             share = f", {FLOPS[job] / own / peak:.0%} of that peak" if FLOPS[job] else ""
             write(f"{job}: {1000 * own:.4g} ms{share}")
-            ratios[job] = {
-                peer: theirs / own for peer, theirs in seconds.items() if peer != "plain"
-            }
             for peer, theirs in seconds.items():
                 write(f"    {theirs / own:6.1f}×  {peer} ({1000 * theirs:.4g} ms)")
     for job, seconds in SECONDS.items():
@@ -105,5 +94,3 @@ def pytest_terminal_summary(terminalreporter, config):
             write(f"{job}: the plain-torch backend takes {ratio:.2f}× hand-written torch's time")
     for line in NOTES:
         write(line)
-    if config.option.chart:
-        draw_chart(ratios, config.option.chart)

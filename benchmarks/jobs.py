@@ -31,16 +31,28 @@ def require_close(found, expected, allowed):
         raise WrongAnswerError(f"the relative error is {error:.1e}, where {allowed:g} is allowed")
 
 
+def checked_calls(job, prepare, arguments):
+    """Return the calls that a job would time, each with its units, once their answers are right."""
+    calls = []
+
+    def keep(_job, _contender, call, check, *, units=1, flops=None):
+        check(call())
+        calls.append((call, units))
+
+    job(keep, None, None, prepare, *arguments)
+    return calls
+
+
 @functools.cache
-def final_loss(prepare, shape, lr, steps):
-    return float(prepare(*problem(shape, "cpu"), lr, steps)())
+def final_loss(prepare, shape, lr, steps, after):
+    return float(prepare(*problem(shape, "cpu", after=after), lr, steps)())
 
 
-def descent(race, job, contender, prepare, shape, device, lr, steps, rough=False):
-    network, x, y = problem(shape, device)
+def descent(race, job, contender, prepare, shape, device, lr, steps, rough=False, after=0):
+    network, x, y = problem(shape, device, after=after)
     early = prepare(network, x, y, lr, 2)()
-    require_close(early, final_loss(by_hand.descent, shape, lr, 2), 1e-2 if rough else 1e-3)
-    expected = final_loss(ours.descent, shape, lr, steps)
+    require_close(early, final_loss(by_hand.descent, shape, lr, 2, after), 1e-2 if rough else 1e-3)
+    expected = final_loss(ours.descent, shape, lr, steps, after)
 
     def check(loss):  # at the edge, rounding decides the phase of the oscillation
         require_close(loss, expected, 0.3)
@@ -74,19 +86,25 @@ def hessian_products(race, job, contender, prepare, shape, device, count, densit
     )
 
 
-def sharpness(race, job, contender, prepare, shape, device, settings, rough=False):
-    """Solvers' settings mean different things, so each gets the first that is right to 1e-4."""
-    network, x, y = problem(shape, device)
-    wide = [part.double() for part in problem(shape, "cpu")]
+def sharpness(
+    race, job, contender, prepare, shape, device, settings, rough=False, starts=1, after=0
+):
+    """Solvers' settings mean different things, so each gets the first that is right to 1e-4.
+
+    That depends on the luck of its random start, so there is a race for each of several.
+    """
+    network, x, y = problem(shape, device, after=after)
+    wide = [part.double() for part in problem(shape, "cpu", after=after)]
     expected, allowed = bk.sharpness(*wide, loss="mse", tol=1e-8).value, 1e-3 if rough else 1e-4
-    for setting in settings:
-        call = prepare(network, x, y, setting)
-        if relative_error(call(), expected) < allowed:
-            break
-    race(job, contender, call, lambda value: require_close(value, expected, allowed))
+    for seed in range(starts):
+        for setting in settings:
+            call = prepare(network, x, y, setting, seed=seed)
+            if relative_error(call(), expected) < allowed:
+                break
+        race(job, contender, call, lambda value: require_close(value, expected, allowed))
 
 
-def halfspace_weights(race, job, contender, prepare, shape, device, count):
+def halfspace_weights(race, job, contender, prepare, shape, device, count, units=1):
     _, x, _ = problem(shape._replace(width=1), device)
     u, t = hyperplanes(shape, count, device)
     some = slice(None, None, count // 20)
@@ -97,9 +115,8 @@ def halfspace_weights(race, job, contender, prepare, shape, device, count):
         if g.shape != t.shape or not torch.allclose(found, expected, rtol=0.05, atol=1e-6):
             raise WrongAnswerError(f"g is {found}, and should be {expected}")
 
-    race(
-        job, contender, prepare(x, u, t), check, flops=2 * shape._replace(width=count).matmul_flops
-    )
+    flops = 2 * shape._replace(width=count).matmul_flops / units
+    race(job, contender, prepare(x, u, t), check, units=units, flops=flops)
 
 
 def with_best_chunk(prepare, stand_in=None):

@@ -12,7 +12,7 @@ import torch
 import beoskit as bk
 import jobs
 from peers import autograd, by_hand, lanczos, libraries, ours, with_jax
-from workloads import PAPER, Shape, hyperplanes, problem
+from workloads import PAPER, PAPER_LR, Shape, hyperplanes, problem
 
 
 def contenders(**prepare):
@@ -30,7 +30,7 @@ def contenders(**prepare):
     handwritten=by_hand.descent,
 )
 def test_first_500_steps(race, device, contender, prepare):
-    jobs.descent(race, "GD step", contender, prepare, PAPER, device, 0.4, 500)
+    jobs.descent(race, "GD step", contender, prepare, PAPER, device, PAPER_LR, 500)
 
 
 @contenders(beoskit=ours.own_loop, sequential=autograd.descent)

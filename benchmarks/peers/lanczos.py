@@ -7,9 +7,9 @@ from workloads import unit_vectors
 STEPS = range(2, 40)
 
 
-def sharpness(hessian_products, network, x, y, steps, replayed=lambda call: call):
+def sharpness(hessian_products, network, x, y, steps, replayed=lambda call: call, seed=0):
     """Nothing waits for the device until the last step, so `replayed` can make one graph of all."""
-    start = unit_vectors(network, 1)
+    start = unit_vectors(network, 1, seed)
 
     def recurrence():
         vector, overlap, entries = start.clone(), 0, []

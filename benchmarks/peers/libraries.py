@@ -25,23 +25,23 @@ def curvlinops_products(network, x, y, vectors):
     return lambda: (hessian @ (vectors * signs).T).T * signs
 
 
-def curvlinops_sharpness(network, x, y, tol):
+def curvlinops_sharpness(network, x, y, tol, seed=0):
     model = sequential(network)
 
     def solve():
         operator = curvlinops_hessian(model, torch.nn.MSELoss(), [(x, y[:, None])]).to_scipy()
-        start = np.random.default_rng(0).standard_normal(operator.shape[0])
+        start = np.random.default_rng(seed).standard_normal(operator.shape[0])
         # ARPACK's default of 20 vectors would take 20 products at least.
         return eigsh(operator, 1, which="LA", tol=tol, v0=start, ncv=5)[0].item()
 
     return solve
 
 
-def pyhessian_sharpness(network, x, y, tol):
+def pyhessian_sharpness(network, x, y, tol, seed=0):
     hessian, model = pytest.importorskip("pyhessian").hessian, sequential(network)
 
     def solve():
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         model.zero_grad()
         with warnings.catch_warnings(action="ignore"):
             operator = hessian(model, torch.nn.MSELoss(), data=(x, y[:, None]), cuda=x.is_cuda)

@@ -23,8 +23,8 @@ def hessian_products(network, x, y, vectors):
     return lambda: (hessian @ vectors.T).T
 
 
-def sharpness(network, x, y, tol):
-    return lambda: bk.sharpness(network, x, y, loss="mse", tol=tol).value
+def sharpness(network, x, y, tol, seed=0):
+    return lambda: bk.sharpness(network, x, y, loss="mse", tol=tol, seed=seed).value
 
 
 def halfspace_weights(x, u, t):

@@ -27,6 +27,16 @@ def test_monitor_your_loop(example):
     assert Path("sharpness.png").exists()
 
 
+def test_edge_of_each_optimizer(example):
+    runs = example("edge_of_each_optimizer.py", "300")["runs"]
+    first, last = zip(
+        *(run.history.edge_ratio.dropna().iloc[[0, -1]] for run in runs.values()), strict=True
+    )
+    assert all(end > 1.3 * start for start, end in zip(first, last, strict=True))
+    assert last[1:3] == pytest.approx((1, 1), abs=0.1)
+    assert Path("edge.png").exists()
+
+
 def test_classifier_spectrum(example):
     trace = example("classifier_spectrum.py")["trace"]
     assert trace.value > 10 * trace.standard_error

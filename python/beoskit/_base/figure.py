@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from beoskit._base.plotting import FONTS
+from beoskit._base.plotting import own_look
 
 
 class PaperFigure(Figure):
     """Matplotlib chooses fonts when it saves, by which time any style has ended."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        """Save it without Type 3 fonts."""
-        with mpl.rc_context(FONTS):
+        """Save it at a paper's resolution, and without Type 3 fonts."""
+        with own_look():
             super().savefig(*arguments, **options)

@@ -1,7 +1,7 @@
 """One look for every figure. Matplotlib loads only when one is asked for."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,9 +11,7 @@ if TYPE_CHECKING:
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 GREY = "#555555"
 
-# Publishers refuse Type 3 fonts, which are Matplotlib's default.
-FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42}
-_SETTINGS: dict[Any, Any] = FONTS | {
+_SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -24,6 +22,8 @@ _SETTINGS: dict[Any, Any] = FONTS | {
     "legend.fontsize": 8,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "ps.fonttype": 42,
     "savefig.dpi": 200,
 }
 
@@ -46,6 +46,23 @@ def plot_style() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def own_look() -> Iterator[None]:
+    """Apply those of beoskit's settings that the user has not changed."""
+    import matplotlib as mpl  # noqa: PLC0415
+
+    ours = {k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] == mpl.rcParamsDefault[k]}
+    with mpl.rc_context(ours):
+        yield
+
+
+def look_of(ax: "Axes") -> AbstractContextManager[None]:
+    """Return the look in which to add to these axes: beoskit's own only if it made them."""
+    from beoskit._base.figure import PaperFigure  # noqa: PLC0415
+
+    return own_look() if isinstance(ax.figure, PaperFigure) else nullcontext()
+
+
 def axes_to_draw_on(ax: "Axes | None") -> "Axes":
     """Return `ax`, or the one panel of a new figure."""
     return new_panels(1)[0] if ax is None else ax
@@ -54,13 +71,11 @@ def axes_to_draw_on(ax: "Axes | None") -> "Axes":
 def new_panels(count: int) -> list["Axes"]:
     """Return a row of axes in a new pyplot figure that is saved without Type 3 fonts.
 
-    It has beoskit's look, but for the settings that the user has changed.
+    It has `own_look`.
     """
-    import matplotlib as mpl  # noqa: PLC0415
     from matplotlib import pyplot  # noqa: PLC0415
 
     from beoskit._base.figure import PaperFigure  # noqa: PLC0415
 
-    ours = {k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] == mpl.rcParamsDefault[k]}
-    with mpl.rc_context(ours):
+    with own_look():
         return list(pyplot.subplots(1, count, squeeze=False, FigureClass=PaperFigure)[1][0])

@@ -45,8 +45,7 @@ def batch_sharpness(
     """Estimate the mean of gᵀHg/‖g‖², for the gradient and Hessian of a random minibatch.
 
     `batch_size` is that of training, and each of the `batches` has that many different rows. The
-    rest is as for `Hessian`. Plain SGD tends to raise it to about 2/η, while the sharpness of the
-    whole loss stays lower.
+    rest is as for `Hessian`. Under plain SGD it rises and then levels off, near or below 2/η.
 
     >>> import beoskit as bk, torch
     >>> line = torch.nn.Linear(1, 1, bias=False)

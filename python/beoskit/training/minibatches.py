@@ -1,12 +1,13 @@
 """The order in which training meets the rows."""
 
 import math
+from operator import itemgetter
 
 import torch
 from torch import Tensor
 
-from beoskit.problems.batches import Batch, take_rows
-from beoskit.problems.containers import count_rows
+from beoskit.problems.batches import Batch
+from beoskit.problems.containers import count_rows, map_arrays
 
 
 class Minibatches:
@@ -23,7 +24,8 @@ class Minibatches:
         if self._size is None:
             return self._whole
         first = self._reach(step) * self._size
-        return take_rows([self._whole], self._order[first : first + self._size])
+        batch: Batch = map_arrays(itemgetter(self._order[first : first + self._size]), self._whole)
+        return batch
 
     def state(self, step: int) -> Tensor:
         """Return the generator's state as this step's epoch began."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from beoskit._base.checks import one_of
-from beoskit._base.plotting import GREY, axes_to_draw_on
+from beoskit._base.plotting import GREY, axes_to_draw_on, look_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +34,12 @@ def plot_history(
     """Draw one column against the step."""
     column = one_of("column", column or _default_column(history, label), list(history.columns[1:]))
     ax = axes_to_draw_on(ax)
+    with look_of(ax):
+        _draw(history, ax, label, column)
+    return ax
+
+
+def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -> None:
     rows = history[np.isfinite(history[column])]
     # A label is the user's text, so dollars are no formula and a first underscore hides nothing.
     name = column.replace("_", " ") if label is None else str(label).replace("$", r"\$")
@@ -59,7 +65,6 @@ def plot_history(
     ax.set(xlabel="Step", ylabel=_TITLES.get(column, column.replace("_", " ").capitalize()))
     if label is not None or column in STATISTICS:
         ax.legend()
-    return ax
 
 
 def _default_column(history: "pd.DataFrame", label: str | None) -> str:

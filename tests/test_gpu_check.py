@@ -253,8 +253,8 @@ def test_a_wrong_answer_gets_no_time(races, job, rough):
     race, prepare, *arguments = races.races(races.SMALL, contender._replace(tf32=rough))[job]
 
     def measure(factor):
-        def scaled(*problem):
-            return lambda: factor * prepare(*problem)()
+        def scaled(*problem, **options):
+            return lambda: factor * prepare(*problem, **options)()
 
         return races.measure(races.SMALL, contender, race, scaled, *arguments)
 

@@ -31,7 +31,7 @@ def test_the_defaults_work_on_a_table_in_raw_units(beoskit, diabetes):
     assert summary["final_loss"] < summary["initial_loss"] / 2
     assert summary["sharpness"] == pytest.approx(summary["threshold"], rel=0.1)
     assert 0 < summary["weighted_path_norm"] < summary["bound"]
-    assert summary["format_version"] == history.format_version[0] == 1
+    assert (summary["format_version"], history.format_version[0]) == (2, 1)
 
     saved = bk.load_network(folder / "network.safetensors")
     errors = (saved.predict(diabetes).numpy() - diabetes.target) / saved.transform.y_scale.item()

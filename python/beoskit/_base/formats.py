@@ -50,13 +50,20 @@ def _add_edge_ratio(checkpoint: Any) -> Any:
     return tensors, facts | {"probes": {}}
 
 
+def _mark_unmeasured_distances(summary: Any) -> Any:
+    """Version 1 measured no distances to the hull, and its folder does not hold the data."""
+    if summary.get("geometry"):
+        summary["geometry"]["isolation"] = None
+    return summary
+
+
 MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     # Of a pair (tensors, facts).
     "network": [],
     "checkpoint": [_add_edge_ratio],
     # Of a dictionary.
-    "summary": [],
     "cell": [_cells_to_version_2],
+    "summary": [_mark_unmeasured_distances],
     # Of a DataFrame.
     "comparison": [],
     "depths": [],

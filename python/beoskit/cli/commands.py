@@ -94,9 +94,9 @@ def run(
 @app.command()
 def geometry(
     context: typer.Context,
-    file: shared.File,
+    file: shared.Files,
     target: Annotated[str | None, Option(help="A column of labels, to leave out.")] = None,
-    directions: Annotated[int, Option(help="Directions in each profile of g.")] = 20_000,
+    directions: Annotated[int, Option(help="Directions in one file's profiles of g.")] = 20_000,
     max_rows: Annotated[int, Option(help="A longer table is sampled down to this.")] = 5000,
     standardize: shared.Standardize = True,
     seed: shared.Seed = 0,
@@ -112,7 +112,7 @@ def geometry(
     sheet: shared.Sheet = None,
     encoding: shared.Encoding = None,
 ) -> None:
-    """Report how easily your table can be shattered, without training."""
+    """Report how isolated your rows are, without training. Several files are compared at one n."""
     from beoskit.experiments.geometry_study import GeometrySettings
     from beoskit.tables.dataset import read_inputs
     from beoskit.tables.table import Options
@@ -121,9 +121,10 @@ def geometry(
     options = Options(target, drop or (), delimiter, header_row, sheet, encoding)
     data = read_inputs(file, options, drop_incomplete=drop_incomplete, decimal=decimal)
     settings = _settings(GeometrySettings, context)
-    _tell(
-        geometry(file, data, settings, out=out, overwrite=overwrite, progress=progress), data.notes
-    )
+    outcome = geometry(file, data, settings, out=out, overwrite=overwrite, progress=progress)
+    prefixes = [f"{path}: " for path in file] if len(file) > 1 else [""]
+    notes = [each + note for each, one in zip(prefixes, data, strict=True) for note in one.notes]
+    _tell(outcome, notes)
 
 
 @app.command()

@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 _READING = "Reading the file"
+_FORMATS = "CSV or other delimited text, idx, NPY, NPZ, PT, Parquet or xlsx."
 
-File = Annotated[
-    Path, Argument(help="CSV or other delimited text, idx, NPY, NPZ, PT, Parquet or xlsx.")
-]
+File = Annotated[Path, Argument(help=_FORMATS)]
+Files = Annotated[list[Path], Argument(help=f"One or more. {_FORMATS}")]
 Labels = Annotated[
     Path | None,
     Option(help="A second file, with the target for each row.", rich_help_panel=_READING),

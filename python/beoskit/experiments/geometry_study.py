@@ -1,6 +1,6 @@
 """How easily data can be shattered, measured without training."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
+from beoskit.experiments.isolation import measure_isolation
 from beoskit.experiments.plane import plane_tables
 from beoskit.experiments.results import Results
 from beoskit.experiments.verdicts import on_depth
@@ -45,9 +46,9 @@ class GeometrySettings:
 def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool) -> Results:
     """Scale a table as `beoskit run` would, and measure it."""
     repeat_count("--directions", settings.directions)
-    x = Standardizer.fit(data.x).inputs(data.x) if settings.standardize else data.x
-    x = convert("x", x, torch.float32, resolve_device(settings.device))
-    found = measure_geometry(x, data.x, data.rows, settings, progress=progress)
+    transform = Standardizer.fit(data.x) if settings.standardize else None
+    sample = sample_rows(data, torch.arange(len(data.x)), settings)
+    found = measure_geometry(sample, transform, settings, progress=progress)
     if found is None:
         raise InputError("Every row is the same, so there is no geometry to measure.")
     geometry, tables = found
@@ -62,21 +63,29 @@ def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool)
     return Results("geometry", summary, tables)
 
 
+def sample_rows(data: Dataset, among: Tensor, settings: GeometrySettings) -> Dataset:
+    """Draw at most `max_rows` of the rows with these indices, and keep them in order."""
+    most = whole_number("--max-rows", settings.max_rows, least=2)
+    chosen = among[np.sort(generator(settings.seed, "geometry").permutation(len(among))[:most])]
+    return replace(data, x=data.x[chosen], y=None, rows=data.rows[chosen])
+
+
 def measure_geometry(
-    x: Tensor, raw: Tensor, rows: Tensor, settings: GeometrySettings, *, progress: bool
+    data: Dataset, transform: Standardizer | None, settings: GeometrySettings, *, progress: bool
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]] | None:
     """Return a summary and tables, or None if all the rows are alike.
 
-    g is that of the scaled `x`. Depth is that of the `raw` numbers, whose ties no scaling has
-    rounded away. `rows` is where each is in its file.
+    g and the distances are those of the transformed rows. Depth is that of the raw numbers, whose
+    ties no scaling has rounded away.
     """
-    most = whole_number("--max-rows", settings.max_rows, least=2)
-    chosen = np.sort(generator(settings.seed, "geometry").permutation(len(x))[:most])
-    x, raw = x[chosen], raw[chosen].to(wide_device(x.device))
+    scaled = transform.inputs(data.x) if transform else data.x
+    x = convert("x", scaled, torch.float32, resolve_device(settings.device))
+    raw = data.x.to(wide_device(x.device))
     if (x == x[0]).all():
         return None
+    isolation, tables = measure_isolation(scaled, data, settings.seed, progress and "hull")
     references, rank = _references(x, settings.seed)
-    depths = pd.DataFrame({"row": rows[chosen].numpy()})
+    depths = pd.DataFrame({"row": data.rows.numpy()})
     for name, points in {"data": raw, **references}.items():
         title = progress and f"depth: {name}"
         depths[name] = (
@@ -96,10 +105,11 @@ def measure_geometry(
         "exact": x.shape[1] <= 2,
         "mean_depth": {name: float(depths[name].mean()) for name in samples},
         "isolated_share": {name: float((depths[name] < 1.5 / len(x)).mean()) for name in samples},
+        "isolation": isolation,
     }
     summary["verdict"] = asdict(on_depth(summary))
     plane = plane_tables(x, raw) if x.shape[1] == rank == 2 else {}
-    return summary, {"profile": profile, "depths": depths, **plane}
+    return summary, {"profile": profile, "depths": depths, **plane, **tables}
 
 
 def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:

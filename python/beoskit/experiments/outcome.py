@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from beoskit.theory.certificate import certify
 from beoskit.theory.trajectory import below_edge_from
-from beoskit.training.train import TrainingRun
+from beoskit.training.run import TrainingRun
 
 RARE_RATE = 0.1
 """The paper calls a neuron specialised if it is active on less than this share of the data."""

@@ -18,7 +18,7 @@ from beoskit._base.stability import stability_threshold
 from beoskit._kernels.backends import resolve_device
 from beoskit.curvature.sharpness import sharpness
 from beoskit.experiments import verdicts
-from beoskit.experiments.geometry_study import GeometrySettings, measure_geometry
+from beoskit.experiments.geometry_study import GeometrySettings, measure_geometry, sample_rows
 from beoskit.experiments.outcome import summarise
 from beoskit.experiments.results import KeepNetwork, Results
 from beoskit.geometry.span import RowSpan
@@ -137,9 +137,7 @@ def study_table(
     brief = GeometrySettings(
         _DIRECTIONS, _MOST_GEOMETRY_ROWS, settings.standardize, settings.seed, settings.device
     )
-    found = measure_geometry(
-        inputs[trained], data.x[trained], data.rows[trained], brief, progress=progress
-    )
+    found = measure_geometry(sample_rows(data, trained, brief), transform, brief, progress=progress)
     summary["geometry"], more_tables = found or (None, {})
     return Results("run", summary, tables | more_tables)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from beoskit.experiments.outcome import AT_EDGE
 from beoskit.training.health import shared_rows_warning
-from beoskit.training.train import TrainingRun
+from beoskit.training.run import TrainingRun
 
 _LEAST_HELDOUT_ROWS = 10
 # Of the labels' variance.
@@ -77,10 +77,9 @@ def on_depth(geometry: dict[str, Any]) -> Verdict:
         rows = "every row has" if isolated == 1 else f"{isolated:.1%} of the rows have"
         return Verdict(
             "shatterable",
-            f"The data is as easy to shatter as data can be: {rows} depth 1/n = 1/{n:,}, so one "
-            "neuron can cut such a row off from all the others. That is usual when there are many "
-            "features. Depth then cannot tell this data from a sphere, and stability alone does "
-            "not rule out memorising; the profile of g shows what such neurons cost.",
+            f"Depth cannot tell this data from a sphere: {rows} depth 1/n = 1/{n:,}, as is usual "
+            "with many features. One neuron can cut such a row off from all the others, so "
+            "stability alone does not rule out memorising it.",
         )
     facts = (
         f"a single neuron can cut off {isolated:.1%} of the rows. The mean depth is "
@@ -88,10 +87,10 @@ def on_depth(geometry: dict[str, Any]) -> Verdict:
         f"{depths['gaussian']:.3g} for a Gaussian and {depths['sphere']:.3g} for a sphere."
     )
     if isolated >= 0.5:
-        return Verdict("mostly", f"The data is easy to shatter: {facts}")
+        return Verdict("mostly", f"By depth, most of the data can be shattered: {facts}")
     if isolated >= 0.1:
-        return Verdict("partly", f"The data can be shattered in part: {facts}")
-    return Verdict("deep", f"The data is hard to shatter: {facts}")
+        return Verdict("partly", f"By depth, the data can be shattered in part: {facts}")
+    return Verdict("deep", f"By depth, the data is hard to shatter: {facts}")
 
 
 def cautions(run: TrainingRun, summary: dict[str, Any]) -> list[str]:

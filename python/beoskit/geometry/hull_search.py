@@ -113,7 +113,7 @@ class HullSearch:
     def _margins(self, rows: Tensor, direction: Tensor) -> Tensor:
         """Return u·(x_i − x_j) for every j but i, less all that rounding could have added."""
         own = torch.linalg.vecdot(direction, self._x[rows]) - self._doubts[rows]
-        margins = (own[:, None] - self._doubts).addmm_(direction, self._x.T, alpha=-1)
+        margins: Tensor = (own[:, None] - self._doubts).addmm_(direction, self._x.T, alpha=-1)
         return margins.scatter_(1, rows[:, None], torch.inf)
 
     def _record(

@@ -1,7 +1,10 @@
 """The report of `beoskit geometry`, whose sections `beoskit run` shows too."""
 
+from typing import Any
+
 from beoskit.experiments.results import Results
 from beoskit.report import geometry_figures as figures
+from beoskit.report.isolation_sections import ROW_NAMES, isolation_sections
 from beoskit.report.page import Page, Picture, Section, number
 from beoskit.report.sections import settings_table
 
@@ -12,33 +15,42 @@ def geometry_page(results: Results) -> Page:
     """Show how easily a table can be shattered."""
     summary = results.summary
     size = f"{summary['rows']:,} rows and {summary['features']:,} features."
-    scaling = (
-        "For g, each feature was standardised and the rows were scaled to an RMS norm of 1; "
-        "--no-standardize turns that off. Depth does not depend on the units."
-        if summary["settings"]["standardize"]
-        else "The numbers were used as they are in the file, without standardising."
-    )
     return Page(
         f"The geometry of {summary['file']}",
-        [summary["geometry"]["verdict"]["text"]],
+        geometry_verdicts(summary["geometry"]),
         [],
         [
-            Section("Data", [" ".join([size, *summary["notes"]]), scaling]),
+            Section("Data", [" ".join([size, *summary["notes"]]), scaling(summary["settings"])]),
             *geometry_sections(results, []),
             Section("Settings", table=settings_table(summary["settings"])),
         ],
     )
 
 
+def scaling(settings: dict[str, Any]) -> str:
+    """Say in which units a table was measured."""
+    if not settings["standardize"]:
+        return "The numbers were used as they are in the file, without standardising."
+    return (
+        "Each feature was standardised, as for training, and the rows were scaled to an RMS norm "
+        "of 1; --no-standardize turns that off. Depth alone does not depend on the units."
+    )
+
+
+def geometry_verdicts(geometry: dict[str, Any]) -> list[str]:
+    """Return the verdict on the distances, if they were measured, and then that on depth."""
+    return [part["verdict"]["text"] for part in (geometry["isolation"], geometry) if part]
+
+
 def geometry_sections(results: Results, opening: list[str]) -> list[Section]:
-    """Show the profile of g, with the neurons if there are any, and the depths."""
+    """Show the distances, the profile of g with the neurons if there are any, and the depths."""
     summary, tables = results.summary, results.tables
     geometry = summary["geometry"]
     share = "all" if geometry["rows"] == summary["rows"] else f"{geometry['rows']:,} of the"
     method = (
         f"Measured on {share} {summary['rows']:,} rows, which span "
-        f"{geometry['rank']:,} dimensions. For comparison, a sphere and a Gaussian with as many "
-        "points were stretched to the same mean and covariance."
+        f"{geometry['rank']:,} dimensions. In this section both the sphere and the Gaussian are "
+        "stretched to the data's mean and covariance."
     )
     neurons = None if summary.get("status") == "diverged" else tables.get("neurons")
     pictures = [
@@ -59,7 +71,11 @@ def geometry_sections(results: Results, opening: list[str]) -> list[Section]:
     if "plane_weight" in tables:
         figure = figures.plane_figure(tables, summary["feature_names"])
         pictures.append(Picture("plane", figure, "g for every line, and the contours of depth."))
-    return [Section("Geometry", [*opening, method], pictures=pictures), _shallowest_rows(results)]
+    return [
+        *(isolation_sections(geometry["isolation"], tables) if geometry["isolation"] else []),
+        Section("Halfspaces", [*opening, method], pictures=pictures),
+        _shallowest_rows(results),
+    ]
 
 
 def _shallowest_rows(results: Results) -> Section:
@@ -70,9 +86,8 @@ def _shallowest_rows(results: Results) -> Section:
         for row, depth, distance in zip(shown.row, shown.data, shown.distance, strict=True)
     ]
     explanation = (
-        "These are the easiest to memorise; among equally shallow rows, the furthest out come "
-        "first. A row is named by its line in a text file or sheet, and else by its index from 0. "
-        "depths.csv has them all."
+        "Among equally shallow rows, the furthest out come first. "
+        f"{ROW_NAMES} depths.csv has them all."
     )
     return Section(
         "Shallowest rows", [explanation], [["Row", "Depth", "Mahalanobis distance"], *rows]

@@ -4,7 +4,7 @@ from typing import Any
 
 from beoskit.experiments.results import Results
 from beoskit.report import training_figures as figures
-from beoskit.report.geometry_page import geometry_sections
+from beoskit.report.geometry_page import geometry_sections, geometry_verdicts
 from beoskit.report.page import Page, Picture, Section
 from beoskit.report.sections import certificate_section, settings_table
 
@@ -15,11 +15,14 @@ def run_page(results: Results) -> Page:
     sections = [Section("Data", _data_paragraphs(summary)), _training_section(results)]
     if summary["status"] != "diverged":
         sections += [_neuron_section(results), certificate_section({"Trained network": summary})]
+    findings = [verdict["text"] for verdict in summary["verdicts"].values()]
     if summary["geometry"]:
-        sections += geometry_sections(results, [summary["geometry"]["verdict"]["text"]])
+        *of_distances, of_depth = geometry_verdicts(summary["geometry"])
+        findings += of_distances
+        sections += geometry_sections(results, [of_depth])
     return Page(
         f"Predicting {summary['target']} in {summary['file']}",
-        [verdict["text"] for verdict in summary["verdicts"].values()],
+        findings,
         summary["warnings"],
         [*sections, Section("Settings", table=settings_table(summary["settings"]))],
     )

@@ -29,7 +29,8 @@ def matrix_to_table(array: np.ndarray, prefix: str = "") -> Table:
         )
     columns = [to_column(c) for c in np.asfortranarray(array.reshape(len(array), -1)).T]
     notes = [f"Flattened each row's {array.shape[1:]} numbers."] if array.ndim > 2 else []
-    return Table([f"{prefix}{index}" for index in range(len(columns))], columns, rows, notes)
+    names = [f"{prefix}{index}" for index in range(len(columns))]
+    return Table(names, columns, rows, notes, shape=array.shape[1:])
 
 
 def one_hot_classes(matrix: np.ndarray) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from beoskit.tables.features import read_features
 from beoskit.tables.formats import read_table
 from beoskit.tables.labels import read_labels
 from beoskit.tables.numbers import find_decimal_mark
-from beoskit.tables.table import Options, Table, normalise, option
+from beoskit.tables.table import Options, Table, normalise, option, shown
 from beoskit.tables.target import read_classes, read_target
 
 
@@ -32,6 +32,8 @@ class Dataset:
     """Where each row is in the file: its line in text or a sheet, or else its index from 0."""
     notes: list[str]
     """What was detected or left out, in sentences."""
+    _shape: tuple[int, ...] = field(default=(), repr=False)
+    """Of a row's numbers before they were flattened, where the file is an array."""
 
 
 def read_dataset(
@@ -110,16 +112,29 @@ def read_with_target(
 
 
 def read_inputs(
-    path: Path, options: Options, *, drop_incomplete: bool, decimal: str | None
-) -> Dataset:
-    """Read only the features. The target is left out unread, so it may hold anything."""
-    path, options = path.expanduser(), _checked(options, decimal)
-    with _naming(path):
-        table = read_table(path, options)
-    with _naming(path, table):
-        features = _find_features(table, _find_target(table, options.target), options.drop)
-        x = read_features(table, features, _decimal_mark(table, features, decimal), drop_incomplete)
-        return _complete_rows(table, features, x, None, None)
+    paths: Sequence[Path], options: Options, *, drop_incomplete: bool, decimal: str | None
+) -> list[Dataset]:
+    """Read only the features of each file. The target is left out unread, so it may hold anything.
+
+    A column to leave out need not be in every file, but must be in one.
+    """
+    paths, options, tables = [path.expanduser() for path in paths], _checked(options, decimal), []
+    for path in paths:
+        with _naming(path):
+            tables.append(read_table(path, options))
+    given = [name for name in (options.target, *options.drop) if name is not None]
+    known = [name for name in given if any(table.has(name) for table in tables)]
+    found = []
+    for path, table in zip(paths, tables, strict=True):
+        absent = [name for name in known if not table.has(name)]
+        table.notes += [f"It has no column {shown(name)} to leave out." for name in absent]
+        with _naming(path, table):
+            target = _find_target(table, None if options.target in absent else options.target)
+            features = _find_features(table, target, [n for n in options.drop if n not in absent])
+            mark = _decimal_mark(table, features, decimal)
+            x = read_features(table, features, mark, drop_incomplete)
+            found.append(_complete_rows(table, features, x, None, None))
+    return found
 
 
 def _checked(options: Options, decimal: str | None) -> Options:
@@ -197,4 +212,5 @@ def _complete_rows(
         target_name=target_name,
         rows=torch.from_numpy(table.rows[kept]),
         notes=table.notes + table.doubts,
+        _shape=table.shape,
     )

@@ -43,6 +43,13 @@ class Table:
     """Whether 1.234 can be read as a little over one with no further evidence."""
     has_nulls: bool = False
     """Whether the format marks missing cells itself, so that no text stands for one."""
+    shape: tuple[int, ...] = ()
+    """Of a row's numbers before they were flattened, where the file is an array."""
+
+    def has(self, name: str | int) -> bool:
+        """Say whether this is the name or position of a column, or the name of another array."""
+        known = map(normalise, self.names + self.unused)
+        return normalise(str(name)) in known or is_position(name, len(self.names))
 
     def find(self, name: str | int, role: str) -> int:
         """Return the position of the column with this name, or else at this position."""

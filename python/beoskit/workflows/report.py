@@ -6,6 +6,7 @@ from pathlib import Path
 from beoskit._base.errors import InputError
 from beoskit._base.plotting import plot_style
 from beoskit.experiments.results import SUMMARY, Results
+from beoskit.report.comparison_page import comparison_page
 from beoskit.report.geometry_page import geometry_page
 from beoskit.report.page import REPORT
 from beoskit.report.paper_page import paper_page
@@ -13,7 +14,13 @@ from beoskit.report.run_page import run_page
 from beoskit.report.sweep_page import sweep_page
 from beoskit.workflows.folders import sole_writer
 
-_PAGES = {"geometry": geometry_page, "reproduce": paper_page, "run": run_page, "sweep": sweep_page}
+_PAGES = {
+    "comparison": comparison_page,
+    "geometry": geometry_page,
+    "reproduce": paper_page,
+    "run": run_page,
+    "sweep": sweep_page,
+}
 _WRONG_CONTENT = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError)
 
 

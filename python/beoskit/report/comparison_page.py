@@ -1,0 +1,64 @@
+"""The report of `beoskit geometry` on several files."""
+
+from typing import Any
+
+from beoskit.experiments.results import Results
+from beoskit.experiments.standing import EVIDENCE_ACROSS, EVIDENCE_WITHIN
+from beoskit.report.geometry_page import scaling
+from beoskit.report.isolation_figures import SAMPLES, comparison_figure
+from beoskit.report.isolation_sections import METHOD, ROW_NAMES, extreme_rows
+from beoskit.report.page import Page, Picture, Section
+from beoskit.report.sections import settings_table
+
+
+def comparison_page(results: Results) -> Page:
+    """Show the files side by side, most isolated first, and then each one's extreme rows."""
+    summary, tables = results.summary, results.tables
+    folders = {f"{place + 1}/": file for place, file in enumerate(summary["files"])}
+    ranked = sorted(folders, key=lambda key: -folders[key]["isolation"]["mean_nearest"]["data"])
+    figure = comparison_figure(
+        [folders[key]["file"] for key in ranked], [tables[f"{key}distances"] for key in ranked]
+    )
+    caption = "Mean distances, in RMS radii. The bar holds the middle 80% of the data's rows."
+    size = (
+        f"Each file was sampled at random to {summary['rows']:,} rows. In brackets are the matched "
+        "Gaussian's mean and the sphere's. Depth is that of up to 200 of the rows, and above two "
+        "dimensions is an upper bound."
+    )
+    header = ["File", "Rows", "Features", "To the nearest row", "To the hull", "Mean depth"]
+    overview = Section(
+        "Isolation",
+        [METHOD, EVIDENCE_ACROSS, scaling(summary["settings"]), size],
+        [header, *(_overview_row(folders[key]) for key in ranked)],
+        [Picture("comparison", figure, caption)],
+    )
+    details = [
+        extreme_rows(
+            file["file"],
+            [file["isolation"]["verdict"]["text"], *file["notes"], f"See {key}distances.csv."],
+            file["isolation"],
+            tables,
+            key,
+        )
+        for key, file in folders.items()
+    ]
+    return Page(
+        f"The geometry of {len(folders)} files",
+        summary["findings"],
+        [],
+        [
+            overview,
+            Section("Most and least isolated rows", [EVIDENCE_WITHIN, ROW_NAMES]),
+            *details,
+            Section("Settings", table=settings_table(summary["settings"])),
+        ],
+    )
+
+
+def _overview_row(file: dict[str, Any]) -> list[str]:
+    means = [
+        "{:.2f} ({:.2f}, {:.2f})".format(*(file["isolation"][key][name] for name in SAMPLES))
+        for key in ("mean_nearest", "mean_hull")
+    ]
+    size = [f"{file[key]:,}" for key in ("rows", "features")]
+    return [file["file"], *size, *means, f"{file['mean_depth']:.3g}"]

@@ -1,0 +1,83 @@
+"""The sections on distances, which the reports of one table and of several share."""
+
+from typing import Any
+
+import pandas as pd
+
+from beoskit.experiments.isolation import extremes
+from beoskit.experiments.standing import EVIDENCE_ACROSS, EVIDENCE_WITHIN
+from beoskit.report import isolation_figures as figures
+from beoskit.report.page import Picture, Section
+
+ROW_NAMES = "A row is named by its line in a text file or sheet, and else by its index from 0."
+METHOD = (
+    "A row's distance to the convex hull of the others is the widest margin by which one neuron "
+    "can cut it off; it is 0 for a row inside the hull. Distances are in units of the data's RMS "
+    "radius, and shrink as rows are added. The matched Gaussian has the data's covariance. The "
+    "sphere is round, with a dimension for each feature that varies. Both have as many rows."
+)
+
+
+def isolation_sections(isolation: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[Section]:
+    """Show one table's distances beside those of the references, and its extreme rows."""
+    rows = [
+        [
+            label,
+            _distance(isolation["mean_nearest"][name]),
+            _distance(isolation["mean_hull"][name]),
+            f"{isolation['corner_share'][name]:.1%}",
+        ]
+        for name, label in figures.SAMPLES.items()
+    ]
+    size = f"At {isolation['rows']:,} rows"
+    table = [
+        [size, "Mean distance to the nearest row", "… to the hull", "Corners of the hull"],
+        *rows,
+    ]
+    caption = "In RMS radii. The further right a curve lies, the more isolated the rows."
+    picture = Picture("distances", figures.distance_figure(tables["distances"]), caption)
+    remarks = [EVIDENCE_WITHIN, f"{ROW_NAMES} distances.csv has them all."]
+    return [
+        Section("Isolation", [METHOD, EVIDENCE_ACROSS], table, [picture]),
+        extreme_rows("Most and least isolated rows", remarks, isolation, tables),
+    ]
+
+
+def extreme_rows(
+    heading: str,
+    paragraphs: list[str],
+    isolation: dict[str, Any],
+    tables: dict[str, pd.DataFrame],
+    folder: str = "",
+) -> Section:
+    """Show the rows at both ends, as pictures if they are those. The tables may be in a folder."""
+    distances = tables[f"{folder}distances"]
+    most, least = extremes(distances[distances["sample"] == "data"])
+    if isolation["image_shape"]:
+        groups = {"Most isolated": most, "Least isolated": least}
+        figure = figures.extremes_figure(
+            groups, tables[f"{folder}extremes"], isolation["image_shape"]
+        )
+        caption = (
+            "Each with its distance to the hull. Unless --no-standardize is given, a pixel that "
+            "rarely varies counts for as much as any other."
+        )
+        picture = Picture(f"extremes{folder.rstrip('/')}", figure, caption)
+        return Section(heading, paragraphs, pictures=[picture])
+    rows = [
+        [
+            cell
+            for each in pair
+            for cell in (f"{each.row:.0f}", *map(_distance, (each.hull, each.nearest)))
+        ]
+        for pair in zip(most.itertuples(), least.itertuples(), strict=True)
+    ]
+    measures = ["To the hull", "To the nearest"]
+    return Section(
+        heading, paragraphs, [["Most isolated", *measures, "Least isolated", *measures], *rows]
+    )
+
+
+def _distance(value: Any) -> str:
+    """Show a distance to the three digits that its bounds agree on."""
+    return f"{value:.3g}"

@@ -34,22 +34,22 @@ def test_the_square_s_distances_are_in_rms_radii(beoskit):
 
 def test_files_are_ranked_at_one_size(beoskit, digits):
     np.save("lines.npy", paper_mixture())
-    np.save("sphere.npy", 1e6 * bk.Sphere(50).sample(400))
+    np.save("sphere.npy", 1e6 * bk.Sphere(50).sample(250))
     done = beoskit(f"geometry digits.csv lines.npy sphere.npy --target target {QUICK}")
     assert "lines.npy: It has no column 'target' to leave out." in done.out
-    assert "at 400 rows each: sphere.npy (1." in done.out
+    assert "at 250 rows each: sphere.npy (1." in done.out
     assert done.out.index("digits.csv (0.") < done.out.index("lines.npy (0.")
     assert "too close" not in done.out
 
     found = [file["isolation"] for file in summary()["files"]]
     assert [each["verdict"]["label"] for each in found] == ["moderate", "close", "far"]
-    assert [each["rows"] for each in found] == [400] * 3
+    assert [each["rows"] for each in found] == [250] * 3
     assert [each["image_shape"] for each in found] == [[8, 8, 1], None, None]
     table = pd.read_csv("a/comparison.csv")
     assert table.features.tolist() == [64, 50, 50]
     assert table.hull_data[2] == pytest.approx(table.hull_sphere[2], rel=0.02)
     assert table.hull_data[0] < table.hull_gaussian[0] < table.hull_sphere[0]
-    assert table.mean_depth[1] > table.mean_depth[2] == pytest.approx(1 / 400)
+    assert table.mean_depth[1] > table.mean_depth[2] == pytest.approx(1 / 250)
 
     page = Path("a/report.html").read_text()
     assert beoskit("report a").status == 0

@@ -1,3 +1,4 @@
+import pickle
 import random
 
 import numpy as np
@@ -69,6 +70,16 @@ def test_the_callback_can_stop_the_run():
     assert (run.status, len(run.history)) == ("stopped", 11)
     expected = bk.train(*case, lr=0.1, steps=10).network
     assert torch.equal(reference.flat(run.network), reference.flat(expected))
+
+
+@pytest.mark.parametrize("optimizer", [None, torch.optim.Adam])
+def test_what_a_callback_is_shown_can_be_pickled(optimizer):
+    seen = []
+    run = bk.train(
+        *random_problem(21, 3, 9), lr=0.1, steps=2, optimizer=optimizer, callback=seen.append
+    )
+    last = pickle.loads(pickle.dumps(seen))[-1]
+    assert torch.equal(reference.flat(last.network), reference.flat(run.network))
 
 
 def test_no_steps():

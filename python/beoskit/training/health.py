@@ -21,7 +21,7 @@ def count_shared_rows(heldout: Tensor, x: Tensor) -> int:
     """Count the held-out inputs that equal a training input."""
 
     def as_records(rows: Tensor) -> np.ndarray:
-        flat = rows.reshape(len(rows), -1).cpu().to(x.dtype) + 0  # which turns −0 into 0
+        flat = rows.reshape(len(rows), x[0].numel()).cpu().to(x.dtype) + 0  # which turns −0 into 0
         octets: np.ndarray = flat.contiguous().view(torch.uint8).numpy()
         return octets.view(f"V{octets.shape[1]}")[:, 0]
 

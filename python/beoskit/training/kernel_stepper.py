@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -78,8 +79,7 @@ class KernelStepper(Stepper):
 
     def snapshot(self) -> Callable[[], nn.Module]:
         """Return a maker of a `TwoLayerReLU`, in which what has overflowed is finite."""
-        weights = self._weights
-        return lambda: replace(weights, theta=torch.nan_to_num(weights.theta)).to_network()
+        return partial(_network, self._weights)
 
     def death(self, loss: float) -> str | None:
         """Count the neurons' activations."""
@@ -130,3 +130,7 @@ class KernelStepper(Stepper):
 
     def _rate(self) -> float:
         return self._settings.lr * float(self._settings.warmth(self._step))
+
+
+def _network(weights: Weights) -> nn.Module:
+    return replace(weights, theta=torch.nan_to_num(weights.theta)).to_network()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -123,16 +124,8 @@ class TorchStepper(Stepper):
 
     def snapshot(self) -> Callable[[], nn.Module]:
         """Return a maker of a copy, in which parameters that have overflowed are finite."""
-        model = self._live.model
         values = {name: part.detach().clone() for name, part in self._live.tensors().items()}
-
-        def network() -> nn.Module:
-            with torch.inference_mode(False):
-                finite = {name: values[name].nan_to_num() for name, _ in model.named_parameters()}
-                copied = copy_with(model, values | finite)
-            return Weights.of(copied).to_network() if self._as_two_layer else copied
-
-        return network
+        return partial(_network, self._live.model, values, as_two_layer=self._as_two_layer)
 
     def death(self, loss: float) -> str | None:
         """Find a network that has become a constant."""
@@ -201,6 +194,13 @@ class TorchStepper(Stepper):
         if self._settings.clip < math.inf:
             return loss.detach(), nn.utils.clip_grad_norm_(held, self._settings.clip)
         return loss.detach(), _norm([part.grad for part in held if part.grad is not None])
+
+
+def _network(model: nn.Module, values: dict[str, Tensor], *, as_two_layer: bool) -> nn.Module:
+    with torch.inference_mode(False):
+        finite = {name: values[name].nan_to_num() for name, _ in model.named_parameters()}
+        copied = copy_with(model, values | finite)
+    return Weights.of(copied).to_network() if as_two_layer else copied
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

@@ -175,17 +175,19 @@ def two_layer_parts(model: nn.Module) -> Parts | str:
     return "its parameters are complex" if parts.w.is_complex() else parts
 
 
-def on_kernels(model: nn.Module) -> Callable[..., Any]:
-    """Return a function that computes what the model does, on the kernels if it is two-layer."""
+def on_kernels(model: nn.Module) -> Callable[[Any], Tensor] | None:
+    """Return a function that computes a two-layer model on the kernels, or None for any other."""
     parts = two_layer_parts(model)
-    if isinstance(parts, str) or not isinstance(model, nn.Sequential):
+    if isinstance(parts, str):
+        return None
+    if not isinstance(model, nn.Sequential):
         return model
     w, bias, v, beta = parts
     flattens = isinstance(model[0], nn.Flatten)
 
     def forward(x: Tensor) -> Tensor:
         b = w.new_zeros(len(w)) if bias is None else -bias
-        return two_layer(x.flatten(1) if flattens else x, w, b, v[0], beta)[..., None]
+        return two_layer(like(x.flatten(1) if flattens else x, w), w, b, v[0], beta)[..., None]
 
     return forward
 

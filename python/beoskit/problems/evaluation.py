@@ -92,9 +92,9 @@ class Evaluation:
         self.copy.place(theta)
         with self.copy.stand_ins:
             if not self.handover.unpacks:
-                outputs = self.copy.run(x)
+                outputs = self.copy.model(x)
             else:
-                outputs = self.copy.run(**x) if isinstance(x, Mapping) else self.copy.run(*x)
+                outputs = self.copy.model(**x) if isinstance(x, Mapping) else self.copy.model(*x)
         if not isinstance(outputs, Tensor):
             raise InputError(
                 f"The model must return a tensor, not {type(outputs).__name__}. Wrap it."

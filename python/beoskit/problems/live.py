@@ -38,14 +38,13 @@ class LiveModel:
         self._evaluation.handover = trial.handover
         copy = self._evaluation.copy
         self.model, self.parameters = copy.model, list(copy.theta)
-        if not hooks_in_the_way(self.model):
-            copy.run = on_kernels(self.model)
+        self._two_layer = None if hooks_in_the_way(self.model) else on_kernels(self.model)
         pairs = zip(recipe.model.parameters(), self.model.parameters(), strict=True)
         self.aliases: dict[int, Tensor] = {id(original): own for original, own in pairs}
 
     def outputs(self, x: object) -> Tensor:
-        """Run the model."""
-        return self._evaluation.outputs((), x)
+        """Run the model. A two-layer one has no code of the user's, and so needs no stand-ins."""
+        return self._two_layer(x) if self._two_layer else self._evaluation.outputs((), x)
 
     def loss(self, outputs: Tensor, y: object) -> Tensor:
         """Return the loss of these outputs."""

@@ -1,7 +1,7 @@
 """A private copy of any model, into which any values of its parameters can be put."""
 
 import copy
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,7 +45,6 @@ class ModelCopy:
             copies = _copy_modules(list(everything.modules())[1:], dict(self._tensors))
         self._tensors |= {alias: self._tensors[id(part)] for alias, part in aliases.items()}
         self.model: nn.Module = copies[id(model)]
-        self.run: Callable[..., object] = self.model
         self.others = [copies[id(each)] if isinstance(each, nn.Module) else each for each in others]
         self.theta = tuple(part for part in self.model.parameters() if part.requires_grad)
         self.device, self.placed = self.theta[0].device, self.theta

@@ -9,6 +9,7 @@ import beoskit as bk
 from beoskit.experiments.sweeps.names import series_names
 from beoskit.experiments.sweeps.planes import find_planes
 from beoskit.experiments.sweeps.spec import read_spec
+from beoskit.report.sweep_figures import wrapped
 from beoskit.report.sweep_phases import phase_figures
 
 TINY = {"distribution": "sphere", "n": 8, "d": 3, "width": 8, "lr": 0.1, "steps": 5, "fresh": 50}
@@ -53,6 +54,12 @@ def test_the_planes_of_a_spec(change, expected):
 def test_a_full_batch_is_a_series_of_its_own():
     names = series_names(settings_of({"batch_size": [4, "full"], "n": [8, 9]})).unique()
     assert names.tolist() == ["sphere, batch_size = 4", "sphere, batch_size = full"]
+
+
+def test_a_long_name_keeps_every_setting():
+    name = "file, lr = 0.1, optimizer = adam, file = $a"
+    assert wrapped(name, "?", 20) == "file, lr = 0.1,\noptimizer = adam,\nfile = \\$a"
+    assert wrapped("file, file = 表", "?", 20) == "?"
 
 
 def test_lost_cells_are_marked_and_have_no_colour():

@@ -1,5 +1,6 @@
 """Figures of a sweep."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ _MEASURES = {"gap": "Generalization gap", "clean_mse": "Clean MSE"}
 
 def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
     """Draw the gap and the clean error against n, for as many series as there are colours."""
-    figure, axes = panels(2, height=3.3)
-    for (place, fit), colour in zip(slopes.to_dict("index").items(), COLOURS, strict=False):
-        label = _series_label(fit["series"], place)
+    labels = [_series_label(name, place) for place, name in slopes.series.items()]
+    figure, axes = panels(2, height=3.3 + 0.08 * "".join(labels).count("\n"))
+    for fit, label, colour in zip(slopes.to_dict("records"), labels, COLOURS, strict=False):
         series = cells[cells.series == fit["series"]]
         for ax, measure in zip(axes, _MEASURES, strict=True):
             means = series.groupby("n")[measure].mean()
@@ -49,16 +50,18 @@ def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
     return figure
 
 
-def comparison_figure(cells: pd.DataFrame) -> Figure:
-    """Draw each seed of each series, for a sweep that does not vary n."""
+def comparison_figure(cells: pd.DataFrame, places: Mapping[str, int]) -> Figure:
+    """Draw each seed of each series. `places` are their rows in the table above the figure."""
     names = list(dict.fromkeys(cells.series))
-    figure, axes = panels(3, height=0.9 + 0.22 * len(names))
+    ticks = [_series_label(name, places[name]) for name in names]
+    lines = max(len(tick.splitlines()) for tick in ticks)
     measures = {
         "train_mse": "Train MSE",
         "clean_mse": "Clean MSE",
+        "edge_ratio": "Edge ratio",
         "mean_activation_rate": "Activation rate",
     }
-    ticks = [_series_label(name, place) for place, name in enumerate(names)]
+    figure, axes = panels(len(measures), height=0.9 + (0.08 + 0.14 * lines) * len(names))
     kinds = pd.factorize(cells.distribution)[0]
     for ax, (measure, label) in zip(axes, measures.items(), strict=True):
         ax.scatter(
@@ -70,15 +73,28 @@ def comparison_figure(cells: pd.DataFrame) -> Figure:
             lw=0,
         )
         ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-        ax.set_yticks(range(len(names)), ticks if ax is axes[0] else [""] * len(names))
+        ax.set_yticks(range(len(names)), ticks if ax is axes[0] else [""] * len(names), fontsize=8)
         ax.grid(axis="y", color="#eeeeee")
         ax.set_axisbelow(True)
     return figure
 
 
+def wrapped(name: str, otherwise: str, width: int) -> str:
+    """Break a list of settings into lines. Cutting it short could drop the one that matters."""
+    lines = [""]
+    for part in name.split(", "):
+        shown = literal(part, "", width)
+        if not shown:
+            return otherwise
+        if lines[-1] and len(lines[-1] + shown) > width:
+            lines.append("")
+        lines[-1] += f"{shown}, "
+    return "\n".join(map(str.rstrip, lines)).removesuffix(",")
+
+
 def _series_label(name: str, place: Any) -> str:
     """Take the series' place from 0 in the table above the figure."""
-    return literal(name, f"Series {place + 1} of the table", 60)
+    return wrapped(name, f"Series {place + 1} of the table", 45)
 
 
 def _scale(values: "pd.Series[float]") -> str:

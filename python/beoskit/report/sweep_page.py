@@ -153,9 +153,9 @@ def _mean_section(cells: pd.DataFrame, undrawn: pd.DataFrame) -> Section:
     rows = [[name, *map(number, values)] for name, *values in means.itertuples(index=False)]
     pictures = []
     if 0 < undrawn.series.nunique() <= _MOST_DRAWN_SERIES:
-        pictures.append(
-            Picture("comparison", figures.comparison_figure(undrawn), "Each dot is one seed.")
-        )
+        places = {name: place for place, name in enumerate(means.series)}
+        figure = figures.comparison_figure(undrawn, places)
+        pictures.append(Picture("comparison", figure, "Each dot is one seed."))
     return Section(
         "Means over seeds", table=[["Series", "n", *shown.values()], *rows], pictures=pictures
     )

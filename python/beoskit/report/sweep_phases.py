@@ -16,7 +16,8 @@ from matplotlib.ticker import LogLocator
 
 from beoskit.experiments.sweeps.planes import AXES, Plane
 from beoskit.experiments.sweeps.slopes import is_usable
-from beoskit.report.style import literal, panels
+from beoskit.report.style import panels
+from beoskit.report.sweep_figures import wrapped
 
 _MARKERS = {"diverged": "x", "collapsed": "o", "failed": "^"}
 _MARKER_STYLE: dict[str, Any] = {"ls": "", "color": "black", "mfc": "white", "mew": 0.9}
@@ -62,7 +63,7 @@ def _gap_norm(gaps: np.ndarray) -> Normalize:
 def _phase_figure(plane: Plane, scales: list[Scale]) -> Figure:
     columns, rows = (np.unique(plane.cells[axis]) for axis in (plane.across, plane.up))
     figure, axes = panels(len(scales), height=1.7 + 0.27 * min(len(rows), 7), share=True)
-    figure.suptitle(literal(plane.name, "", 110), fontsize="medium")
+    figure.suptitle(wrapped(plane.name, "", 100), fontsize="medium")
     lost = plane.cells[~is_usable(plane.cells)]
     lost = lost.assign(
         fate=lost.status.mask(lost.collapsed, "collapsed"),

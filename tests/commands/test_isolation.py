@@ -67,15 +67,15 @@ def test_files_of_one_name_and_files_that_cannot_be_compared(beoskit):
     assert "none.csv: No such file" in beoskit("geometry p/x.npy none.csv").err
 
 
-def test_an_order_that_the_hull_disputes():
-    files = [
-        {
-            "file": name,
-            "isolation": {"rows": 9, "mean_nearest": {"data": a}, "mean_hull": {"data": b}},
-        }
-        for name, a, b in [("A", 0.3, 0.2), ("B", 0.5, 0.1), ("C", 0.9, 0.6)]
-    ]
-    assert on_order(files)[1:] == ["The distance to the hull puts B and A the other way round."]
+def test_doubts_about_an_order():
+    def file(name, nearest, hull, repeats):
+        means = {"mean_nearest": {"data": nearest}, "mean_hull": {"data": hull}}
+        return {"file": name, "isolation": {"rows": 9, "repeated_share": repeats, **means}}
+
+    files = [file("A", 0.3, 0.2, 0.5), file("B", 0.5, 0.1, 0.01), file("C", 0.9, 0.6, 0)]
+    _, disputed, repeated = on_order(files)
+    assert disputed == "The distance to the hull puts B and A the other way round."
+    assert repeated.startswith("In A, 50% of the rows have a copy")
 
 
 def test_the_pictures_are_the_extreme_rows(beoskit):

@@ -36,14 +36,10 @@ def on_isolation(isolation: dict[str, Any]) -> Verdict:
         f"{nearest['data']:.2f} RMS radii from the nearest other (matched Gaussian "
         f"{nearest['gaussian']:.2f}, sphere {nearest['sphere']:.2f}), and {hull['data']:.2f} from "
         f"the hull of the others ({hull['gaussian']:.2f}, {hull['sphere']:.2f}). In beoskit's "
-        f"study, data like this ranked {place} for how much label noise was memorised."
+        f"study, at 400 and 1,000 rows, data like this ranked {place} for memorising label noise."
     )
-    if isolation["repeated_share"] >= _NOTABLE_REPEATS:
-        text += (
-            f" But {isolation['repeated_share']:.0%} of the rows have a copy, and so count as 0. "
-            "If copies share their labels, remove them and measure again."
-        )
-    return Verdict(label, text)
+    doubt = _repeats(isolation)
+    return Verdict(label, f"{text} But {doubt}" if doubt else text)
 
 
 def on_order(files: list[dict[str, Any]]) -> list[str]:
@@ -64,4 +60,15 @@ def on_order(files: list[dict[str, Any]]) -> list[str]:
             findings.append(f"{pair} are too close to call.")
         elif hull[first] < hull[second]:
             findings.append(f"The distance to the hull puts {pair} the other way round.")
-    return findings
+    return findings + [
+        f"In {file['file']}, {doubt}" for file in files if (doubt := _repeats(file["isolation"]))
+    ]
+
+
+def _repeats(isolation: dict[str, Any]) -> str | None:
+    if isolation["repeated_share"] < _NOTABLE_REPEATS:
+        return None
+    return (
+        f"{isolation['repeated_share']:.0%} of the rows have a copy, and so count as 0. "
+        "If copies share their labels, remove them and measure again."
+    )

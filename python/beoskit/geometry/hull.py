@@ -57,7 +57,7 @@ def hull_distance(
         raise InputError(f"tol is a share of the distance, so it must be below 1, not {tol}.")
     size = max(min(_NUMBERS_AT_ONCE // sum(x.shape), _MOST_ROWS_AT_ONCE, len(x)), 1)
     what = f"The hull of {len(x):,} rows of {x.shape[1]:,} features"
-    require_memory(8 * (3 * x.numel() + 4 * size * sum(x.shape)), what, "Give fewer rows.")
+    require_memory(8 * (3 * x.numel() + 4 * size * sum(x.shape)), what, "Give x fewer rows.")
     chosen, dtype, device = _chosen_rows(rows, len(x)), working_dtype(x), x.device
     search = HullSearch(convert("x", x, torch.float64, HOST), tol, len(chosen))
     lengths = torch.empty(3, len(chosen), dtype=torch.float64)

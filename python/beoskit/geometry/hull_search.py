@@ -22,8 +22,8 @@ _NUMBERS_AT_ONCE = 1 << 18
 # round that is needed may move it by less than its rounding.
 _QUICK_PATIENCE, _CAREFUL_PATIENCE = 0, 20
 _ROWS_FOR_CENTRE = 100
-# The Gram matrix is kept only if it is at most this many times the size of the data.
-_MOST_GRAM_SIZE = 8
+# The Gram matrix is kept only for so many rows, and if it is at most so many times the data's size.
+_MOST_GRAM_ROWS, _MOST_GRAM_SIZE = 6000, 8
 
 _Solver: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor | None]]
 """From rows and their working sets to weights, and any directions that beat the residuals."""
@@ -58,7 +58,7 @@ class HullSearch:
         self._squares = torch.linalg.vector_norm(self._x, dim=1).square()
         # The most that centring a row, and its product with a rounded unit vector, can be off.
         self._doubts = (x.shape[1] + 4) * _EPS * self._squares.sqrt() + _SHORTEST
-        pays = len(x) <= _MOST_GRAM_SIZE * min(x.shape[1], 2 * count)
+        pays = len(x) <= min(_MOST_GRAM_ROWS, _MOST_GRAM_SIZE * min(x.shape[1], 2 * count))
         self._gram = self._x @ self._x.T if pays else None
 
     def run(self, rows: Tensor) -> Bounds:

@@ -26,7 +26,8 @@ def test_it_is_in_the_range_of_the_gradients(frozen):
     for index, parameter in enumerate(model.parameters()):
         parameter.requires_grad_(index != frozen)
     start = bk.Hessian(model, x, y)._draw_start(np.random.default_rng(0)).vector
-    z = torch.from_numpy(np.random.default_rng(0).random(3) - 0.5) / 3
+    z = torch.from_numpy(np.random.default_rng(0).standard_normal(3))
+    z = (z - z.mean() + 2 / 3**0.5) / 3
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     parts = torch.autograd.grad(model(x)[:, 0] @ z, trained)
     torch.testing.assert_close(start, torch.cat([part.flatten() for part in parts]))
@@ -48,6 +49,17 @@ def test_a_top_eigenvector_that_no_gradient_meets(dtype, tol):
     assert bk.sharpness(*case, tol=tol).value == pytest.approx(1.1, rel=1e-4)
 
 
+def test_a_slightly_larger_eigenvalue_away_from_the_mean_gradient():
+    """One neuron gives 1 along the mean gradient, and the other 1.05 at right angles to it."""
+    x = [[1.0, 0.5], [-1.0, 0.5], [0.0, -0.5], [0.0, -0.5]]
+    network, x, _ = problem(x, [0] * 4, [[0, 1], [0, -1]], [0, 0], [2.1**0.5, 8**0.5], None)
+    network.b.requires_grad_(False)
+    network.v.requires_grad_(False)
+    hessian = bk.GaussNewton(network, x, [0] * 4)
+    found = [bk.top_eigenpairs(hessian, seed=seed).values.item() for seed in range(50)]
+    assert found == pytest.approx([1.05] * 50)
+
+
 def test_a_network_without_any_gradient():
     found = bk.sharpness(*four_spikes(b=3, beta=None))
     assert (found.value, found.converged) == (0, True)
@@ -67,4 +79,4 @@ def test_it_saves_products():
         sum(bk.top_eigenpairs(operator, seed=seed).products for seed in range(10))
         for operator in (hessian, 1 * hessian)
     )
-    assert own <= plain - 5
+    assert own <= plain - 10

@@ -27,6 +27,9 @@ _QUICK_WORK, _STEPS_FOR_WAIT = 1 << 29, 4
 _LEAST_PAIRS_FOR_START = 1 << 17
 # Above this many times ‖E‖, an eigenvector has at least a fifth of the variance of any below it.
 _FAIR_OVER_COUPLING = 1.5
+# In standard errors. An eigenvector along the mean gradient gets 2.5 times the share that chance
+# would give it on average, and so hides a slightly larger eigenvalue that much more often.
+_MEAN_OF_Z = 2
 
 
 class Sample:
@@ -108,14 +111,17 @@ class Snapshot(LossOperator):
         """Return Jᵀz for a random z. It costs half a product, and saves one or two.
 
         Its variance along a unit vector u is in proportion to uᵀJᵀJu/n, which for an eigenvector
-        is within ‖E‖ of the eigenvalue. ‖E‖ is the length of the longest G_k.
+        is within ‖E‖ of the eigenvalue. ‖E‖ is the length of the longest G_k. Only z's mean is not
+        left to chance, since the top eigenvector mostly lies near the mean gradient.
         """
         curvature, n = self.curvature, len(self.residuals)
         if not curvature.theta.is_cpu or n * self.weights.width < _LEAST_PAIRS_FOR_START:
             return None
         # NumPy's operations are cheaper to call, and add in one order on any number of threads.
         theta, coupling = curvature.theta.numpy(), curvature.coupling.numpy()
-        z = (rng.random(n, theta.dtype) - 0.5) / n
+        z = rng.standard_normal(n, theta.dtype)
+        z += _MEAN_OF_Z / math.sqrt(n) - z.sum() / n
+        z /= n
         sums = ops.mask_product(curvature.points, curvature.by_neuron, torch.from_numpy(z)).numpy()
         vector = np.empty_like(theta)
         (w, b, v), (w_part, b_part, v_part) = (_split(flat, len(sums)) for flat in (theta, vector))

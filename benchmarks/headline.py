@@ -92,6 +92,10 @@ def races(release):
         },
         "One HVP, 10% dense": products(0.1),
         "One HVP, 50% dense": products(0.5),
+        "Spectral density at its defaults": {
+            name: Entry(jobs.spectral_density, peer.spectral_density, (PAPER, CPU))
+            for name, peer in beoskits.items()
+        },
     }
 
 

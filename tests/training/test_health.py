@@ -30,6 +30,22 @@ def test_a_neuron_on_one_row_is_a_life_only_if_that_row_matters(device):
         assert bk.train(network, x, x[:, 0] % 2, lr=1e-3, steps=1).collapsed
 
 
+def test_the_same_for_any_optimizer():
+    x = torch.arange(100.0)[:, None]
+    network = bk.TwoLayerReLU([[1.0]], [-1.0], [1.0], 0.0)
+
+    def train(y):
+        """The penalty's one step moves the kink to 98, and nothing else."""
+        return bk.train(
+            network, x, y, lr=1, steps=1, penalty=lambda model: -99e9 * model.b.sum(),
+            optimizer=lambda parameters, lr: torch.optim.SGD(parameters[1:2], 1e-9 * lr),
+        )  # fmt: skip
+
+    assert not train(x[:, 0] == 99).collapsed
+    with pytest.warns(bk.BeoskitWarning, match="nearly all training rows"):
+        assert train(x[:, 0] % 2).collapsed
+
+
 @pytest.mark.parametrize(("lr", "clip"), [(2.1, 50), (2.1, 3), (10, 3)])
 def test_a_blow_up_that_clipping_hides(lr, clip):
     with pytest.warns(bk.BeoskitWarning, match="blown up .* only clipping keeps it finite"):

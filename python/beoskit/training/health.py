@@ -12,7 +12,7 @@ from beoskit.network import Weights
 
 # A few neurons may be enough for a rare class, so they are a sign only with a constant's loss.
 _FEW_ACTIVATIONS_FOR_ROW = 0.05
-_NO_BETTER = 0.95
+NO_BETTER = 0.95
 # The loss at the edge spikes, and comes back unaided. Where clipping holds it, it does not.
 _RISE_IF_CLIPPED, _RISE = 2, 1000
 
@@ -58,7 +58,7 @@ def dead_neurons(weights: Weights, points: Points, loss: float, constant_loss: f
     activations, rows = int(counts.sum()), len(points.x)
     if activations == 0:
         return "Every neuron is dead: no training row activates one, so the network is a constant."
-    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and loss > _NO_BETTER * constant_loss:
+    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and loss > NO_BETTER * constant_loss:
         return (
             f"The network is all but dead: at most {activations:,} of {rows:,} training rows "
             "activate a neuron, and it fits no better than a constant."

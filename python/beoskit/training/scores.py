@@ -11,11 +11,12 @@ from beoskit.problems.containers import arrays_in
 from beoskit.problems.evaluation import explaining
 from beoskit.problems.live import LiveModel
 from beoskit.problems.losses import Loss, built_in_loss, check_labels, squared_error_name
-from beoskit.training.health import count_shared_rows
+from beoskit.training.health import NO_BETTER, count_shared_rows
 from beoskit.training.stepper import Arrays
 
 # Equal rows may leave a matrix product with different roundings.
 _ROUNDINGS_IN_CONSTANT = 16
+_NEARLY_ALL = 0.9
 
 
 class Scores:
@@ -48,7 +49,7 @@ class Scores:
         """Say so if training has made the model a constant."""
         if self._began_constant or not self._is_constant():
             return None
-        return "The network is dead: it now gives the same output for every training row."
+        return "The network is dead: nearly all training rows now get one and the same output."
 
     def constant_loss(self) -> float:
         """Return the squared error of the mean label, or 0 for another loss."""
@@ -88,10 +89,20 @@ class Scores:
             return torch.cat([torch.atleast_1d(self._live.outputs(x).detach()) for x, _ in batches])
 
     def _is_constant(self) -> bool:
+        """Say whether nearly all rows have one output, and the rest gain little by theirs."""
+        first = self._training[:1]
         with explaining("The model failed in evaluation mode"), self._live.kept():
-            outputs = self._outputs(self._training[:1])
-        slack = _ROUNDINGS_IN_CONSTANT * torch.finfo(outputs.dtype).eps * outputs.abs().max()
-        return bool((outputs - outputs[0]).abs().max() <= slack)
+            outputs = self._outputs(first)
+            rows = outputs.reshape(len(outputs), -1)
+            usual = rows.median(0).values
+            slack = _ROUNDINGS_IN_CONSTANT * torch.finfo(rows.dtype).eps * usual.abs().max()
+            if ((rows - usual).abs().amax(1) <= slack).float().mean() < _NEARLY_ALL:
+                return False
+            own, constant = (
+                self._live.loss(each, _labels(first)).item()
+                for each in (outputs, usual.repeat(len(rows)).view_as(outputs))
+            )
+        return constant - own <= (1 - NO_BETTER) * abs(constant)
 
 
 def _labels(batches: list[Batch]) -> Any:

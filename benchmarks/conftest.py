@@ -11,7 +11,7 @@ from beoskit._kernels.backends import describe_backends, using_backend
 from peers import ours
 from workloads import best_seconds, times_for
 
-SECONDS_IN_PASS = 0.6
+SECONDS_IN_PASS = 0.3
 SECONDS = defaultdict(dict)
 FLOPS = {}
 MATMUL_RATES = []

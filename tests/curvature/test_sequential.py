@@ -29,6 +29,8 @@ def test_the_kernels_order_and_sign_vectors_as_the_model_does(device, biases, fr
     assert fast.backend == choose_backend(device).name
     torch.testing.assert_close(fast @ identity, plain @ identity)
     torch.testing.assert_close(fast.diagonal(), (plain @ identity).diagonal())
+    top = bk.top_eigenpairs(fast, tol=1e-10)
+    torch.testing.assert_close(plain @ top.vectors, top.vectors * top.values)
 
 
 def test_conversion_both_ways(device):

@@ -97,15 +97,24 @@ class Snapshot(LossOperator):
         return like(self.weights.to_model_vectors(ops.hessian_product(self.curvature, full)), rows)
 
     def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
-        if self._matches_kernels:
+        if self._fits_kernels and not self.weights.adds_bias:
             ops.hessian_product(self.curvature, rows, out)
         else:
             super()._multiply_into(rows, out)
 
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
-        if self._matches_kernels:
-            return ops.lanczos(self.curvature, basis, steps).tolist()
-        return super()._lanczos(basis, steps)
+        if not self._fits_kernels:
+            return super()._lanczos(basis, steps)
+        self._swap_signs(basis)
+        coefficients = ops.lanczos(self.curvature, basis, steps)
+        self._swap_signs(basis)
+        return coefficients.tolist()
+
+    def _swap_signs(self, rows: Tensor) -> None:
+        """Go from the model's signs of b to the kernels', or back. No inner product changes."""
+        if self.weights.adds_bias:
+            width = self.weights.width
+            rows.narrow(1, width * self.weights.dim, width).neg_()
 
     def _draw_start(self, rng: np.random.Generator) -> Start | None:
         """Return Jᵀz for a random z. It costs half a product, and saves one or two.
@@ -136,10 +145,10 @@ class Snapshot(LossOperator):
         return Start(start, _FAIR_OVER_COUPLING * curvature.scale * norm)
 
     @property
-    def _matches_kernels(self) -> bool:
-        """Whether vectors already have the kernels' entries, signs and precision."""
+    def _fits_kernels(self) -> bool:
+        """Whether vectors already have the kernels' entries and precision."""
         is_widened = self.curvature.theta.dtype != self.dtype
-        return all(self.weights.trainable) and not self.weights.adds_bias and not is_widened
+        return all(self.weights.trainable) and not is_widened
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""

@@ -1,4 +1,4 @@
-"""Two-layer ReLU networks at the edge of stability: curvature, data geometry and training."""
+"""Training at the edge of stability: curvature, data geometry, optimizers and flows."""
 
 from importlib import import_module
 from importlib.metadata import version

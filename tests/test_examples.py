@@ -43,6 +43,17 @@ def test_classifier_spectrum(example):
     assert Path("spectrum.png").exists()
 
 
+def test_penalties(example):
+    errors = example("penalties.py")["errors"]
+    unpenalised = errors.pop("none")
+    assert max(errors.values()) < 0.8 * unpenalised
+
+
+def test_central_flow(example):
+    assert example("central_flow.py", "1")["central"].history["rank"].min() == 1
+    assert Path("central_flow.png").exists()
+
+
 def test_your_table(example):
     load_diabetes(as_frame=True, scaled=False).frame.to_csv("t.csv", sep=";", decimal=",")
     certificate = example("your_table.py", "t.csv", "target")["certificate"]

@@ -7,6 +7,8 @@ from beoskit.curvature.batch_sharpness import BatchSharpness, batch_sharpness
 from beoskit.curvature.critical import CriticalSharpness, critical_sharpness
 from beoskit.curvature.hessian import GaussNewton, Hessian
 from beoskit.curvature.sharpness import Sharpness, sharpness
+from beoskit.flows.integrate import central_flow, gradient_flow
+from beoskit.flows.result import Flow
 from beoskit.geometry.depth import Depth, halfspace_depth
 from beoskit.geometry.halfspaces import (
     HalfspaceSide,
@@ -60,6 +62,7 @@ __all__ = [
     "Deviation",
     "Distribution",
     "Eigenpairs",
+    "Flow",
     "Gap",
     "GaussNewton",
     "Gaussian",
@@ -91,6 +94,7 @@ __all__ = [
     "add_noise",
     "batch_sharpness",
     "below_edge_from",
+    "central_flow",
     "certify",
     "critical_sharpness",
     "describe_neurons",
@@ -99,6 +103,7 @@ __all__ = [
     "flat_sharpness",
     "gap_exponent",
     "generalization_gap",
+    "gradient_flow",
     "halfspace_depth",
     "halfspace_stats",
     "halfspace_weight",

@@ -142,10 +142,11 @@ class TwoInputs(nn.Module):
 
 class TestTheUserSFunctionsGetTheUserSData:
     @pytest.mark.parametrize("batch_size", [None, 1, 5])
-    def test_labels_keep_their_shape(self, batch_size):
+    @pytest.mark.parametrize("reshape", [torch.squeeze, torch.t])
+    def test_labels_keep_their_shape(self, batch_size, reshape):
         model = mlp()
         hessian = bk.Hessian(
-            model, X, Y, loss=lambda o, t: ((o.squeeze() - t) ** 2).mean(), batch_size=batch_size
+            model, X, Y, loss=lambda o, t: ((reshape(o) - t) ** 2).mean(), batch_size=batch_size
         )
         assert_is(hessian, true_hessian(model, lambda: mse(model(X), Y)))
 

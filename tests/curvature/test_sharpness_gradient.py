@@ -154,8 +154,9 @@ def test_float32_even_with_labels_far_from_zero(name, offset):
 
 def test_a_repeated_eigenvalue_is_warned_of():
     network, x, y = four_spikes(beta=None)
-    with pytest.warns(bk.BeoskitWarning, match="repeated"):
+    with pytest.warns(bk.BeoskitWarning, match="repeated") as caught:
         found = bk.sharpness(network, x, y, differentiable=True)
+    assert caught[0].filename == __file__
     assert float(found) == pytest.approx(0.75)
 
 
@@ -238,3 +239,15 @@ def test_the_gradient_reaches_whatever_made_the_parameters():
     parts = {name: scale * part.detach() for name, part in outer.named_parameters()}
     (found,) = grad(torch.func.functional_call(outer, parts, X), scale)
     torch.testing.assert_close(found, found_gradient(model) @ parameters_to_vector(parts.values()))
+
+
+def test_every_penalty_serves_in_a_compiled_step():
+    def penalty(network):
+        found = bk.sharpness(network, X, Y, differentiable=True).value
+        found = found + bk.halfspace_weight(X, network.w, network.b, differentiable=True).sum()
+        found = found + bk.weighted_path_norm(network, X, differentiable=True)
+        return found + bk.path_norm(network, differentiable=True)
+
+    network = MODELS["network"]()
+    found = grad(torch.compile(penalty, backend="eager")(network), network.w)
+    torch.testing.assert_close(found, grad(penalty(network), network.w))

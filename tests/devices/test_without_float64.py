@@ -47,6 +47,12 @@ def trained(network, x, y, **options):
     return [run.network.w.detach(), run.history.fillna(0).to_numpy()]
 
 
+def flow_at_the_edge(model, x, y):
+    lr = 2.1 / bk.sharpness(model, x, y).value
+    flow = bk.central_flow(model, x, y, lr=lr, steps=1, compare=True)
+    return [flow.network[0].weight.detach(), flow.history.to_numpy()]
+
+
 def spread(scan):
     return [scan.g.mean, scan.g.max, scan.mass.mean, scan.thresholds]
 
@@ -75,6 +81,12 @@ CALLS = {
     "g on a grid": lambda net, x, y: bk.halfspace_weight(x, net.w, y[None, [0, 1, 0, 2]]),
     "certify": lambda net, x, y: fields(bk.certify(net, x, y, lr=0.1), "sharpness", "bound"),
     "norms": lambda net, x, y: [bk.path_norm(net), bk.weighted_path_norm(net, x)],
+    "differentiable": lambda net, x, y: [
+        bk.weighted_path_norm(net, x, differentiable=True).detach(),
+        bk.halfspace_weight(x, net.w, net.b, differentiable=True).detach(),
+        bk.sharpness(net, x, y, differentiable=True).value.detach(),
+    ],
+    "flow": lambda net, x, y: flow_at_the_edge(tanh_network(net), x, y),
     "rates": lambda net, x, y: bk.activation_rates(net, x),
     "neurons": lambda net, x, y: bk.describe_neurons(net, x).to_numpy(),
     "reduced": lambda net, x, y: [bk.reduced_form(net)(x), bk.reduced_form(net).variation(x)],

@@ -5,9 +5,10 @@ products M (s ⊙ [x, −1]). The derivative of such a product is another, with 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,9 @@ _LEAST_PAIRS = {"cpu": 1 << 19, "cuda": 1 << 25}
 _LEAST_SURPLUS = 64
 # The kernels centre the data, so rows far larger than the rest would cost the rest their precision.
 _MOST_MEAN_OVER_MEDIAN = 8
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def two_layer(x: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -> Tensor:
@@ -58,6 +62,17 @@ def wants_gradient(**constants: Any) -> bool:
                 f"{name} requires a gradient, and beoskit has no derivative in it. Detach it."
             )
     return True
+
+
+def never_compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keep `torch.compile` out of a function. Torch's own decorator would load the compiler."""
+
+    @wraps(function)
+    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        plain = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return plain(*arguments, **options)
+
+    return call
 
 
 def _suits_addmv(x: Tensor, beta: Tensor) -> bool:

@@ -1,14 +1,15 @@
 """The largest eigenvalue of a loss's Hessian."""
 
 from dataclasses import dataclass
-from typing import Any, SupportsFloat
+from typing import Any
 
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed
-from beoskit._kernels.differentiable import wants_gradient
+from beoskit._kernels.differentiable import never_compiled, wants_gradient
+from beoskit.curvature.numbers import ActsAsValue
 from beoskit.curvature.sharpness_gradient import top_value
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.problems.batches import Data
@@ -18,7 +19,7 @@ from beoskit.problems.losses import Loss, Penalty
 
 
 @dataclass(frozen=True)
-class Sharpness:
+class Sharpness(ActsAsValue):
     """The result of `sharpness`. It compares, formats and converts to `float` as its value."""
 
     value: Any
@@ -31,22 +32,8 @@ class Sharpness:
     def __float__(self) -> float:
         return float(self.value.detach() if isinstance(self.value, Tensor) else self.value)
 
-    def __format__(self, spec: str) -> str:
-        return format(float(self), spec) if spec else str(self)
 
-    def __lt__(self, other: SupportsFloat) -> bool:
-        return float(self) < float(other)
-
-    def __le__(self, other: SupportsFloat) -> bool:
-        return float(self) <= float(other)
-
-    def __gt__(self, other: SupportsFloat) -> bool:
-        return float(self) > float(other)
-
-    def __ge__(self, other: SupportsFloat) -> bool:
-        return float(self) >= float(other)
-
-
+@never_compiled
 def sharpness(
     model: nn.Module,
     x: ArrayLike,

@@ -25,7 +25,7 @@ def top_value(problem: Problem, top: Eigenpairs, parameters: list[Tensor], tol: 
             "The top eigenvalue is repeated, to within tol, so the sharpness has no gradient here. "
             "The one given is that of a single eigenvector, and may not lower the others.",
             BeoskitWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     gradient = problem.third_derivatives(problem.theta, top.vectors.T[:1])[0]
     if not gradient.isfinite().all():

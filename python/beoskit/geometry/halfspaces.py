@@ -11,7 +11,7 @@ from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
-from beoskit._kernels.differentiable import wants_gradient
+from beoskit._kernels.differentiable import never_compiled, wants_gradient
 from beoskit._kernels.interface import Halfspaces, Points
 from beoskit.geometry.hyperplanes import Hyperplanes
 from beoskit.geometry.weight_slopes import change_along, weight_slopes
@@ -61,6 +61,7 @@ def halfspace_stats(
     return to_stats(_measure(x, u, t, sides=True, means=means))
 
 
+@never_compiled
 def halfspace_weight(
     x: ArrayLike, u: ArrayLike, t: ArrayLike, *, differentiable: bool = False
 ) -> Tensor:
@@ -128,7 +129,7 @@ def _differentiable_weight(x: ArrayLike, u: ArrayLike, t: ArrayLike) -> Tensor:
 
     u, t = planes.with_gradients(g.dtype, g.device)
     scales = u.detach().abs().amax(2)  # so that no square overflows
-    lengths = torch.linalg.vector_norm(u / scales[..., None], dim=2)
+    lengths: Tensor = torch.linalg.vector_norm(u / scales[..., None], dim=2)
     g = g * (lengths.detach() / lengths) + change_along(slopes, u, t) / scales / lengths
     return g.view(planes.shape)
 
@@ -177,7 +178,7 @@ def scaled_weights(points: Points, u: Tensor, t: Tensor) -> Tensor:
     """Return ‖u‖ g in float64, with its gradient, for (Q,) hyperplanes that need no checks."""
     directions = like(u.detach(), points.x).contiguous()
     found = _measure_unchecked(points, directions, t.detach(), means=True)
-    lengths = torch.linalg.vector_norm(wide(directions), dim=1)
+    lengths: Tensor = torch.linalg.vector_norm(wide(directions), dim=1)
     return lengths * wide(found.g) + wide(change_along(weight_slopes(found, len(points.x)), u, t))
 
 

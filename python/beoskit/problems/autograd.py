@@ -23,7 +23,7 @@ from beoskit.problems.derivative_check import check_derivatives
 from beoskit.problems.evaluation import Evaluation, Recipe, Term
 from beoskit.problems.kinks import KinkWatch
 from beoskit.problems.losses import batch_sizes, check_labels, is_built_in, squared_error_name
-from beoskit.problems.normalisations import with_plain_norms
+from beoskit.problems.normalisations import plain_gradient_of
 from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem
 from beoskit.problems.products import AutogradOperator
 
@@ -117,7 +117,7 @@ class AutogradProblem(Problem):
             total = rows.new_zeros(len(rows) * (len(rows) + 1) // 2, len(theta))
             vectors = list(map(self._evaluation.copy.split, rows.to(point[0].dtype, copy=True)))
             for term in terms:
-                gradient = graphs.gradient_of(*map(with_plain_norms, (term.loss, term.outputs)))
+                gradient = plain_gradient_of(term.loss, term.outputs)
                 found = graphs.third_derivatives(gradient, point, vectors)
                 for row, parts in zip(total, found, strict=True):
                     row.add_(torch.cat([part.flatten() for part in parts]), alpha=term.share)
@@ -125,7 +125,8 @@ class AutogradProblem(Problem):
 
     def kinks(self) -> set[str]:
         """Name those that one batch and the penalty meet."""
-        with self._terms_at(self.theta) as (_, point), KinkWatch() as watch:
+        watch = KinkWatch()
+        with self._terms_at(self.theta) as (_, point), watch:
             self._sample_values(point)
         # On the kernels, that network's relu is no operation of torch's.
         layers = self._recipe.model.modules()

@@ -18,7 +18,7 @@ from beoskit._base.randomness import generator
 from beoskit.problems import graphs
 from beoskit.problems.evaluation import Evaluation, Term, explaining
 from beoskit.problems.graphs import Map, Parts
-from beoskit.problems.normalisations import with_plain_norms
+from beoskit.problems.normalisations import plain_gradient_of
 
 # As shares of each tensor's own size, with the likeliest to agree in float64 first.
 _STEPS = (1e-5, 1e-6, 1e-4, 1e-3, 1e-2)
@@ -60,8 +60,7 @@ def _below(order: int, loss: Map, model: Map, point: Parts) -> Map:
     """Return the function whose Jacobian is this derivative: for the third, along one vector."""
     if order == 2:
         return graphs.gradient_of(loss, model)
-    gradient = graphs.gradient_of(with_plain_norms(loss), with_plain_norms(model))
-    return graphs.product_of(gradient, _directions(point)[0])
+    return graphs.product_of(plain_gradient_of(loss, model), _directions(point)[0])
 
 
 def _errors(function: Map, point: Parts, is_jacobian: bool = False) -> list[float] | None:

@@ -210,6 +210,9 @@ class _BroadcastWatch(TorchFunctionMode):
         if any(each is self.labels for each in args):
             others = [each for each in args if isinstance(each, Tensor) and each.requires_grad]
             is_reshaping = getattr(func, "__name__", "") in _CONVERSIONS
+            shape = self.labels.shape
+            # (1, n) against (n,) gives n numbers, as it should.
+            others = [each for each in others if each.shape[-len(shape) :] != shape]
             self.has_seen |= not is_reshaping and any(
                 _differs_in_shape_alone(self.labels, each) for each in others
             )

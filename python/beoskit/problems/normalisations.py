@@ -11,12 +11,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from beoskit.problems.graphs import Map, Parts
+from beoskit.problems.graphs import Map, Parts, gradient_of
 
 
-def with_plain_norms(function: Map) -> Map:
-    """Return the function with layer, batch and instance norms made of simple operations."""
+def plain_gradient_of(loss: Map, model: Map) -> Map:
+    """Return `gradient_of`, with layer, batch and instance norms made of simple operations."""
+    return gradient_of(_with_formulas(loss), _with_formulas(model))
 
+
+def _with_formulas(function: Map) -> Map:
     def plain(point: Parts) -> Parts:
         with _PlainNorms():
             return function(point)
@@ -29,7 +32,7 @@ class _PlainNorms(TorchFunctionMode):
         return _FORMULAS.get(func, func)(*args, **(kwargs or {}))
 
 
-def _standardised(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+def _standardised(x: Tensor, axes: list[int], eps: float) -> Tensor:
     centred = x - x.mean(axes, keepdim=True)
     return centred * (centred.square().mean(axes, keepdim=True) + eps).rsqrt()
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.devices import like, wide
 from beoskit._kernels import ops
-from beoskit._kernels.differentiable import wants_gradient
+from beoskit._kernels.differentiable import never_compiled, wants_gradient
 from beoskit.geometry.halfspaces import measure_planes, scaled_weights
 from beoskit.network import Parts, Weights, two_layer_parts
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def path_norm(model: nn.Module, *, differentiable: Literal[False] = False) -> float: ...
 @overload
 def path_norm(model: nn.Module, *, differentiable: Literal[True]) -> Tensor: ...
+@never_compiled
 def path_norm(model: nn.Module, *, differentiable: bool = False) -> float | Tensor:
     """Return Σ_k |v_k| ‖w_k‖: a float, or with `differentiable` a tensor that carries a gradient.
 
@@ -44,6 +45,7 @@ def weighted_path_norm(
 def weighted_path_norm(
     model: nn.Module, x: ArrayLike, *, differentiable: Literal[True]
 ) -> Tensor: ...
+@never_compiled
 def weighted_path_norm(
     model: nn.Module, x: ArrayLike, *, differentiable: bool = False
 ) -> float | Tensor:

@@ -1,0 +1,1 @@
+"""Differential equations that gradient descent follows: gradient flow, and the central flow."""

@@ -191,6 +191,8 @@ def test_a_third_derivative_that_torch_gets_wrong_is_refused(function, dtype):
     assert bk.sharpness(model, X, Y) > 0
     with pytest.raises(bk.InputError, match=r"third derivative.*layer '1'"):
         bk.sharpness(model, X, Y, differentiable=True)
+    with pytest.raises(bk.InputError, match="third derivative"):
+        bk.central_flow(model, X, Y, lr=1e-3, steps=1)
 
 
 @pytest.mark.parametrize("name", ["network", "tanh"])

@@ -224,6 +224,16 @@ def test_what_diverges_says_so():
     assert flat(flow.network).isfinite().all()
 
 
+def test_work_that_is_too_large_is_refused_and_the_steps_before_it_are_kept(monkeypatch):
+    with pytest.raises(bk.InputError, match="Runge-Kutta"):
+        bk.gradient_flow(nn.Linear(3, 1), X, Y, lr=1e9, steps=1)
+    model, y = mlp(), 99 * X[:, 0]
+    monkeypatch.setattr(equations, "_MOST_RUNGE_KUTTA_STEPS", 2 * bk.sharpness(model, X, y).value)
+    with pytest.warns(bk.BeoskitWarning, match="stopped after step"):
+        flow = bk.gradient_flow(model, X, y, lr=1, steps=9)
+    assert (flow.status, len(flow.history)) == ("stopped", 1)
+
+
 def fenced(errors):
     """Return a squared error that is NaN beyond 5."""
     return (errors.square() / 2 + 0 * (25 - errors.square()).sqrt()).mean()

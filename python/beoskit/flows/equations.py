@@ -1,6 +1,6 @@
 """The two flows, as endless series of their states after 0, 1, 2, … steps of gradient descent.
 
-A series ends only where it diverges, by raising `NotFiniteError`.
+A series ends only by raising: `NotFiniteError` where it diverges, or another `InputError`.
 """
 
 import itertools
@@ -14,12 +14,13 @@ from torch import Tensor
 
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide
-from beoskit._base.errors import NotFiniteError
+from beoskit._base.errors import InputError, NotFiniteError
 from beoskit.flows.leading import LeadingPairs
 from beoskit.flows.semidefinite import Triangle, minimise
 from beoskit.problems.problem import Problem
 
 _EULER_STEPS = 4
+_MOST_RUNGE_KUTTA_STEPS = 10**6
 # An eigenvalue may oscillate once ηλ is above this.
 NEAR_EDGE = 1.95
 # A variance below this share of the largest is the solver's rounding.
@@ -43,15 +44,16 @@ def gradient_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
     while True:
         loss, gradient = finite_value_and_gradient(problem, theta)
         top = pairs.follow(problem.hessian(theta))[0][0]
+        if lr * top > _MOST_RUNGE_KUTTA_STEPS:
+            raise InputError(f"One step would take {lr * top:.0e} of Runge-Kutta's. Lower lr.")
         if left == 0:
             yield _state(theta, lr, loss, gradient, top, np.zeros(0))
             left = 1
         dt = left / max(math.ceil(left * lr * top), 1)
         slopes = [gradient]
         for share in (0.5, 0.5, 1):
-            slopes.append(
-                finite_value_and_gradient(problem, theta - share * dt * lr * slopes[-1])[1]
-            )
+            ahead = theta - share * dt * lr * slopes[-1]
+            slopes.append(finite_value_and_gradient(problem, ahead)[1])
         theta = theta - dt * lr / 6 * (slopes[0] + 2 * (slopes[1] + slopes[2]) + slopes[3])
         left -= dt
 
@@ -59,6 +61,7 @@ def gradient_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
 def central_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
     """Solve ẇ = −η(∇L + ½∇⟨H, Σ⟩) by Euler's method, with the Σ ⪰ 0 that keeps H ⪯ 2/η."""
     theta, pairs = problem.theta, LeadingPairs(seed, NEAR_EDGE / lr)
+    problem.third_derivatives(theta, theta[None])  # to refuse a wrong one now, and not at the edge
     for index in itertools.count():
         loss, gradient = finite_value_and_gradient(problem, theta)
         values, vectors = pairs.follow(problem.hessian(theta))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.devices import like, without_autocast
-from beoskit._base.errors import BeoskitWarning, NotFiniteError
+from beoskit._base.errors import BeoskitWarning, InputError, NotFiniteError
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
 from beoskit.flows.comparison import beside_descent
@@ -127,8 +127,8 @@ def _integrate(
     history = pd.DataFrame(rows).rename_axis("step").reset_index()
     status: Status = "completed" if len(history) > steps else "stopped"
     if error:
-        status = "diverged"
-        _warn(f"The flow diverged after step {len(history) - 1}. {error}")
+        status = "diverged" if isinstance(error, NotFiniteError) else "stopped"
+        _warn(f"The flow {status} after step {len(history) - 1}. {error}")
     if compare and history.distance.isna().any():
         _warn(f"Gradient descent diverged at step {history.distance.count()}. Lower lr.")
     if equation is central_states and lr * history.sharpness[0] > _HIGHEST_START:
@@ -141,8 +141,8 @@ def _integrate(
 
 def _collect(
     states: Iterator[State], advance: Callable[[int], object]
-) -> tuple[list[dict[str, float]], Tensor, NotFiniteError | None]:
-    """Return the rows until the end, a divergence or Ctrl-C, with the last one's parameters."""
+) -> tuple[list[dict[str, float]], Tensor, InputError | None]:
+    """Return the rows until the end, a failure or Ctrl-C, with the last one's parameters."""
     first = next(states)
     rows, reached, failure = [first.row], (0, first.theta), None
     try:
@@ -150,7 +150,7 @@ def _collect(
             rows.append(state.row)
             reached = step, state.theta  # in one assignment, which Ctrl-C cannot split
             advance(1)
-    except NotFiniteError as error:
+    except InputError as error:
         failure = error
     except KeyboardInterrupt:
         pass

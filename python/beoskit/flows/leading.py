@@ -47,9 +47,8 @@ class LeadingPairs:
     def _search(self, hessian: SymmetricOperator, known: Tensor | None, least: int) -> Tensor:
         count = min(max(least, 0 if known is None else len(known)), hessian.shape[0])
         start = None if known is None else known.T
-        return top_eigenpairs(
-            hessian, count, tol=_SEARCH_TOL, start=start, seed=self._rng
-        ).vectors.T
+        top = top_eigenpairs(hessian, count, tol=_SEARCH_TOL, start=start, seed=self._rng)
+        return top.vectors.T
 
     def _refine(self, hessian: SymmetricOperator, vectors: Tensor) -> tuple[np.ndarray, Tensor]:
         count = len(vectors)

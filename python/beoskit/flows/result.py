@@ -39,7 +39,7 @@ class Flow:
     gd_loss, gd_sharpness (at the midpoint) and gd_variance.
     """
     status: Status
-    """"completed", "stopped" by Ctrl-C, or "diverged"."""
+    """"completed", "diverged", or "stopped": by Ctrl-C, or by a limit that a warning names."""
     threshold: float
     """2/lr."""
     _name: str = field(repr=False)

@@ -130,8 +130,8 @@ def _differentiable_weight(x: ArrayLike, u: ArrayLike, t: ArrayLike) -> Tensor:
     u, t = planes.with_gradients(g.dtype, g.device)
     scales = u.detach().abs().amax(2)  # so that no square overflows
     lengths: Tensor = torch.linalg.vector_norm(u / scales[..., None], dim=2)
-    g = g * (lengths.detach() / lengths) + change_along(slopes, u, t) / scales / lengths
-    return g.view(planes.shape)
+    changes = change_along(slopes, u, t) / scales / lengths
+    return torch.addcmul(changes, g, lengths.detach() / lengths).view(planes.shape)
 
 
 def _packed(x: Tensor, planes: Hyperplanes, numbers_in_result: int) -> Points:

@@ -45,10 +45,8 @@ def check_derivatives(
     with explaining(f"Torch has no {name} for this model or loss", remedy):
         for index, term in enumerate(terms):
             is_jacobian = gauss_newton and index == 0
-            function = (
-                term.outputs if is_jacobian else _below(order, term.loss, term.outputs, theta)
-            )
-            if errors := _errors(function, theta, is_jacobian):
+            function = _below(order, term.loss, term.outputs, theta)
+            if errors := _errors(term.outputs if is_jacobian else function, theta, is_jacobian):
                 suspect = "the penalty" if index else _suspect(evaluation, term, errors, order)
                 raise InputError(
                     f"Torch's {name} disagrees with differences of its {below}, probably in "

@@ -270,8 +270,8 @@ def test_bad_settings_are_named(bad):
 def test_flows_share_both_panels_with_descent():
     model = mlp(nn.Tanh())
     gradient, central = (flow(model, X, Y, lr=0.1, steps=1, compare=True) for flow in FLOWS)
-    loss, sharpness = gradient.plot(central.plot(), label="mine").figure.axes
-    assert loss.get_legend_handles_labels()[1] == ["GD", "central flow", "mine"]
+    loss, sharpness = gradient.plot(central.plot(), label="$mine$").figure.axes
+    assert loss.get_legend_handles_labels()[1] == ["GD", "central flow", r"\$mine\$"]
     for ax, columns in [(loss, ["gd_loss", "predicted_loss"]), (sharpness, ["gd_sharpness"])]:
         for line, column in zip(ax.lines, columns, strict=False):
             assert np.array_equal(line.get_ydata(), central.history[column])

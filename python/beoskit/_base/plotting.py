@@ -79,3 +79,9 @@ def new_panels(count: int) -> list["Axes"]:
 
     with own_look():
         return list(pyplot.subplots(1, count, squeeze=False, FigureClass=PaperFigure)[1][0])
+
+
+def as_text(label: object) -> str:
+    """Keep a user's dollars from making a formula, and a first underscore from hiding a label."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

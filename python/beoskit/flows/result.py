@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from torch import nn
 
 from beoskit._base.checks import one_of
-from beoskit._base.plotting import GREY, axes_to_draw_on, new_panels
+from beoskit._base.plotting import GREY, as_text, axes_to_draw_on, look_of, new_panels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +62,8 @@ class Flow:
         if column is None and ax.get_gid() in _PANELS:
             panels = [(p, _PANELS[gid]) for p in ax.figure.axes if (gid := p.get_gid()) in _PANELS]
         for panel, name in panels:
-            self._draw(panel, name, self._name if label is None else label)
+            with look_of(panel):
+                self._draw(panel, name, self._name if label is None else as_text(label))
         return ax
 
     def _draw(self, ax: "Axes", column: str, label: str) -> None:
@@ -83,4 +84,4 @@ class Flow:
         if column == "loss" and 0 < 10 * shown.min() < shown.max():
             ax.set_yscale("log")
         ax.set(xlabel="Step", ylabel=_TITLES[column])
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend()

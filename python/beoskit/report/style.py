@@ -4,7 +4,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from beoskit._base.plotting import COLOURS, GREY
+from beoskit._base.plotting import COLOURS, GREY, as_text
 
 __all__ = ["COLOURS", "GREY", "literal", "panels"]
 
@@ -28,4 +28,4 @@ def literal(text: str, otherwise: str, longest: int = 40) -> str:
     font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     if not all(font.get_char_index(ord(letter)) for letter in text):
         return otherwise
-    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
+    return as_text(text if len(text) <= longest else text[: longest - 1] + "…")

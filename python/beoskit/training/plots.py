@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from beoskit._base.checks import one_of
-from beoskit._base.plotting import GREY, axes_to_draw_on, look_of
+from beoskit._base.plotting import GREY, as_text, axes_to_draw_on, look_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,9 +41,7 @@ def plot_history(
 
 def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -> None:
     rows = history[np.isfinite(history[column])]
-    # A label is the user's text, so dollars are no formula and a first underscore hides nothing.
-    name = column.replace("_", " ") if label is None else str(label).replace("$", r"\$")
-    name = f" {name}" if name.startswith("_") else name
+    name = column.replace("_", " ") if label is None else as_text(label)
     (line,) = ax.plot(rows.step, rows[column], label=name)
     colour = line.get_color()
 

@@ -53,6 +53,10 @@ def mse(model, x, y):
     return functional.mse_loss(model(x).view_as(y), y)
 
 
+def cross_entropy(model, x, y):
+    return functional.cross_entropy(model(x), y)
+
+
 def assert_same_bits(found, expected):
     torch.testing.assert_close(found.state_dict(), expected.state_dict(), rtol=0, atol=0)
 
@@ -110,15 +114,12 @@ def test_randomness_and_running_statistics_through_an_interruption(measures, tmp
         if step.step == 6:
             raise KeyboardInterrupt
 
-    def loss(model, x, y):
-        return functional.cross_entropy(model(x), y)
-
     model = mlp(nn.BatchNorm1d(6), nn.Dropout(0.3), Noise(), nn.Tanh())
     untouched, options = (
         copy.deepcopy(model),
         {"lr": 0.05, "steps": 7, "batch_size": 8, "clip": 0.5},
     )
-    expected, _ = plain_loop(model, X, CLASSES, loss, optim.Adam, **options)
+    expected, _ = plain_loop(model, X, CLASSES, cross_entropy, optim.Adam, **options)
     options |= {"loss": "cross_entropy", "optimizer": optim.Adam, **measures}
     before = torch.get_rng_state(), random.getstate()
     whole = bk.train(model, X, CLASSES, **options)
@@ -151,9 +152,10 @@ def test_sparse_gradients_and_integer_inputs(tmp_path):
 
 
 def test_half_precision_stays():
-    model, x, y = mlp().bfloat16(), X.bfloat16(), Y.bfloat16()
-    expected, _ = plain_loop(model, x, y, mse, optim.SGD, lr=0.1, steps=4)
-    run = bk.train(model, x, y, lr=0.1, steps=4, loss="mse", sharpness_every=2, heldout=(-x, y))
+    model, x = mlp().bfloat16(), X.bfloat16()
+    expected, _ = plain_loop(model, x, CLASSES, cross_entropy, optim.SGD, lr=0.1, steps=4)
+    measures = {"sharpness_every": 2, "heldout": (-x, CLASSES)}
+    run = bk.train(model, x, CLASSES, lr=0.1, steps=4, loss="cross_entropy", **measures)
     assert_same_bits(run.network, expected)
 
 

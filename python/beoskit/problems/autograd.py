@@ -120,7 +120,8 @@ class AutogradProblem(Problem):
                 gradient = plain_gradient_of(term.loss, term.outputs)
                 found = graphs.third_derivatives(gradient, point, vectors)
                 for row, parts in zip(total, found, strict=True):
-                    row.add_(torch.cat([part.flatten() for part in parts]), alpha=term.share)
+                    flat = torch.cat([part.detach().flatten() for part in parts])
+                    row.add_(flat, alpha=term.share)
         return total
 
     def kinks(self) -> set[str]:

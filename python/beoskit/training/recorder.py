@@ -112,7 +112,7 @@ class Recorder:
 
     def measure(self, subject: Subject, step: int, *, with_loss: bool = False) -> dict[str, float]:
         """Return some columns of the history. It raises `NotFiniteError` for a diverged model."""
-        edge, point = replace(subject.edge(), sam_radius=self._radius), _Point(subject.problem())
+        point, edge = _Point(subject.problem()), replace(subject.edge(), sam_radius=self._radius)
         if not point.is_users_code:
             return self._row(subject, point, edge, step, with_loss)
         with torch.inference_mode(False), global_generators_kept(point.problem.theta.device):

@@ -1,19 +1,36 @@
 #include "cpu/team.h"
 
 #include <mutex>
+#include <vector>
 
-#include "cpu/tuning.h"
+#ifdef _OPENMP
+// Declared here, since some compilers have OpenMP without its header.
+extern "C" int omp_get_thread_num();
+#endif
 
 namespace beoskit::cpu {
 namespace {
 
 constexpr std::chrono::milliseconds kPollInterval{100};
 
+int thread_number() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
+
 }  // namespace
 
 bool Tasks::next(Index& task) {
-  task = taken_.fetch_add(1, std::memory_order_relaxed);
-  return task < count_ && !team_.cancelled();
+  for (; emptied_ < count_; ++emptied_) {
+    Share& share = shares_[(own_ + emptied_) % count_];
+    if (share.next.load(std::memory_order_relaxed) >= share.end) continue;
+    task = share.next.fetch_add(1, std::memory_order_relaxed);
+    if (task < share.end) return !team_.cancelled();
+  }
+  return false;
 }
 
 Team::Team(int threads, bool (*poll)())
@@ -43,13 +60,19 @@ bool Team::cancelled() {
 
 void Team::run_erased(Index tasks, Index cost, const void* worker,
                       void (*call)(const void*, Tasks&)) {
-  Tasks queue(*this, tasks);
   if (threads_ == 1 || tasks <= 1 || cost < kLeastParallelCost) {
+    Share all{0, tasks};
+    Tasks queue(*this, &all, 1, 0);
     call(worker, queue);
     if (cancelled_) throw Cancelled{};
     return;
   }
 
+  std::vector<Share> shares(static_cast<std::size_t>(threads_));
+  for (int thread = 0; thread < threads_; ++thread) {
+    shares[thread].next = ceil_div(tasks * thread, threads_);
+    shares[thread].end = ceil_div(tasks * (thread + 1), threads_);
+  }
   std::exception_ptr failure;
   std::once_flag first_failure;
   std::atomic<int> busy{0};
@@ -58,6 +81,7 @@ void Team::run_erased(Index tasks, Index cost, const void* worker,
   {
     ++busy;
     try {
+      Tasks queue(*this, shares.data(), threads_, thread_number());
       call(worker, queue);
     } catch (...) {
       std::call_once(first_failure, [&] { failure = std::current_exception(); });

@@ -6,7 +6,7 @@
 #include <exception>
 #include <thread>
 
-#include "common/views.h"
+#include "cpu/tuning.h"
 
 namespace beoskit::cpu {
 
@@ -15,18 +15,28 @@ struct Cancelled : std::exception {};
 
 class Team;
 
-// Hands out the tasks 0, 1, ... of one parallel section, each to one thread.
+// One thread's part of the tasks 0, 1, ... of a parallel section.
+struct alignas(kLineBytes) Share {
+  std::atomic<Index> next;
+  Index end;
+};
+
+// Hands a thread its own share of the tasks, and then what is left of the others'. From one section
+// to the next it so gets much the same data, which is still in its cache.
 class Tasks {
  public:
-  Tasks(Team& team, Index count) : team_(team), count_(count) {}
+  Tasks(Team& team, Share* shares, int count, int own)
+      : team_(team), shares_(shares), count_(count), own_(own) {}
 
   // False when no task is left or the call is cancelled.
   bool next(Index& task);
 
  private:
   Team& team_;
-  Index count_;
-  std::atomic<Index> taken_{0};
+  Share* shares_;
+  int count_;
+  int own_;
+  int emptied_ = 0;
 };
 
 // Which thread takes which task is left to chance, so a result may depend on the task only.

@@ -2,6 +2,7 @@
 #include "bindings/kernels.h"
 #include "cpu/dispatch.h"
 #include "cpu/packed.h"
+#include "cpu/screen_memory.h"
 
 namespace beoskit::bindings {
 
@@ -32,6 +33,10 @@ class CpuBackend {
     return cpu::Packed<T>{{nullptr, nullptr, n, d}}.bytes();
   }
 
+  static Index screen_bytes(Index n, Index d, Index width) {
+    return cpu::ScreenMemory{nullptr, n, d, width}.size();
+  }
+
   void run(const AnyJob& job) const {
     try {
       const py::gil_scoped_release no_gil;
@@ -60,6 +65,7 @@ PYBIND11_MODULE(_cpu, module) {
   using namespace beoskit::bindings;
   bind_kernels<CpuBackend>(module).def(py::init<const std::string&, int>());
   module.def("instruction_sets", instruction_sets);
+  module.def("screen_size", CpuBackend::screen_bytes);
   module.def("is_threaded", beoskit::cpu::Team::is_threaded);
   module.attr("compiler") = BEOSKIT_COMPILER;
   module.attr("why_no_cuda") = why_no_cuda();

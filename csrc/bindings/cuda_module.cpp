@@ -26,6 +26,8 @@ class CudaBackend {
     return cuda::Packed<T>{{nullptr, nullptr, n, d}}.bytes();
   }
 
+  static Index screen_bytes(Index /*n*/, Index /*d*/, Index /*width*/) { return 0; }
+
   void run(const AnyJob& job) const {
     py::list scratch;
     const auto allocate = [&](Index bytes) {

@@ -1,5 +1,6 @@
 // The Python class `Kernels`, the same for every backend: each method checks its tensors, builds a
-// job and runs it. A Backend has device(), run(AnyJob) and packed_bytes<T>(n, d).
+// job and runs it. A Backend has device(), run(AnyJob), packed_bytes<T>(n, d) and
+// screen_bytes(n, d, width).
 #pragma once
 
 #include <pybind11/stl.h>
@@ -94,6 +95,10 @@ class Kernels : public Backend {
       job.rates = read<double>(rates, "rates", {job.steps});
       job.records = read<double>(records, "records", {job.steps, 2});
       job.scale = objective.attr("scale").cast<double>();
+      if (const py::object screen = objective.attr("screen").attr("memory"); !screen.is_none()) {
+        const Index bytes = Backend::screen_bytes(data.n, data.d, job.theta.width);
+        job.screen = read<std::byte>(screen, "screen", {bytes});
+      }
       this->run(job);
     });
   }

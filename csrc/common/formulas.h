@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/jobs.h"
+#include "common/sides.h"
 
 namespace beoskit {
 
@@ -23,6 +24,9 @@ BEOSKIT_SHARED T uncentre(T centred_sum, T last_sum, T centre) {
 }
 
 // One step of a DescendJob, for any of its parameters.
+//
+// A velocity or a decaying weight that has become faint is set to zero. It would otherwise shrink
+// into the subnormal numbers and stay there, and Intel processors are very slow on those.
 template <class T>
 class Step {
  public:
@@ -33,26 +37,39 @@ class Step {
         clipped_(static_cast<T>(gradient_norm > job.rule.clip ? job.rule.clip / gradient_norm : 1)),
         momentum_(static_cast<T>(job.rule.momentum)),
         decay_(static_cast<T>(job.rule.weight_decay)),
+        least_weight_(job.rule.weight_decay > 0 ? kFaint : 0),
         nesterov_(job.rule.nesterov) {}
 
   // `gradient` is laid out like theta, of which `parameter` is an entry.
   BEOSKIT_SHARED void move(T& parameter, const T* gradient) const {
-    const Index index = &parameter - theta_;
+    move_entry(&parameter - theta_, gradient);
+  }
+
+  BEOSKIT_SHARED void move_entry(Index index, const T* gradient) const {
+    const T parameter = theta_[index];
     T slope = clipped_ * gradient[index] + decay_ * parameter;
     if (momentum_ != 0) {
-      const T velocity = velocity_[index] = momentum_ * velocity_[index] + slope;
+      const T velocity = velocity_[index] =
+          unless_below(kFaint, momentum_ * velocity_[index] + slope);
       slope = nesterov_ ? slope + momentum_ * velocity : velocity;
     }
-    parameter -= rate_ * slope;
+    theta_[index] = unless_below(least_weight_, parameter - rate_ * slope);
   }
 
  private:
-  const T* theta_;
+  static constexpr auto kFaint = static_cast<T>(Precision<T>::kFaint);
+
+  BEOSKIT_SHARED static T unless_below(T least, T value) {
+    return std::fabs(value) < least ? 0 : value;
+  }
+
+  T* theta_;
   T* velocity_;
   T rate_;
   T clipped_;
   T momentum_;
   T decay_;
+  T least_weight_;
   bool nesterov_;
 };
 

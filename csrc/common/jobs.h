@@ -85,6 +85,8 @@ struct DescendJob {
   double* records;      // (steps, 2)
   Index steps;
   double scale;  // the loss, as a multiple of the half mean squared error
+  // The CPU's cache for these points and this width, or null. No result depends on it.
+  std::byte* screen;
 };
 
 // Both open sides of the hyperplanes u . x = t, with `levels` thresholds for each direction. They

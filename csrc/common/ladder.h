@@ -25,13 +25,17 @@ BEOSKIT_SHARED Index clear_bin(const T* rungs, Index levels, T z, T band) {
   return is_clear ? 2 * below : -1;
 }
 
+// The bin of a point whose `side_value` from a threshold of zero is `value`.
+BEOSKIT_SHARED Index bin_of_value(double value, const double* thresholds, Index levels) {
+  const Index below = count_below(thresholds, levels, value);
+  return 2 * below + (below < levels && thresholds[below] == value ? 1 : 0);
+}
+
 // The definition of a point's bin.
 template <class T>
 BEOSKIT_SHARED Index exact_bin(const T* u, const T* x, Index d, const double* thresholds,
                                Index levels) {
-  const double value = side_value(u, x, d, 0);
-  const Index below = count_below(thresholds, levels, value);
-  return 2 * below + (below < levels && thresholds[below] == value ? 1 : 0);
+  return bin_of_value(side_value(u, x, d, 0), thresholds, levels);
 }
 
 // Where the thresholds of a direction fall on its filter's axis.

@@ -19,6 +19,8 @@ struct Precision<float> {
   static constexpr double kRoundoff = FLT_EPSILON / 2;
   static constexpr double kTiny = FLT_MIN;
   static constexpr double kHuge = FLT_MAX;
+  // Below this a number is so near underflow that ordinary factors take it there.
+  static constexpr double kFaint = 0x1p-100;
 };
 
 template <>
@@ -26,6 +28,7 @@ struct Precision<double> {
   static constexpr double kRoundoff = DBL_EPSILON / 2;
   static constexpr double kTiny = DBL_MIN;
   static constexpr double kHuge = DBL_MAX;
+  static constexpr double kFaint = 0x1p-970;
 };
 
 template <class T>
@@ -115,29 +118,23 @@ BEOSKIT_SHARED Filter<T> make_filter(const Hyperplane& plane, const Extent& exte
   const double norm = plane.norm * plane.scale;
   const double offset = plane.offset * plane.scale;
   const double error = 1.01 * (relative_error + 6 * Precision<T>::kRoundoff);
-  const double raw_size = norm * (extent.centre_norm + extent.radius) + fabs(plane.t) * plane.scale;
+  const double central_size = norm * extent.centre_norm + fabs(plane.t) * plane.scale;
+  const double raw_size = central_size + norm * extent.radius;
   // The ones keep both products normal: Intel processors are very slow on subnormal numbers.
   // A tensor core may flush each of the several parts and products that make up one term.
-  const double underflow =
-      16 * Precision<T>::kTiny * (1 + norm + extent.radius) + DBL_MIN * (1 + plane.scale);
-  const double base = error * fabs(offset) + terms * (2 * DBL_EPSILON * raw_size + underflow);
+  const double flushed = 16 * Precision<T>::kTiny;
+  const double underflow = flushed * (1 + norm) + DBL_MIN * (1 + plane.scale);
+  const double base = error * fabs(offset) + terms * (2 * DBL_EPSILON * central_size + underflow);
+  // All that grows with the radius is here, so that an outlier widens no band but its own.
+  const double slope = error * norm + terms * (2 * DBL_EPSILON * norm + flushed);
 
   // Near overflow the filter decides nothing. The headroom lets kernels add up its values.
   const double limit = Precision<T>::kHuge / 65536;
   const bool in_range =
       norm * extent.radius + fabs(offset) < limit && raw_size / plane.scale < DBL_MAX / 2;
-  return {static_cast<T>(offset), static_cast<T>(error * norm),
+  return {static_cast<T>(offset), static_cast<T>(slope),
           static_cast<T>(in_range ? base : HUGE_VAL)};
 }
-
-// A run of hyperplanes, ready for the CPU's project kernel.
-template <class T>
-struct Planes {
-  const T* directions;       // (count, d), as given
-  const double* thresholds;  // (count)
-  const T* scaled;           // (count, d), what the filter multiplies by
-  const Filter<T>* filters;  // (count)
-};
 
 // The filter of a neuron, which only has to find the upper side. An all-zero neuron would tie
 // with every point and send each to the slow definition, so it is moved off them.

@@ -4,6 +4,7 @@
 
 #include "cpu/bin_lists.h"
 #include "cpu/buffer.h"
+#include "cpu/exact.h"
 #include "cpu/project.h"
 #include "cpu/row_sums.h"
 #include "cpu/side_means.h"
@@ -21,8 +22,10 @@ class GridTile {
         columns_(round_up(points_.d, kLanes<T>)),
         most_bins_(2 * lesser(job.levels, kMostLevels) + 1),
         slot_stride_(points_.n > kSlabSize ? most_bins_ : 0),
-        units_(kBinDirections * points_.d),
+        units_(kBinDirections * points_.stride()),
         z_(kBinDirections * kSlabSize),
+        exact_(points_),
+        values_(kBinDirections * kSlabSize),
         lists_(most_bins_),
         tallies_(kBinDirections * most_bins_),
         sums_(((kBinDirections - 1) * slot_stride_ + most_bins_) * columns_),
@@ -43,14 +46,17 @@ class GridTile {
     levels_ = lesser(kMostLevels, job_.levels - level);
     tallies_.clear();
     for (Index p = 0; p < last - first; ++p) {
-      const Axis axis = find_axis(points_, direction(p), units_.data() + p * d);
+      const Axis axis = find_axis(points_, direction(p), units_.data() + p * points_.stride());
       ladders_[p] = Ladder<T>::of(axis, points_.extent(), d, filter_error<T>(d));
+      bands_[p] = band_by_radius(ladders_[p]);
     }
     for (Index start = 0; start < points_.n && !team.cancelled(); start += kSlabSize) {
       const Index size = lesser(kSlabSize, points_.n - start);
       project(last - first, start, size);
+      has_values_ = false;
       for (Index p = 0; p < last - first; ++p) {
-        add_slab(p, start, size);
+        sort_slab(p, last - first, start, size);
+        add_slab(p, start);
         if (start + size == points_.n) finish_direction(p);
       }
     }
@@ -67,13 +73,13 @@ class GridTile {
   double* sum(Index p, Index bin) const { return &sums_[(p * slot_stride_ + bin) * columns_]; }
 
   void project(Index directions, Index start, Index size) const {
-    const Filter<T> no_offsets[kRegisterPlanes] = {};
     for (Index i = 0; i < size; i += kStrip * kLanes<T>) {
       const T* panel = points_.panel((start + i) / kWordBits) + i % kWordBits;
       for (Index first = 0; first < directions; first += kRegisterPlanes) {
         Vector<T> z[kRegisterPlanes][kStrip];
-        evaluate_filters<T, kRegisterPlanes>(z, panel, &units_[first * points_.d], no_offsets,
-                                             points_.d);
+        const T* rows[kRegisterPlanes];
+        for (int p = 0; p < kRegisterPlanes; ++p) rows[p] = &units_[(first + p) * points_.stride()];
+        evaluate_filters<T, kRegisterPlanes>(z, panel, rows, points_.d);
         BEOSKIT_UNROLL
         for (int p = 0; p < kRegisterPlanes; ++p) {
           BEOSKIT_UNROLL
@@ -84,12 +90,47 @@ class GridTile {
     }
   }
 
-  void add_slab(Index p, Index start, Index size) {
+  // A ladder's band grows in proportion to the radius, from that of the centre itself. Rungs beyond
+  // a point's own reach are too far from it for their rounding to matter.
+  Filter<T> band_by_radius(const Ladder<T>& ladder) const {
+    const auto [radius, centre_norm] = points_.extent();
     const Index d = points_.d;
+    const T base = Ladder<T>::of(ladder.axis, {0, centre_norm}, d, filter_error<T>(d)).band;
+    return {0, static_cast<T>(radius > 0 ? ladder.band / radius : 0), base};
+  }
+
+  void sort_slab(Index p, Index directions, Index start, Index size) {
     const double* thresholds = job_.thresholds + first_result(p);
-    lists_.sort(ladders_[p], thresholds, levels_, &z_[p * kSlabSize], size, [&](Index i) {
-      return exact_bin(direction(p), points_.row(start + i), d, thresholds, levels_);
+    lists_.sort(ladders_[p], bands_[p], thresholds, levels_, &z_[p * kSlabSize],
+                points_.radii() + start, static_cast<T>(points_.bulk().radius), size);
+    if (!has_values_ && lists_.open() * kOpenShare > size) {
+      find_values(p, directions, start, size);
+    }
+    // Points that tie share a value, and one search serves them all.
+    double last = NAN;
+    Index bin = 0;
+    lists_.close([&](Index i) {
+      const double value = has_values_
+                               ? values_[p * kSlabSize + i]
+                               : side_value(direction(p), points_.row(start + i), points_.d, 0);
+      if (value != last) bin = bin_of_value(last = value, thresholds, levels_);
+      return bin;
     });
+  }
+
+  // For directions [first, last): where many points tie on one, they are likely to on the rest.
+  void find_values(Index first, Index last, Index start, Index size) {
+    int places[kBinDirections];
+    for (Index p = first; p < last; ++p) places[p - first] = static_cast<int>(p);
+    for (Index i = 0; i < size; i += kWordBits) {
+      exact_.project((start + i) / kWordBits, direction(0), {places, last - first}, &values_[i],
+                     kSlabSize);
+    }
+    has_values_ = true;
+  }
+
+  void add_slab(Index p, Index start) const {
+    const Index d = points_.d;
     for (Index column = 0; column < d; column += kWidestPanel * kLanes<T>) {
       with_panel_width<T>(d - column, [&]<int Width> { add_points<Width>(p, start, column); });
     }
@@ -169,8 +210,12 @@ class GridTile {
   Index level_ = 0;
   Index levels_ = 0;
   Ladder<T> ladders_[kBinDirections] = {};
+  Filter<T> bands_[kBinDirections] = {};
   Buffer<T> units_;
   Buffer<T> z_;
+  ExactBlock<T> exact_;
+  Buffer<double> values_;  // u . x by the definition, where many points need it
+  bool has_values_ = false;
   BinLists lists_;
   Buffer<Tally> tallies_;
   Buffer<double> sums_;  // of x - centre; unset where a bin is empty

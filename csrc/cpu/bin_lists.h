@@ -14,6 +14,9 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 template <class T>
 class CellTable {
  public:
+  // Stands for a point that the table's band does not cover.
+  static constexpr int kUnknownCell = kCellsForLevel * kMostLevels + 1;
+
   CellTable(const T* rungs, Index levels, T band)
       : last_cell_(static_cast<T>(kCellsForLevel * levels)) {
     // The margin keeps the end cells, which take all the points beyond, clear of the rungs.
@@ -31,6 +34,7 @@ class CellTable {
       filled = end;
     }
     fill_cells(filled, kCellsForLevel * levels + 1, levels);
+    fill_cells(kUnknownCell, kUnknownCell + 1, levels + 1);
   }
 
   // Never decreases with z, and is 0 for NaN.
@@ -53,7 +57,7 @@ class CellTable {
   T last_cell_;
   T lowest_;
   T cells_in_unit_;
-  std::uint8_t rungs_below_[kCellsForLevel * kMostLevels + 1];
+  std::uint8_t rungs_below_[kUnknownCell + 1];
 };
 
 // The points of each bin, by their places in the slab.
@@ -66,26 +70,39 @@ class BinLists {
   Index size(Index bin) const { return sizes_[bin]; }
   const Place* places(Index bin) const { return &places_[bin * kStride]; }
 
-  // Calls exact(i) for the points whose bin the filter's values z leave open.
-  template <class T, class Exact>
-  void sort(const Ladder<T>& ladder, const double* thresholds, Index levels, const T* z,
-            Index count, const Exact& exact) {
+  // Sorts the points whose bin the filter's values z decide, and leaves the others open.
+  template <class T>
+  void sort(const Ladder<T>& ladder, const Filter<T>& bands, const double* thresholds, Index levels,
+            const T* z, const T* radii, T bulk_radius, Index count) {
     T rungs[kMostLevels] = {};
     for (Index j = 0; j < levels; ++j) rungs[j] = ladder.rung(thresholds[j]);
-    const CellTable<T> table(rungs, levels, ladder.band);
+    const CellTable<T> table(rungs, levels, bands.band(bulk_radius));
 
     // Points near a rung wait in a list past the last bin, so that this pass has no branch.
-    const Index waiting = 2 * (levels + 1);
-    for (Index bin = 0; bin <= waiting; ++bin) sizes_[bin] = 0;
+    open_ = 2 * (levels + 1);
+    for (Index bin = 0; bin <= open_; ++bin) sizes_[bin] = 0;
     int cells[kSlabSize];
-    for (Index i = 0; i < count; ++i) cells[i] = table.cell_of(z[i]);
+    for (Index i = 0; i < count; ++i) {
+      const int cell = table.cell_of(z[i]);
+      cells[i] = radii[i] > bulk_radius ? CellTable<T>::kUnknownCell : cell;
+    }
     for (Index i = 0; i < count; ++i) append(2 * table.rungs_below(cells[i]), i);
 
-    for (Index m = 0; m < size(waiting); ++m) {
-      const Index i = places(waiting)[m];
-      const Index bin = clear_bin(rungs, levels, z[i], ladder.band);
-      append(bin >= 0 ? bin : exact(i), i);
+    const Index waiting = size(open_);
+    sizes_[open_] = 0;
+    for (Index m = 0; m < waiting; ++m) {
+      const Index i = places(open_)[m];
+      const Index bin = clear_bin(rungs, levels, z[i], bands.band(radii[i]));
+      append(bin >= 0 ? bin : open_, i);
     }
+  }
+
+  Index open() const { return size(open_); }
+
+  // Puts each open point i in bin_of(i).
+  template <class BinOf>
+  void close(const BinOf& bin_of) {
+    for (Index m = 0; m < open(); ++m) append(bin_of(places(open_)[m]), places(open_)[m]);
   }
 
  private:
@@ -97,6 +114,7 @@ class BinLists {
   }
 
   Buffer<Place> places_;
+  Index open_ = 0;  // the list of the points without a bin
   int sizes_[2 * kMostLevels + 3] = {};
 };
 

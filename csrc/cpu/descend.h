@@ -1,7 +1,10 @@
-// Gradient descent: one projection and one mask product a step.
+// Gradient descent: a forward pass and one mask product a step.
 #pragma once
 
+#include <optional>
+
 #include "cpu/forward.h"
+#include "cpu/mask_forward.h"
 #include "cpu/mask_product.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
@@ -13,17 +16,27 @@ class Descent {
       : team_(team),
         job_(job),
         points_{job.points},
-        forward_(team, points_, job.theta.template at<const T>(job.theta.data)),
+        neurons_(points_, job.theta.template at<const T>(job.theta.data)),
         words_(points_.blocks() * job.theta.width),
         residuals_(points_.n),
         gradient_(job.theta.size()),
-        squares_(job.theta.width) {}
+        squares_(job.theta.width) {
+    if (finds_mask_first(points_.n, points_.d, job.theta.width)) {
+      by_mask_.emplace(points_, ScreenMemory{job.screen, points_.n, points_.d, job.theta.width});
+    }
+    for_neurons(team_, job_.theta, [&](Index first, Index last) { read_neurons(first, last); });
+  }
 
   // Finds the mask and the residuals, and returns the loss.
   double evaluate() {
-    forward_.run(mask(), [&](Index i, double output) {
-      residuals_[i] = static_cast<T>(output - job_.labels[i]);
-    });
+    const auto take = [&](Index i, double output) {
+      residuals_[i] = static_cast<T>(output + job_.theta.beta() - job_.labels[i]);
+    };
+    if (by_mask_) {
+      by_mask_->run(team_, neurons_, mask(), take);
+    } else {
+      forward(team_, points_, neurons_, mask(), take);
+    }
     const auto square = [&](Index i) { return double{residuals_[i]} * residuals_[i]; };
     return sum_of(points_.n, square) * per_point() / 2;
   }
@@ -38,18 +51,20 @@ class Descent {
     return sqrt(squares + double{d_beta} * d_beta);
   }
 
-  void move(const Step<T>& step) {
+  void move(const Step<T>& step, bool is_last) {
     const Parameters<T> theta = job_.theta;
     const Trainable trainable = job_.trainable;
-    const T* slope = gradient_.data();
-    forward_.update_neurons([=](Index k) {
-      const Step<T> local = step;  // which the compiler then knows that no store can change
-      T* w = theta.w(k);
-      for (Index j = 0; j < (trainable.w ? theta.d : 0); ++j) local.move(w[j], slope);
-      if (trainable.b) local.move(theta.b(k), slope);
-      if (trainable.v) local.move(theta.v(k), slope);
+    for_neurons(team_, theta, [&](Index first, Index last) {
+      if (trainable.w) move_run(step, theta.w(first), (last - first) * theta.d);
+      if (trainable.b) move_run(step, &theta.b(first), last - first);
+      if (trainable.v) move_run(step, &theta.v(first), last - first);
+      if (!is_last) read_neurons(first, last);
     });
-    if (trainable.beta) step.move(theta.beta(), slope);
+    if (trainable.beta) move_run(step, &theta.beta(), 1);
+  }
+
+  void finish() const {
+    if (by_mask_) by_mask_->keep_screen();
   }
 
  private:
@@ -57,13 +72,25 @@ class Descent {
   Parameters<T> gradient() const { return job_.theta.at(gradient_.data()); }
   double per_point() const { return job_.scale / static_cast<double>(points_.n); }
 
+  BEOSKIT_NOINLINE void move_run(const Step<T>& shared, const T* parameters, Index count) const {
+    const Step<T> step = shared;  // which the compiler then knows that no store can change
+    const T* slope = gradient_.data();
+    const Index first = parameters - job_.theta.data;
+    for (Index j = first; j < first + count; ++j) step.move_entry(j, slope);
+  }
+
+  void read_neurons(Index first, Index last) const {
+    neurons_.read(first, last);
+    if (by_mask_) by_mask_->follow(neurons_, first, last);
+  }
+
   void differentiate_neuron(Index k, const T* sums) const {
     const Index d = points_.d;
     const T* centre = points_.centre();
     const T last = sums[d];
     const auto outer = static_cast<T>(job_.theta.v(k) * per_point());
     const T w_factor = job_.trainable.w ? outer : 0;
-    const double inner = dot<T>(job_.theta.w(k), sums, d) + double{forward_.offset(k)} * last;
+    const double inner = dot<T>(job_.theta.w(k), sums, d) + neurons_.offset(k) * last;
 
     T* d_w = gradient().w(k);
     for (Index j = 0; j < d; ++j) d_w[j] = w_factor * uncentre(sums[j], last, centre[j]);
@@ -75,7 +102,8 @@ class Descent {
   Team& team_;
   DescendJob<T> job_;
   Packed<T> points_;
-  Forward<T> forward_;
+  Neurons<T> neurons_;
+  std::optional<MaskForward<T>> by_mask_;
   Buffer<Word> words_;
   Buffer<T> residuals_;
   Buffer<T> gradient_;
@@ -84,13 +112,15 @@ class Descent {
 
 template <class T>
 void run(Team& team, const DescendJob<T>& job) {
+  if (job.steps == 0) return;
   Descent<T> descent(team, job);
   for (Index step = 0; step < job.steps; ++step) {
     const double loss = job.records[2 * step] = descent.evaluate();
     const double gradient_norm = job.records[2 * step + 1] = descent.differentiate();
-    if (has_diverged(loss, gradient_norm)) return;
-    descent.move({job, step, gradient_norm});
+    if (has_diverged(loss, gradient_norm)) break;
+    descent.move({job, step, gradient_norm}, step + 1 == job.steps);
   }
+  descent.finish();
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -1,44 +1,27 @@
-// Halfspace statistics: one projection and one mask product for each tile of directions and slab
-// of points. The projection gives counts and distances, and the product gives the means.
+// Halfspace statistics: for each tile of directions and slab of points, the sides and one mask
+// product. That gives the sum of each side's points, and so both their mean and their distance.
 #pragma once
 
 #include "cpu/bin.h"
-#include "cpu/pack.h"
-#include "cpu/project.h"
+#include "cpu/magnified.h"
+#include "cpu/side_finder.h"
 #include "cpu/side_means.h"
 #include "cpu/slab_product.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// What one direction has gathered. Index 0 is the upper side and 1 the lower.
+// Adds the centred points of a block that `word` selects.
 template <class T>
-struct Tally {
-  Vector<T> slab_distances[2];
-  Side sides[2];
-  double scale;  // 1 / |u|
-  int smaller;   // the side with fewer points in this slab
-};
-
-template <class T>
-struct DistanceSink {
-  Tally<T>* tallies;
-  Word* words[2];
-
-  BEOSKIT_INLINE void add(Index q, Index /*lane*/, Vector<T> z, Vector<T> band) {
-    Vector<T>(&sums)[2] = tallies[q].slab_distances;
-    sums[0] = z > band ? sums[0] + z : sums[0];
-    sums[1] = -band > z ? sums[1] - z : sums[1];
+BEOSKIT_NOINLINE void add_points(const Packed<T>& points, Index block, Word word, double* sum) {
+  for (; word != 0; word &= word - 1) {
+    const T* row = points.centred(block * kWordBits + lowest_bit(word));
+    for (Index j = 0; j < points.d; j += kLanes<double>) {
+      store(sum + j, load(sum + j) + load_wide(row + j));
+    }
   }
-  BEOSKIT_INLINE void add_rechecked(Index q, double value) {
-    tallies[q].sides[value < 0 ? 1 : 0].distance += fabs(value) * tallies[q].scale;
-  }
-  BEOSKIT_INLINE void store(Index q, Word above, Word below) {
-    words[0][q] = above;
-    words[1][q] = below;
-  }
-};
+}
 
-// One thread's work space.
+// One thread's work space. Side 0 is the upper and side 1 the lower.
 template <class T>
 class HalfspaceTile {
  public:
@@ -47,111 +30,193 @@ class HalfspaceTile {
         points_{job.points},
         slab_sums_(slab_sums),
         capacity_(capacity),
-        units_(capacity * points_.d),
+        stride_(points_.stride()),
+        finder_(points_, capacity),
+        rows_(capacity * stride_),
         filters_(capacity),
+        integers_(points_.pairs() > 0 ? capacity * stride_ : 0),
+        bands_(capacity),
         tallies_(capacity),
         words_(2 * kSlabWords * capacity),
-        smaller_sums_(capacity * points_.stride()),
-        side_sums_(capacity * 2 * points_.d) {}
+        products_(2 * capacity * stride_),
+        side_sums_(capacity * 2 * stride_),
+        precise_(2 * stride_) {}
 
   void measure(Team& team, Index first, Index count) {
     first_ = first;
     count_ = count;
     side_sums_.clear();
     for (Index q = 0; q < count; ++q) start_direction(q);
-    for (Index start = 0; start < points_.n; start += kSlabSize) {
-      const Index size = lesser(kSlabSize, points_.n - start);
-      for (Index block = 0; block < ceil_div(size, kWordBits); ++block) {
+    for (Index q = 0; points_.pairs() > 0 && q < count; ++q) {
+      const CoarsePlane<T> plane(points_, &rows_[q * stride_], filters_[q], 1);
+      bands_[q] = plane.round_to(coarse().row(q));
+    }
+    const Planes<T> planes{direction(0), job_.thresholds + first, rows_.data(), filters_.data(),
+                           count};
+    for (start_ = 0; start_ < points_.n; start_ += kSlabSize) {
+      size_ = lesser(kSlabSize, points_.n - start_);
+      for (Index b = 0; b < blocks(); ++b) {
         if (team.cancelled()) return;
-        project(start, block);
+        finder_.find(block(b), planes, coarse(), {words(0, b), words(1, b)});
+        if (points_.far(block(b)) != 0) take_far_points(b);
       }
-      choose_smaller_sides(size);
-      multiply_slab(side(0, size), Dense<T>{points_.centred(start), nullptr, points_.d + 1},
-                    sparse_density<T>(points_.d + 1), smaller_sums_.data());
-      for (Index q = 0; q < count; ++q) add_side_sums(q, start);
-      remove_ties(start, size);
+      const bool has_ties = choose_parts();
+      multiply(0, sparse_density<T>(points_.d + 1));
+      if (has_ties) multiply(1, fmax(sparse_density<T>(points_.d + 1), 1.0 / kWordBits));
+      for (Index q = 0; q < count; ++q) add_slab(q);
     }
     for (Index q = 0; q < count; ++q) finish_direction(q);
   }
 
  private:
-  Word* words(int s, Index block) const {
-    return words_.data() + (s * kSlabWords + block) * capacity_;
-  }
-  MaskTile side(int s, Index size) const { return {words(s, 0), capacity_, count_, size}; }
-  double* side_sum(Index q, int s) const { return side_sums_.data() + (2 * q + s) * points_.d; }
+  // A slab has three parts: two sides and the ties. Two are summed, and the rest gives the third,
+  // which is never the smaller side: one of a few points would drown in the rounding of the others.
+  struct Tally {
+    double scale;     // 1 / |u|
+    double position;  // of the threshold along the direction, from the centre
+    Index counts[2];
+    int in_slab[2];
+    int ties;          // in this slab
+    int smaller;       // the side that is summed first
+    bool sums_larger;  // second, where it has fewer points than the ties
+  };
+
+  const T* direction(Index q) const { return job_.directions + (first_ + q) * points_.d; }
+  CoarsePlanes coarse() const { return {integers_.data(), bands_.data(), stride_}; }
+  Index blocks() const { return ceil_div(size_, kWordBits); }
+  Index block(Index b) const { return start_ / kWordBits + b; }
+  Word in_bulk(Index b) const { return points_.present(block(b)) & ~points_.far(block(b)); }
+  Word* words(int s, Index b) const { return &words_[(s * kSlabWords + b) * capacity_]; }
+  MaskTile mask(int s) const { return {words(s, 0), capacity_, count_, size_}; }
+  T* product(int part, Index q) const { return &products_[(part * capacity_ + q) * stride_]; }
+  double* side_sum(Index q, int s) const { return &side_sums_[(2 * q + s) * stride_]; }
 
   void start_direction(Index q) const {
     const Index d = points_.d;
-    const Axis axis = find_axis(points_, job_.directions + (first_ + q) * d, units_.data() + q * d);
-    filters_[q] = make_filter<T>(axis.plane(job_.thresholds[first_ + q]), points_.extent(), d,
-                                 filter_error<T>(d));
-    tallies_[q] = {{}, {}, axis.scale, 0};
+    T* row = &rows_[q * stride_];
+    const Axis axis = find_axis(points_, direction(q), row);
+    const Hyperplane plane = axis.plane(job_.thresholds[first_ + q]);
+    const Filter<T> filter = filters_[q] =
+        make_filter<T>(plane, points_.extent(), d, filter_error<T>(d));
+    row[d] = filter.offset;
+    tallies_[q] = {axis.scale, plane.offset * axis.scale, {}, {}, 0, 0, false};
   }
 
-  void project(Index start, Index block) const {
-    const Packed<T> points = points_;
-    const Planes<T> planes{job_.directions + first_ * points.d, job_.thresholds + first_,
-                           units_.data(), filters_.data()};
-    DistanceSink<T> sink{tallies_.data(), {words(0, block), words(1, block)}};
-    project_block(points, start / kWordBits + block, planes, 0, count_, sink);
-  }
-
-  // Leaves the smaller side's words in side 0, and the words of the ties in side 1.
-  void choose_smaller_sides(Index size) const {
-    int counts[2][kMostTileRows];
-    for (int s = 0; s < 2; ++s) side(s, size).count_ones(counts[s]);
-    for (Index q = 0; q < count_; ++q) {
-      Tally<T>& tally = tallies_[q];
-      for (int s = 0; s < 2; ++s) {
-        tally.sides[s].count += counts[s][q];
-        tally.sides[s].distance += sum_lanes<T>(tally.slab_distances[s]);
-        tally.slab_distances[s] = Vector<T>{};
-      }
-      tally.smaller = counts[1][q] < counts[0][q] ? 1 : 0;
-    }
-    const Index count = count_;
-    for (Index block = 0; block < ceil_div(size, kWordBits); ++block) {
-      const Word present = low_bits(size - block * kWordBits);
-      Word* upper = words(0, block);
-      Word* lower = words(1, block);
-      for (Index q = 0; q < count; ++q) {
-        const Word above = upper[q];
-        const Word below = lower[q];
-        upper[q] = counts[1][q] < counts[0][q] ? below : above;
-        lower[q] = present & ~(above | below);
-      }
-    }
-  }
-
-  // The larger side is what the smaller side and the ties leave of the slab. The other way
-  // round, a side of a few points would drown in the rounding of the rest.
-  void add_side_sums(Index q, Index start) const {
-    const Index d = points_.d;
-    const T* sum = smaller_sums_.data() + q * points_.stride();
-    const double* whole = slab_sums_ + start / kSlabSize * d;
-    double* smaller = side_sum(q, tallies_[q].smaller);
-    double* larger = side_sum(q, 1 - tallies_[q].smaller);
-    for (Index j = 0; j < d; ++j) smaller[j] += sum[j];
-    for (Index j = 0; j < d; ++j) larger[j] += whole[j] - sum[j];
-  }
-
-  void remove_ties(Index start, Index size) const {
-    for (Index block = 0; block < ceil_div(size, kWordBits); ++block) {
-      const Word* of_block = words(1, block);
+  // In a sum of the working precision they would swamp the other points.
+  void take_far_points(Index b) const {
+    const Word far = points_.far(block(b));
+    for (int s = 0; s < 2; ++s) {
       for (Index q = 0; q < count_; ++q) {
-        for (Word ties = of_block[q]; ties != 0; ties &= ties - 1) {
-          const T* tie = points_.centred(start + block * kWordBits + lowest_bit(ties));
-          double* larger = side_sum(q, 1 - tallies_[q].smaller);
-          for (Index j = 0; j < points_.d; ++j) larger[j] -= tie[j];
-        }
+        Word& word = words(s, b)[q];
+        tallies_[q].counts[s] += count_bits(word & far);
+        if ((word & far) != 0) add_points(points_, block(b), word & far, side_sum(q, s));
+        word &= ~far;
       }
+    }
+  }
+
+  // Replaces the two sides' words by those of the two parts to sum. Says whether any point ties.
+  bool choose_parts() const {
+    int counts[2][kMostTileRows];
+    for (int s = 0; s < 2; ++s) mask(s).count_ones(counts[s]);
+    Index total = 0;
+    for (Index b = 0; b < blocks(); ++b) total += count_bits(in_bulk(b));
+    Word swapped[kMostTileRows];
+    Word summed[kMostTileRows];
+    bool has_ties = false;
+    const Index count = count_;
+    for (Index q = 0; q < count; ++q) {
+      Tally& tally = tallies_[q];
+      for (int s = 0; s < 2; ++s) tally.counts[s] += tally.in_slab[s] = counts[s][q];
+      tally.ties = static_cast<int>(total) - counts[0][q] - counts[1][q];
+      tally.smaller = counts[1][q] < counts[0][q] ? 1 : 0;
+      tally.sums_larger = tally.in_slab[1 - tally.smaller] < tally.ties;
+      swapped[q] = tally.smaller == 1 ? ~Word{0} : 0;
+      summed[q] = tally.sums_larger ? ~Word{0} : 0;
+      has_ties |= tally.ties > 0;
+    }
+    for (Index b = 0; b < blocks(); ++b) {
+      const Word bulk = in_bulk(b);
+      Word* first = words(0, b);
+      Word* second = words(1, b);
+      for (Index q = 0; q < count; ++q) {
+        const Word either = first[q] | second[q];
+        const Word smaller = first[q] ^ (either & swapped[q]);
+        first[q] = smaller;
+        second[q] = ((either ^ smaller) & summed[q]) | (bulk & ~either & ~summed[q]);
+      }
+    }
+    return has_ties;
+  }
+
+  void multiply(int part, double sparse_below) const {
+    multiply_slab(mask(part), Dense<T>{points_.centred(start_), nullptr, points_.d + 1},
+                  sparse_below, product(part, 0));
+  }
+
+  void add_slab(Index q) const {
+    const Tally& tally = tallies_[q];
+    const T* second = tally.ties > 0 ? product(1, q) : nullptr;
+    if (sizeof(T) == sizeof(double) || is_accurate(q, second)) {
+      return add_parts(q, product(0, q), second);
+    }
+    precise_.clear();
+    for (int part = 0; part < 2; ++part) {
+      for (Index b = 0; b < blocks(); ++b) {
+        add_points(points_, block(b), words(part, b)[q], &precise_[part * stride_]);
+      }
+    }
+    add_parts(q, &precise_[0], &precise_[stride_]);
+  }
+
+  // A side's distance is a difference, which cancels where its points huddle beside the hyperplane.
+  // Copies of one point all round the same way, so a float32 sum can err by 2e-6 of its length.
+  // That must be within the promise: 1e-4 of the distance, and 1e-6 of the radius for each point.
+  bool is_accurate(Index q, const T* second) const {
+    const Index d = points_.d;
+    const Tally& tally = tallies_[q];
+    if (tally.in_slab[tally.smaller] + tally.ties <= kShortSum) return true;
+    const T* first = product(0, q);
+    const double error = 2e-6 * (norm(first, d) + (second != nullptr ? norm(second, d) : 0));
+    const double for_point = 0.5e-6 * points_.extent().radius;
+    if (error <= for_point * tally.in_slab[tally.smaller]) return true;
+
+    const T* unit = &rows_[q * stride_];
+    const double along[2] = {dot(unit, first, d), second != nullptr ? dot(unit, second, d) : 0};
+    const double whole = dot(unit, slab_sum(), d);
+    const auto is_clear = [&](int s, double positions) {
+      const double count = tally.in_slab[s];
+      return count == 0 ||
+             error <= 1e-4 * fabs(positions - count * tally.position) + for_point * count;
+    };
+    return is_clear(tally.smaller, along[0]) &&
+           is_clear(1 - tally.smaller, tally.sums_larger ? along[1] : whole - along[0] - along[1]);
+  }
+
+  const double* slab_sum() const { return slab_sums_ + start_ / kSlabSize * stride_; }
+
+  // `second` may be null for zero.
+  template <class S>
+  BEOSKIT_INLINE void add_parts(Index q, const S* first, const S* second) const {
+    const Tally& tally = tallies_[q];
+    const double* whole = slab_sum();
+    double* smaller = side_sum(q, tally.smaller);
+    double* larger = side_sum(q, 1 - tally.smaller);
+    const bool sums_larger = tally.sums_larger;
+    for (Index j = 0; j < points_.d; j += kLanes<double>) {
+      const Vector<double> one = load_wide(first + j);
+      const Vector<double> other = second != nullptr ? load_wide(second + j) : Vector<double>{};
+      store(smaller + j, load(smaller + j) + one);
+      store(larger + j, load(larger + j) + (sums_larger ? other : load(whole + j) - one - other));
     }
   }
 
   void finish_direction(Index q) const {
-    Side(&sides)[2] = tallies_[q].sides;
+    const Tally& tally = tallies_[q];
+    Side sides[2];
     for (int s = 0; s < 2; ++s) {
+      const double positions = dot(&rows_[q * stride_], side_sum(q, s), points_.d);
+      sides[s] = side_beyond(s, tally.counts[s], positions, tally.position);
       sides[s].mean_square = find_mean(job_, 2 * (first_ + q) + s, sides[s].count, side_sum(q, s),
                                        points_.centre(), points_.d);
     }
@@ -162,25 +227,45 @@ class HalfspaceTile {
   Packed<T> points_;
   const double* slab_sums_;
   Index capacity_;
-  Index first_ = 0;
+  Index stride_;
+  Index first_ = 0;  // of the directions
   Index count_ = 0;
-  Buffer<T> units_;
+  Index start_ = 0;  // of the slab
+  Index size_ = 0;
+  SideFinder<T> finder_;
+  Buffer<T> rows_;
   Buffer<Filter<T>> filters_;
-  Buffer<Tally<T>> tallies_;
+  Buffer<std::int16_t> integers_;
+  Buffer<CoarseBand> bands_;
+  Buffer<Tally> tallies_;
   Buffer<Word> words_;
-  Buffer<T> smaller_sums_;
+  Buffer<T> products_;
   Buffer<double> side_sums_;  // of the centred points
+  Buffer<double> precise_;    // one direction's products, where they need double
 };
 
 template <class T>
 void run(Team& team, const HalfspaceJob<T>& job) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    if (needs_magnifying(job)) {
+      return measure_magnified(team, job, [&](const HalfspaceJob<T>& copy) { run(team, copy); });
+    }
+  }
   if (job.levels > 1) return measure_grid(team, job);
   const Packed<T> points{job.points};
-  const Buffer<double> slab_sums(ceil_div(points.n, kSlabSize) * points.d);
-  sum_slabs<T>(team, points.centred(0), points.stride(), points.n, points.d, slab_sums.data());
+  const Index stride = points.stride();
+  const Buffer<double> slab_sums(ceil_div(points.n, kSlabSize) * stride);
+  slab_sums.clear();
+  team.for_ranges(points.blocks(), kSlabWords, kWordBits * stride * kStreamCost,
+                  [&](Index first, Index last) {
+                    for (Index block = first; block < last; ++block) {
+                      add_points(points, block, points.present(block) & ~points.far(block),
+                                 &slab_sums[first / kSlabWords * stride]);
+                    }
+                  });
 
-  const Index rows = tile_rows(job.count, points.stride(), team.threads());
-  team.run(ceil_div(job.count, rows), job.count * points.n * points.stride(), [&](Tasks& tasks) {
+  const Index rows = tile_rows(job.count, stride, team.threads());
+  team.run(ceil_div(job.count, rows), job.count * points.n * stride, [&](Tasks& tasks) {
     HalfspaceTile<T> tile(job, slab_sums.data(), rows);
     for (Index task = 0; tasks.next(task);) {
       tile.measure(team, task * rows, lesser(rows, job.count - task * rows));

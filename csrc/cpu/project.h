@@ -1,14 +1,9 @@
-// The project kernel: one block of 64 points against a run of hyperplanes.
+// The filter in the working precision: one block of 64 points against some hyperplanes.
 //
-// The projections stay in registers. A Sink takes what it needs of them:
-//   add(k, lane, z, band)          the filter's values for the points from `lane` on
-//   add_rechecked(k, value)        `side_value` of a point that fell inside the band
-//   store(k, above, below)         the final sides of the block
+// The projections stay in registers, and the caller takes what it needs of them.
 #pragma once
 
-#include "common/sides.h"
-#include "cpu/packed.h"
-#include "cpu/simd.h"
+#include "cpu/planes.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
@@ -19,22 +14,9 @@ double filter_error(Index d) {
   return static_cast<double>(roundings) * Precision<T>::kRoundoff;
 }
 
-// Vectors of points held against each of the hyperplanes in registers.
-constexpr int kStrip = kRegisters / 8;
-
-template <int Count, class Body>
-BEOSKIT_INLINE void for_each_sum(const Body& body) {
-  BEOSKIT_UNROLL
-  for (int p = 0; p < Count; ++p) {
-    BEOSKIT_UNROLL
-    for (int s = 0; s < kStrip; ++s) body(p, s);
-  }
-}
-
 template <class T, int Count>
-BEOSKIT_INLINE void add_features(Vector<T> (&z)[Count][kStrip], const T* panel, const T* scaled,
-                                 Index d, Index first) {
-  const Index last = lesser(first + kFeatureChunk, d);
+BEOSKIT_INLINE void add_features(Vector<T> (&z)[Count][kStrip], const T* panel,
+                                 const T* const (&rows)[Count], Index first, Index last) {
   for (Index j = first; j < last; ++j) {
     Vector<T> x[kStrip];
     BEOSKIT_UNROLL
@@ -42,19 +24,20 @@ BEOSKIT_INLINE void add_features(Vector<T> (&z)[Count][kStrip], const T* panel, 
     BEOSKIT_UNROLL
     for (int p = 0; p < Count; ++p) {
       BEOSKIT_UNROLL
-      for (int s = 0; s < kStrip; ++s) z[p][s] += x[s] * scaled[p * d + j];
+      for (int s = 0; s < kStrip; ++s) z[p][s] += x[s] * rows[p][j];
     }
   }
 }
 
+// `rows` are laid out as those of Planes.
 template <class T, int Count>
-BEOSKIT_INLINE void evaluate_filters(Vector<T> (&z)[Count][kStrip], const T* panel, const T* scaled,
-                                     const Filter<T>* filters, Index d) {
+BEOSKIT_INLINE void evaluate_filters(Vector<T> (&z)[Count][kStrip], const T* panel,
+                                     const T* const (&rows)[Count], Index d) {
   // The chunks before the last add up in memory, so that only one set of sums needs registers.
   Vector<T> earlier[Count][kStrip];
-  for_each_sum<Count>([&](int p, int s) { z[p][s] = splat<T>(-filters[p].offset); });
+  for_each_sum<Count>([&](int p, int s) { z[p][s] = splat<T>(-rows[p][d]); });
   for (Index first = 0;; first += kFeatureChunk) {
-    add_features<T, Count>(z, panel, scaled, d, first);
+    add_features<T, Count>(z, panel, rows, first, lesser(first + kFeatureChunk, d));
     if (first > 0)
       for_each_sum<Count>([&](int p, int s) { z[p][s] += in_register(earlier)[p][s]; });
     if (first + kFeatureChunk >= d) return;
@@ -65,52 +48,43 @@ BEOSKIT_INLINE void evaluate_filters(Vector<T> (&z)[Count][kStrip], const T* pan
   }
 }
 
-template <int Count, class T, class Sink>
-BEOSKIT_INLINE void project_planes(const Packed<T>& points, Index block, const Planes<T>& planes,
-                                   Index first, Sink& sink) {
+// Whether each point gets the band of its own radius, or all that of the bulk, which is cheaper.
+enum class Bands : std::uint8_t { kOfBulk, kByPoint };
+
+// Writes the sides that the filter is sure of. Calls take(k, lane, z) with its values for
+// hyperplane k and the points from `lane` on.
+template <Bands kBands, class T, class List, class Take>
+BEOSKIT_INLINE void project(const Packed<T>& points, Index block, Planes<T> planes, List list,
+                            Sides sides, const Take& take) {
   const Index d = points.d;
-  const T radius = points.radii()[block];
-  Word above[Count] = {};
-  Word below[Count] = {};
-  for (Index strip = 0; strip < kWordBits; strip += kStrip * kLanes<T>) {
-    Vector<T> z[Count][kStrip];
-    evaluate_filters<T, Count>(z, points.panel(block) + strip, planes.scaled + first * d,
-                               planes.filters + first, d);
+  const Index stride = points.stride();
+  const T* panel = points.panel(block);
+  const T* radii = points.radii() + block * kWordBits;
+  const auto radius = static_cast<T>(points.bulk().radius);
+  for_each_group(list, [&]<int Count>(const Index(&group)[Count]) BEOSKIT_INLINE_LAMBDA {
+    const T* rows[Count];
     BEOSKIT_UNROLL
-    for (int p = 0; p < Count; ++p) {
-      const Vector<T> band = splat<T>(planes.filters[first + p].band(radius));
+    for (int p = 0; p < Count; ++p) rows[p] = planes.rows + group[p] * stride;
+    for (Index strip = 0; strip < kWordBits; strip += kStrip * kLanes<T>) {
+      Vector<T> z[Count][kStrip];
+      evaluate_filters<T, Count>(z, panel + strip, rows, d);
       BEOSKIT_UNROLL
-      for (int s = 0; s < kStrip; ++s) {
-        const Index lane = strip + s * kLanes<T>;
-        put_bits<T>(above[p], lane, greater_bits<T>(z[p][s], band));
-        put_bits<T>(below[p], lane, greater_bits<T>(-band, z[p][s]));
-        sink.add(first + p, lane, z[p][s], band);
+      for (int p = 0; p < Count; ++p) {
+        const Index k = group[p];
+        const Filter<T> filter = planes.filters[k];
+        BEOSKIT_UNROLL
+        for (int s = 0; s < kStrip; ++s) {
+          const Index lane = strip + s * kLanes<T>;
+          const Vector<T> band = kBands == Bands::kOfBulk
+                                     ? splat(filter.band(radius))
+                                     : filter.slope * load(radii + lane) + filter.base;
+          put_bits<T>(sides.above[k], lane, greater_bits<T>(z[p][s], band));
+          put_bits<T>(sides.below[k], lane, greater_bits<T>(-band, z[p][s]));
+          take(k, lane, z[p][s]);
+        }
       }
     }
-  }
-
-  const Word present = low_bits(points.n - block * kWordBits);
-  for (int p = 0; p < Count; ++p) {
-    const Index k = first + p;
-    for (Word unsure = present & ~(above[p] | below[p]); unsure != 0; unsure &= unsure - 1) {
-      const Index lane = lowest_bit(unsure);
-      const double value = side_value(
-          planes.directions + k * d, points.row(block * kWordBits + lane), d, planes.thresholds[k]);
-      above[p] |= Word{value > 0} << lane;
-      below[p] |= Word{value < 0} << lane;
-      sink.add_rechecked(k, value);
-    }
-    sink.store(k, above[p], below[p]);
-  }
-}
-
-template <class T, class Sink>
-BEOSKIT_INLINE void project_block(const Packed<T>& points, Index block, const Planes<T>& planes,
-                                  Index first, Index last, Sink& sink) {
-  for (; first + kRegisterPlanes <= last; first += kRegisterPlanes) {
-    project_planes<kRegisterPlanes>(points, block, planes, first, sink);
-  }
-  for (; first < last; ++first) project_planes<1>(points, block, planes, first, sink);
+  });
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -7,8 +7,8 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-template <class T>
-BEOSKIT_INLINE double dot(const T* a, const T* b, Index size) {
+template <class T, class U = T>
+BEOSKIT_INLINE double dot(const T* a, const U* b, Index size) {
   constexpr Index kStep = kLanes<double>;
   Vector<double> even{};
   Vector<double> odd{};

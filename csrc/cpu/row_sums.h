@@ -42,11 +42,9 @@ struct alignas(std::bit_ceil(unsigned{Width}) * kVectorBytes) Panel {
     for (int w = 0; w < Width; ++w) vectors[w] = other.vectors[w];
   }
 
-  BEOSKIT_INLINE void add_to(T* sums) const {
+  BEOSKIT_INLINE void store_at(T* to) const {
     BEOSKIT_UNROLL
-    for (int w = 0; w < Width; ++w) {
-      store(sums + w * kLanes<T>, load(sums + w * kLanes<T>) + vectors[w]);
-    }
+    for (int w = 0; w < Width; ++w) store(to + w * kLanes<T>, vectors[w]);
   }
 };
 
@@ -55,8 +53,8 @@ struct alignas(std::bit_ceil(unsigned{Width}) * kVectorBytes) Panel {
 // Each word of the mask is taken for all the rows, in the order of how many ones they have in it.
 // The processor can then predict where each row's loop ends.
 template <class T, int Width>
-void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column, T* sums) {
-  const Index stride = dense.stride();
+void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column,
+                  Panel<T, Width>* totals) {
   for (Index block = 0; block < mask.blocks(); ++block) {
     Panel<T, Width> terms[kWordBits];
     for (Index i = 0; i < kWordBits; ++i) {
@@ -81,7 +79,8 @@ void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column, T* 
         Panel<T, Width> sum;
         sum.set(*in_register(&terms[lowest_bit(bits)]));
         while ((bits &= bits - 1) != 0) sum.add(*in_register(&terms[lowest_bit(bits)]));
-        sum.add_to(in_register(sums + row * stride + column));
+        Panel<T, Width>& total = *in_register(totals + row);
+        total.set(total + sum);
       }
     }
   }
@@ -124,12 +123,12 @@ BEOSKIT_INLINE const Entry& look_up_entry(const Entry* tables, int t, Word bits)
 
 // For dense rows: a few mask bits at a time look up a sum that all the rows share.
 template <class T, int Width>
-void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column, T* sums) {
+void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column,
+                   Panel<T, Width>* totals) {
   constexpr Index kSpan = Index{kTableBits} * kTablesAtOnce;
   static_assert(kSpan <= kWordBits);
   Panel<T, Width> tables[kTablesAtOnce << kTableBits];
   Word fields[kMostTileRows];
-  const Index stride = dense.stride();
   for (Index first = 0; first < mask.inner; first += kSpan) {
     for (Index t = 0; t < kTablesAtOnce; ++t) {
       fill_table(tables + (t << kTableBits), dense, first + t * kTableBits, column, mask.inner);
@@ -140,7 +139,8 @@ void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column, T*
       sum.set(look_up_entry(tables, 0, fields[r]));
       BEOSKIT_UNROLL
       for (int t = 1; t < kTablesAtOnce; ++t) sum.add(look_up_entry(tables, t, fields[r]));
-      sum.add_to(in_register(sums + column + list.rows[r] * stride));
+      Panel<T, Width>& total = *in_register(totals + list.rows[r]);
+      total.set(total + sum);
     }
   }
 }
@@ -156,17 +156,23 @@ BEOSKIT_INLINE void with_panel_width(Index columns, const Body& body) {
   body.template operator()<Width>();
 }
 
-// Adds the listed rows of mask @ dense to `sums`.
+// Writes the listed rows of mask @ dense, as far as whole vectors reach. A panel is summed in an
+// array of its own, since wide rows of `sums` would each take a page of memory.
 template <bool ByTables, class T>
-void add_rows(MaskTile mask, RowList list, Dense<T> dense, T* sums) {
+void sum_rows(MaskTile mask, RowList list, Dense<T> dense, T* sums) {
   if (list.count == 0) return;
   constexpr int kWidest = ByTables ? kTableBytes / kVectorBytes : kWidestPanel;
   for (Index column = 0; column < dense.columns; column += kWidest * kLanes<T>) {
     with_panel_width<T, kWidest>(dense.columns - column, [&]<int Width> {
+      Panel<T, Width> totals[kMostTileRows];
+      for (Index r = 0; r < list.count; ++r) totals[list.rows[r]].set({});
       if constexpr (ByTables) {
-        add_by_tables<T, Width>(mask, list, dense, column, sums);
+        add_by_tables<T, Width>(mask, list, dense, column, totals);
       } else {
-        add_by_terms<T, Width>(mask, list, dense, column, sums);
+        add_by_terms<T, Width>(mask, list, dense, column, totals);
+      }
+      for (Index r = 0; r < list.count; ++r) {
+        totals[list.rows[r]].store_at(sums + list.rows[r] * dense.stride() + column);
       }
     });
   }

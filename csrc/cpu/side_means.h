@@ -1,17 +1,17 @@
 // What both ways of measuring halfspaces begin and end with.
 #pragma once
 
-#include "cpu/packed.h"
+#include "cpu/planes.h"
 #include "cpu/reductions.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// Writes u / |u| to `unit`.
+// Writes u / |u| to the padded row `unit`.
 template <class T>
 BEOSKIT_INLINE Axis find_axis(const Packed<T>& points, const T* u, T* unit) {
   const Index d = points.d;
   const Axis axis = Axis::of<T>(u, points.centre(), d, norm(u, d), dot<T>(u, points.centre(), d));
-  for (Index j = 0; j < d; ++j) unit[j] = static_cast<T>(u[j] * axis.scale);
+  fill_plane_row(points, u, axis.scale, unit);
   return axis;
 }
 

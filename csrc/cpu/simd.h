@@ -10,11 +10,16 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "common/views.h"
 
 #define BEOSKIT_INLINE inline __attribute__((always_inline))
+#define BEOSKIT_INLINE_LAMBDA __attribute__((always_inline))
 #define BEOSKIT_NOINLINE __attribute__((noinline))
 #define BEOSKIT_UNROLL _Pragma("GCC unroll 16")
 
@@ -125,14 +130,77 @@ BEOSKIT_INLINE Word greater_bits(Vector<T> a, Vector<T> b) {
 #endif
 }
 
-// Sets a vector's share of a word that began as zero. Whole bytes go straight to memory, which
+template <>
+BEOSKIT_INLINE Word greater_bits<std::int32_t>(Vector<std::int32_t> a, Vector<std::int32_t> b) {
+#ifdef __AVX512F__
+  return _mm512_cmpgt_epi32_mask(__m512i(a), __m512i(b));
+#elif defined(__AVX2__)
+  return static_cast<unsigned>(_mm256_movemask_ps(__m256(a > b)));
+#elif defined(__SSE2__)
+  return static_cast<unsigned>(_mm_movemask_ps(__m128(a > b)));
+#else
+  const auto bits = (a > b) & Vector<std::int32_t>{1, 2, 4, 8};
+  return static_cast<Word>(bits[0] | bits[1] | bits[2] | bits[3]);
+#endif
+}
+
+template <>
+BEOSKIT_INLINE Word greater_bits<std::int8_t>(Vector<std::int8_t> a, Vector<std::int8_t> b) {
+#ifdef __AVX512F__
+  return _mm512_cmpgt_epi8_mask(__m512i(a), __m512i(b));
+#elif defined(__AVX2__)
+  return static_cast<unsigned>(_mm256_movemask_epi8(__m256i(a > b)));
+#elif defined(__SSE2__)
+  return static_cast<unsigned>(_mm_movemask_epi8(__m128i(a > b)));
+#else
+  // The product adds up the eight bytes of a word in its highest.
+  const auto bits = (Vector<Word>(a > b) & 0x8040201008040201) * 0x0101010101010101 >> 56;
+  return bits[0] | bits[1] << 8;
+#endif
+}
+
+// Bit l is set where lane l is zero.
+template <class T>
+BEOSKIT_INLINE Word zero_bits(Vector<T> value) {
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, Word>) {
+    return _mm512_testn_epi64_mask(__m512i(value), __m512i(value));
+  } else if constexpr (sizeof(T) == 4) {
+    return _mm512_cmp_ps_mask(value, Vector<T>{}, _CMP_EQ_OQ);
+  } else {
+    return _mm512_cmp_pd_mask(value, Vector<T>{}, _CMP_EQ_OQ);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return static_cast<unsigned>(_mm256_movemask_ps(__m256(value == 0)));
+  } else {
+    return static_cast<unsigned>(_mm256_movemask_pd(__m256d(value == 0)));
+  }
+#else
+  Word bits = 0;
+  BEOSKIT_UNROLL
+  for (int l = 0; l < kLanes<T>; ++l) bits |= Word{value[l] == 0} << l;
+  return bits;
+#endif
+}
+
+// Zero from lane `count` on.
+template <class T>
+BEOSKIT_INLINE Vector<T> first_lanes(Vector<T> value, Index count) {
+  Vector<T> numbers{};
+  BEOSKIT_UNROLL
+  for (int l = 0; l < kLanes<T>; ++l) numbers[l] = static_cast<T>(l);
+  return numbers < static_cast<T>(count) ? value : Vector<T>{};
+}
+
+// Sets a vector's share of a word, from lane 0 upwards. Whole bytes go straight to memory, which
 // spares the ports that the arithmetic needs.
 template <class T>
 BEOSKIT_INLINE void put_bits(Word& word, Index lane, Word bits) {
   if constexpr (kLanes<T> >= 8) {
     std::memcpy(in_register(reinterpret_cast<char*>(&word)) + lane / 8, &bits, kLanes<T> / 8);
   } else {
-    word |= bits << lane;
+    word = (lane == 0 ? 0 : word) | bits << lane;
   }
 }
 
@@ -148,16 +216,137 @@ BEOSKIT_INLINE Vector<T> relu(Vector<T> z) {
   return z < 0 ? zero : z;
 }
 
-// The sum of the lanes, pairwise.
-template <class T, Index Lanes = kLanes<T>>
-BEOSKIT_INLINE T sum_lanes(Vector<T, Lanes> value) {
-  if constexpr (Lanes == 2) {
-    return value[0] + value[1];
+// a * b + c with one rounding, whatever the compiler's settings.
+BEOSKIT_INLINE Vector<double> fused_multiply_add(Vector<double> a, Vector<double> b,
+                                                 Vector<double> c) {
+#ifdef __AVX512F__
+  return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_pd(a, b, c);
+#else
+  return Vector<double>{__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])};
+#endif
+}
+
+// Whether the processor has `add_pair_products` as one instruction, which some with AVX-512 lack.
+inline bool has_vnni() {
+#ifdef __AVX512F__
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+// Each lane of a and b is two 16-bit integers. Adds both of their products to that lane of `sum`.
+template <bool Vnni>
+BEOSKIT_INLINE void add_pair_products(Vector<std::int32_t>& sum, Vector<std::int32_t> a,
+                                      Vector<std::int32_t> b) {
+  using Sums = Vector<std::int32_t>;
+#ifdef __AVX512F__
+  if constexpr (Vnni) {
+    Sums held = sum;
+    asm("vpdpwssd %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
+    sum = held;
+  } else {
+    sum += Sums(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  }
+#elif defined(__AVX2__)
+  Sums held = sum + Sums(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  asm("" : "+x"(held));  // or GCC makes all the products first, and runs out of registers
+  sum = held;
+#elif defined(__SSE2__)
+  sum += Sums(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#elif defined(__aarch64__)
+  sum = Sums(vmlal_s16(sum, vmovn_s32(a), vmovn_s32(b)));
+  sum = Sums(vmlal_s16(sum, vshrn_n_s32(a, 16), vshrn_n_s32(b, 16)));
+#else
+  sum += Sums((a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16));
+#endif
+}
+
+template <class T>
+BEOSKIT_INLINE Vector<T> load_shorts(const std::int16_t* from) {
+  using Integers = Vector<std::int32_t, kLanes<T>>;
+  const auto shorts = load<std::int16_t, kLanes<T>>(from);
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) {
+    return __builtin_convertvector(Integers(_mm512_maskz_cvtepi16_epi32(0xFFFF, __m256i(shorts))),
+                                   Vector<T>);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(__m128i(shorts)));
+#endif
+  return __builtin_convertvector(__builtin_convertvector(shorts, Integers), Vector<T>);
+}
+
+// For whole numbers that fit.
+template <class T>
+BEOSKIT_INLINE void store_shorts(std::int16_t* to, Vector<T> value) {
+  const auto integers = __builtin_convertvector(value, Vector<std::int32_t, kLanes<T>>);
+  const auto shorts = __builtin_convertvector(integers, Vector<std::int16_t, kLanes<T>>);
+  std::memcpy(to, &shorts, sizeof shorts);
+}
+
+// Stores each lane as the nearest number that a byte holds.
+BEOSKIT_INLINE void store_bytes(std::int8_t* to, Vector<std::int32_t> value) {
+#ifdef __AVX512F__
+  const __m128i bytes = _mm512_maskz_cvtsepi32_epi8(0xFFFF, __m512i(value));
+#elif defined(__SSE2__)
+  __m128i halves[kVectorBytes / 16];
+  std::memcpy(halves, &value, sizeof value);
+  const __m128i shorts = _mm_packs_epi32(halves[0], halves[kVectorBytes / 16 - 1]);
+  const __m128i bytes = _mm_packs_epi16(shorts, shorts);
+#else
+  value = value < INT8_MIN ? splat(INT8_MIN) : value;
+  value = value > INT8_MAX ? splat(INT8_MAX) : value;
+  const auto bytes = __builtin_convertvector(value, Vector<std::int8_t, kLanes<std::int32_t>>);
+#endif
+  std::memcpy(to, &bytes, kLanes<std::int32_t>);
+}
+
+// Adds the halves of a vector, and so on until `Left` lanes are left.
+template <class T, Index Left, Index Lanes = kLanes<T>>
+BEOSKIT_INLINE Vector<T, Left> fold_lanes(Vector<T, Lanes> value) {
+  if constexpr (Lanes == Left) {
+    return value;
   } else {
     Vector<T, Lanes / 2> halves[2];
     std::memcpy(halves, &value, sizeof value);
-    return sum_lanes<T, Lanes / 2>(halves[0] + halves[1]);
+    return fold_lanes<T, Left, Lanes / 2>(halves[0] + halves[1]);
   }
+}
+
+// The sum of the lanes, pairwise.
+template <class T>
+BEOSKIT_INLINE T sum_lanes(Vector<T> value) {
+  const Vector<T, 2> halves = fold_lanes<T, 2>(value);
+  return halves[0] + halves[1];
+}
+
+// Lane e is the sum of the lanes of values[e]. The result has 16 bytes.
+template <class T, int Count>
+BEOSKIT_INLINE Vector<T, Count> sum_lanes_of_each(const Vector<T> (&values)[Count]) {
+#ifdef __AVX2__
+  if constexpr (Count == 4) {
+    // In each run of four lanes, a transposition that adds as it goes.
+#ifdef __AVX512F__
+    const auto add_pairs = [](Vector<T> a, Vector<T> b) {
+      return _mm512_maskz_shuffle_ps(0xFFFF, a, b, 0x88) +
+             _mm512_maskz_shuffle_ps(0xFFFF, a, b, 0xDD);
+    };
+#else
+    const auto add_pairs = [](Vector<T> a, Vector<T> b) {
+      return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD);
+    };
+#endif
+    return fold_lanes<T, Count>(
+        add_pairs(add_pairs(values[0], values[1]), add_pairs(values[2], values[3])));
+  }
+#endif
+  Vector<T, Count> sums{};
+  BEOSKIT_UNROLL
+  for (int e = 0; e < Count; ++e) sums[e] = sum_lanes<T>(values[e]);
+  return sums;
 }
 
 #ifdef __AVX512F__

@@ -10,16 +10,22 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-constexpr bool kHasLanes = kVectorBytes == 64;
+// Whether dense rows of this width are summed with a mask row in each lane. That wastes nothing on
+// padding, which matters less the wider they are.
+template <class T>
+bool takes_lanes(Index columns) {
+  return kVectorBytes == 64 && columns * Index{sizeof(T)} <= kMostLaneBytes;
+}
 
 // Below this share of ones, a row is cheaper to sum term by term. Walking a row's bits costs the
 // same at any width, so narrow rows favour the tables.
 template <class T>
 double sparse_density(Index columns) {
-  const Index bytes = round_up(columns * Index{sizeof(T)}, kHasLanes ? sizeof(T) : kVectorBytes);
+  const bool by_lanes = takes_lanes<T>(columns);
+  const Index bytes = round_up(columns * Index{sizeof(T)}, by_lanes ? sizeof(T) : kVectorBytes);
   const double share_of_panel = static_cast<double>(lesser(bytes, kPanelBytes)) / kPanelBytes;
-  if (kHasLanes) return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
-  return kSparseDensity * share_of_panel;
+  if (by_lanes) return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
+  return (kVectorBytes == 64 ? kSparseDensityForLanes : kSparseDensity) * share_of_panel;
 }
 
 // The same for a whole mask. Each way has a cost however few rows take it, so where a sample shows
@@ -56,23 +62,25 @@ void multiply_slab(MaskTile mask, Dense<T> dense, double sparse_below, T* sums) 
   int full_rows[kMostTileRows];
   RowList sparse{sparse_rows, 0};
   RowList full{full_rows, 0};
+  const Index stride = dense.stride();
   for (int row = 0; row < mask.rows; ++row) {
+    std::memset(sums + (row + 1) * stride - padded<T>(1), 0, kLineBytes);  // for the padding
     if (few == 0 || ones[row] >= few) {
       full_rows[full.count++] = row;
     } else if (ones[row] > 0) {
       sparse_rows[sparse.count++] = row;
+    } else {
+      std::memset(sums + row * stride, 0, static_cast<std::size_t>(stride) * sizeof(T));
     }
   }
 
-  if (!kHasLanes || full.count < mask.rows) {
-    std::memset(sums, 0, static_cast<std::size_t>(mask.rows * dense.stride()) * sizeof(T));
-  }
-  add_rows<false>(mask, sparse, dense, sums);
+  sum_rows<false>(mask, sparse, dense, sums);
 #ifdef __AVX512F__
-  if (full.count > 0) LaneSums<T>(mask, full, dense).store_rows(sums);
-#else
-  add_rows<true>(mask, full, dense, sums);
+  if (full.count > 0 && takes_lanes<T>(dense.columns)) {
+    return LaneSums<T>(mask, full, dense).store_rows(sums);
+  }
 #endif
+  sum_rows<true>(mask, full, dense, sums);
 }
 
 // The rows in one task, such that every thread gets as many tasks.

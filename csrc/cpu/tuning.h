@@ -19,10 +19,44 @@ constexpr Index kStreamCost = 16;
 constexpr int kRegisterPlanes = 6;
 // The projection sums this many features at a time, so its error hardly grows with d.
 constexpr Index kFeatureChunk = 64;
+// The coarse filter serves this range of features. Below it the arithmetic is too little to matter,
+// and above it 16 bits leave too many pairs in the band.
+constexpr Index kLeastCoarseFeatures = 16;
+constexpr Index kMostCoarseFeatures = 8192;
+// Rechecking this many pairs one by one costs as much as projecting a block on one hyperplane.
+constexpr Index kCrowdedPairs = 12;
+// Below this many pairs in a block, the definition is cheaper one by one than on vectors.
+constexpr Index kFewExactPairs = 16;
+// A filter that fails on a block is tried again after this many.
+constexpr Index kRetryBlocks = 16;
+// One point in this many may be set apart as far, if it is this much further out than the rest.
+constexpr Index kFarShare = 128;
+constexpr double kFarRatio = 2;
+// The mean is no centre if it is this many typical distances from the median of a sample of rows.
+constexpr int kCentreSample = 15;
+constexpr double kCentreDrift = 4;
+
+// Descent finds the mask first within these sizes. With fewer points or neurons the second mask
+// product costs more than it saves, and with more features the rechecks do.
+constexpr Index kLeastMaskFirstPoints = 256;
+constexpr Index kLeastMaskFirstNeurons = 128;
+constexpr Index kMostMaskFirstFeatures = 2048;
+// Neurons whose sides are found together, as far as their rows fit in this many bytes. Those then
+// stay in the cache from block to block.
+constexpr Index kMostMaskNeurons = 1024;
+constexpr Index kMaskNeuronBytes = Index{1} << 20;
+// One recheck costs as much as this many pairs in the coarse filter, or twice as many with VNNI.
+constexpr Index kPairsForRecheck = 10;
+// A neuron's part of the screen is renewed at the latest when its rechecks have cost this many
+// times as much as that does.
+constexpr Index kMostRenewalsSpent = 4;
+
 // Neurons whose outputs are summed in the working precision before they join a double.
 constexpr Index kNeuronChunk = Index{32} * kRegisterPlanes;
 // Neurons in one task of per-neuron arithmetic.
 constexpr Index kNeuronTask = 128;
+// Neurons that go through each stage of that arithmetic together.
+constexpr Index kNeuronRun = 16;
 
 // Mask products sum one slab of this many terms at a time, then add up the slabs more carefully.
 constexpr Index kSlabWords = 32;
@@ -45,14 +79,21 @@ constexpr Index kSampledLines = 32;
 constexpr int kLaneColumns = 6;
 constexpr int kLaneVectors = 4;
 constexpr Index kLaneTerms = 128;
+// Dense rows that are longer than this gain nothing from the lanes.
+constexpr Index kMostLaneBytes = 1024;
 
 // Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.
 constexpr Index kMostTileRows = 512;
 constexpr Index kLeastTileRows = 24;
 constexpr Index kMostTileNumbers = Index{1} << 19;
 
+// A float32 sum of no more terms than this is accurate enough for any margin of a halfspace.
+constexpr Index kShortSum = 16;
+
 // Directions that are binned together. The points then stay in the cache from one to the next.
 constexpr Index kBinDirections = Index{4} * kRegisterPlanes;
+// Once one point in this many needs the definition, it is found on vectors for them all.
+constexpr Index kOpenShare = 16;
 // Thresholds of one direction that are binned at once.
 constexpr Index kMostLevels = 128;
 // The table of points' bins has this many cells for each threshold.

@@ -6,10 +6,12 @@ float64, the tensors that are always float64 are on the host.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
+
+from beoskit._kernels.screen import Screen
 
 WORD_BITS = 64
 
@@ -55,6 +57,7 @@ class Objective:
     trainable: tuple[bool, ...]
     scale: float
     rule: StepRule
+    screen: Screen = field(default_factory=Screen, init=False, repr=False)
 
 
 @dataclass(frozen=True)

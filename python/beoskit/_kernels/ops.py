@@ -98,7 +98,10 @@ def lanczos(curvature: Curvature, basis: Tensor, steps: int) -> Tensor:
 def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor) -> Tensor:
     """Take a step in place for each rate; return the loss and gradient norm before each."""
     n, dim = objective.points.x.shape
-    _require_masks(theta, len(theta) // (dim + 2), n)
+    width = len(theta) // (dim + 2)
+    _require_masks(theta, width, n)
+    if objective.points.backend == "cpu":
+        objective.screen.prepare(objective.points.x, width, len(rates))
     records = rates.new_full((len(rates), 2), math.nan)
     with kernels_for(theta, objective.points.backend) as kernels:
         kernels.descend(objective, theta, velocity, rates, records)

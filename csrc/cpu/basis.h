@@ -8,16 +8,6 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// Calls body(first, last) on each chunk of a vector. A task is many chunks in a row, so that an
-// entry tends to stay in one thread's cache from sweep to sweep.
-template <class Body>
-void for_chunks(Team& team, Index size, Index entry_cost, const Body& body) {
-  const Index chunks = lesser(ceil_div(size, kBasisChunk * team.threads()), kMostBasisChunks);
-  team.for_ranges(size, greater(chunks, 1) * kBasisChunk, entry_cost, [&](Index first, Index last) {
-    for (; first < last; first += kBasisChunk) body(first, lesser(first + kBasisChunk, last));
-  });
-}
-
 // target += sum over r of factors[r] rows[r], on `count` entries of rows that are `stride` apart.
 template <class T>
 void add_multiples(T* target, const T* rows, Index stride, const double* factors, Index row_count,
@@ -49,7 +39,7 @@ class GramSchmidt {
   // Measures the vector along rows [first_row, last_row), of which the last may be itself.
   void sweep(Index first_row, Index last_row) {
     const Index size = job_.size;
-    for_chunks(team_, size, job_.rows * kStreamCost, [&](Index first, Index last) {
+    team_.for_ranges(size, kBasisChunk, job_.rows * kStreamCost, [&](Index first, Index last) {
       subtract(first, last);
       for (Index r = first_row; r < last_row; ++r) {
         partial_[first / kBasisChunk * job_.rows + r] =
@@ -85,7 +75,8 @@ class GramSchmidt {
     }
     const double scale = length > DBL_MIN ? 1 / length : 0;
     T* vector = vector_;
-    for_chunks(team_, job_.size, job_.rows * kStreamCost, [=, this](Index first, Index last) {
+    const Index cost = job_.rows * kStreamCost;
+    team_.for_ranges(job_.size, kBasisChunk, cost, [=, this](Index first, Index last) {
       subtract(first, last);
       for (Index e = first; e < last; ++e) vector[e] = static_cast<T>(vector[e] * scale);
     });
@@ -123,7 +114,8 @@ void run(Team& team, const OrthogonalizeJob<T>& job) {
 
 template <class T>
 void run(Team& team, const CombineJob<T>& job) {
-  for_chunks(team, job.size, job.rows * (job.count + kStreamCost), [&](Index first, Index last) {
+  const Index cost = job.rows * (job.count + kStreamCost);
+  team.for_ranges(job.size, kBasisChunk, cost, [&](Index first, Index last) {
     for (Index c = 0; c < job.count; ++c) {
       T* target = job.combined + c * job.size + first;
       for (Index e = 0; e < last - first; ++e) target[e] = 0;

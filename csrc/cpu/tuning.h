@@ -99,8 +99,7 @@ constexpr Index kMostLevels = 128;
 // The table of points' bins has this many cells for each threshold.
 constexpr Index kCellsForLevel = 64;
 
-// Entries of a Krylov vector that are summed together, and the most such chunks in one task.
+// Entries of a Krylov vector in one task.
 constexpr Index kBasisChunk = 2048;
-constexpr Index kMostBasisChunks = 64;
 
 }  // namespace beoskit::cpu

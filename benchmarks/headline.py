@@ -135,7 +135,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", help="the folder in which the release is installed")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
-    parser.add_argument("--only", default="", help="a part of the names of the rows to race")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of rows")
     parser.add_argument("--chart", help="an image file to draw the ratios in")
     options = parser.parse_args()
 
@@ -145,7 +145,7 @@ def main():
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     release, found = Release(options.site), {}
     for job, entries in races(release).items():
-        if options.only in job:
+        if any(part in job for part in options.only):
             seconds, found[job] = race(entries, options.rounds)
             print(table_row(job, seconds, found[job]), flush=True)
     release.close()

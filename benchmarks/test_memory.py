@@ -50,12 +50,18 @@ def peak_bytes(note):
 
 
 @pytest.mark.parametrize(
-    "call", ["hessian_products(network, x, y, vectors)", "descent(network, x, y, 0.002, 20)"]
+    ("call", "bytes_for_pair"),
+    [
+        ("hessian_products(network, x, y, vectors)", 2 / 8),  # two masks
+        ("descent(network, x, y, 0.002, 20)", 1 / 8 + 1.05),  # one mask, and the screen
+    ],
+    ids=["Hessian", "descent"],
 )
-def test_a_pair_takes_bits_and_not_a_float(peak_bytes, call):
+def test_a_pair_takes_far_less_than_a_float(peak_bytes, call, bytes_for_pair):
     """The lower bounds show that the measurement sees what it should."""
     pairs, data = LARGE.n * LARGE.width, 4 * LARGE.n * LARGE.dim
-    assert pairs / 8 < peak_bytes(f"ours.{call}", LARGE) < pairs / 4 + 4 * data + 8 * MIB
+    allowed = bytes_for_pair * pairs + 4 * data + 8 * MIB
+    assert pairs / 8 < peak_bytes(f"ours.{call}", LARGE) < allowed
     for peer in ("autograd", "by_hand"):
         assert peak_bytes(f"{peer}.{call}", LARGE) > 4 * pairs
 

@@ -70,10 +70,7 @@ def sweep_page(results: Results) -> Page:
     if planes:
         sections.append(_phase_section(planes))
     if len(done) > 0:
-        drawn = [
-            *fitted.series,
-            *(name for p in planes[:_MOST_DRAWN_PLANES] for name in p.cells.series),
-        ]
+        drawn = set(fitted.series).union(*(p.cells.series for p in planes[:_MOST_DRAWN_PLANES]))
         sections.append(_mean_section(done, undrawn=done[~done.series.isin(drawn)]))
     if len(lost) > 0:
         lost = lost.assign(status=lost.status.mask(lost.collapsed, "collapsed"))

@@ -17,11 +17,8 @@ from beoskit._base.errors import InputError
 from beoskit._base.losses import SQUARED_ERRORS
 from beoskit.experiments.sweeps.cell import Cell
 from beoskit.experiments.sweeps.data import Rows
-from beoskit.experiments.sweeps.grid import Grid, Reading, checked_grid
-from beoskit.storage.tensor_files import digest
-from beoskit.tables.dataset import Dataset, read_with_target
-from beoskit.tables.table import Options
-from beoskit.tables.transform import Standardizer
+from beoskit.experiments.sweeps.files import load_rows
+from beoskit.experiments.sweeps.grid import Grid, checked_grid
 
 _MOST_CELLS = 100_000
 _SHARED_AXES = (
@@ -36,6 +33,7 @@ _OWN_AXES = {
     "file": ("file",),
     "file_gaussian": ("file",),
 }
+_ONLY_FOR_SOME = ("file", "file_digest", "m", "components", "alpha")
 _USUAL_MOMENTUM = {"nesterov": 0.9, "adam": 0.9, "adamw": 0.9}
 _USUAL_FOR_CLASSES = {"noise": 0.0, "loss": "cross_entropy"}
 
@@ -92,7 +90,7 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
         raise InputError("Give either steps, or time, which is lr × steps.")
     if grid.distribution is None and grid.file is None:
         raise InputError("The key 'distribution' is missing. Give it, or a file.")
-    load = cache(partial(_load, grid, spec))
+    load = cache(partial(load_rows, spec.folder, grid))
     for kind in grid.distribution or ["file"]:
         own = _OWN_AXES.get(kind, ("d",))
         for key in (key for key in own if getattr(grid, key) is None):
@@ -102,14 +100,14 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
         if room < 0:
             raise InputError(f"The grid has more than {_MOST_CELLS:,} cells. Split it.")
         for values in itertools.product(*axes.values()):
-            chosen: dict[str, Any] = dict.fromkeys(
-                ["file", "file_digest", "m", "components", "alpha"]
-            )
+            chosen: dict[str, Any] = dict.fromkeys(_ONLY_FOR_SOME)
             chosen |= zip(axes, values, strict=True)
             if chosen["file"] is not None:
+                # Named classes can be read in no other way, even for a teacher that ignores them.
                 as_classes = "classes" in grid.teacher and chosen["teacher"] != "target"
-                chosen["file_digest"] = load(chosen["file"], as_classes)
-                chosen["d"] = spec.files[chosen["file_digest"]].x.shape[1]
+                digest, rows = load(chosen["file"], as_classes)
+                spec.files[digest] = rows
+                chosen |= {"file_digest": digest, "d": rows.x.shape[1]}
             cell = _cell(kind, chosen, grid)
             _check(cell, spec.files.get(cell.file_digest))
             yield cell
@@ -162,40 +160,3 @@ def _check(cell: Cell, rows: Rows | None) -> None:
             f"loss = 'logistic' needs two classes, and {cell.file} has {labels.max() + 1}. Use "
             "'cross_entropy', or pick one with positive in the table [read]."
         )
-
-
-def _load(grid: Grid, spec: Spec, name: str, as_classes: bool) -> str:
-    """Add a file to the spec's, and return its digest."""
-    data = _read(spec.folder, name, grid, as_classes)
-    transform = Standardizer.fit(data.x, data.y)
-    arrays, y = {"x": data.x}, None
-    if data.y is not None:
-        arrays["classes" if as_classes else "y"] = data.y
-        y = (
-            data.y.unique(return_inverse=True)[1] if as_classes else transform.labels(data.y)
-        ).numpy()
-    key = digest(arrays)[:20]
-    spec.files[key] = Rows(transform.inputs(data.x).numpy(), y)
-    return key
-
-
-def _read(folder: Path, name: str, grid: Grid, as_classes: bool) -> Dataset:
-    read = grid.read or Reading()
-    try:
-        return read_with_target(
-            folder / Path(name).expanduser(),
-            Options(
-                grid.target, grid.drop, read.delimiter, read.header_row, read.sheet, read.encoding
-            ),
-            labels=folder / Path(read.labels).expanduser() if read.labels else None,
-            drop_incomplete=read.drop_incomplete,
-            positive=read.positive,
-            decimal=read.decimal,
-            as_classes=as_classes,
-        )
-    except InputError as error:
-        hint = " In a spec, options other than target and drop go in the table [read]."
-        advice = hint if "= in Python" in str(error) else ""
-        if "positive=" in str(error) and not as_classes:
-            advice += " To learn all the classes, give teacher = 'classes'."
-        raise InputError(f"{error}{advice}") from None

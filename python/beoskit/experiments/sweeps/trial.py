@@ -22,7 +22,8 @@ from beoskit.experiments.sweeps.measures import (
     measure_points,
 )
 from beoskit.experiments.sweeps.models import initial_model
-from beoskit.training.train import TrainingRun, train
+from beoskit.training.run import TrainingRun
+from beoskit.training.train import train
 
 
 def run_cell(cell: Cell, rows: Rows | None, device: str, threads: int) -> dict[str, Any]:

@@ -99,20 +99,24 @@ def races(release):
     }
 
 
-def turn(call):
+def turn(call, seconds):
     time.sleep(SECONDS_BETWEEN_TURNS)
     if isinstance(call, RemoteCall):
-        return statistics.median(call.times_for(SECONDS_IN_TURN))
-    return statistics.median(times_for(call, SECONDS_IN_TURN))
+        return statistics.median(call.times_for(seconds))
+    return statistics.median(times_for(call, seconds))
 
 
-def race(entries, rounds):
+def race(entries, least_rounds, least_seconds):
     """Return beoskit's seconds, and the median over the rounds of each other's time over its."""
     calls = {name: jobs.checked_calls(*entry) for name, entry in entries.items()}
     seconds = {name: [] for name in calls}
-    for _ in range(rounds):
+    end = time.perf_counter() + least_seconds
+    while len(seconds["beoskit"]) < least_rounds or time.perf_counter() < end:
         for name, parts in calls.items():
-            seconds[name].append(statistics.mean(turn(call) / units for call, units in parts))
+            share = SECONDS_IN_TURN / len(parts)
+            seconds[name].append(
+                statistics.mean(turn(call, share) / units for call, units in parts)
+            )
     own = seconds.pop("beoskit")
     return statistics.median(own), {
         name: statistics.median(theirs / mine for theirs, mine in zip(times, own, strict=True))
@@ -134,7 +138,8 @@ def table_row(job, seconds, ratios):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", help="the folder in which the release is installed")
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
+    parser.add_argument("--rounds", type=int, default=3, help="least turns for each contender")
+    parser.add_argument("--seconds", type=float, default=8, help="least time for each row")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of rows")
     parser.add_argument("--chart", help="an image file to draw the ratios in")
     options = parser.parse_args()
@@ -146,7 +151,7 @@ def main():
     release, found = Release(options.site), {}
     for job, entries in races(release).items():
         if any(part in job for part in options.only):
-            seconds, found[job] = race(entries, options.rounds)
+            seconds, found[job] = race(entries, options.rounds, options.seconds)
             print(table_row(job, seconds, found[job]), flush=True)
     release.close()
     print()

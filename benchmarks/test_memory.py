@@ -41,9 +41,8 @@ def peak_bytes(note):
         size = 1024 * int(
             subprocess.check_output(command, cwd=Path(__file__).parent, env=environment)
         )
-        note(
-            f"Peak memory of {call}, at {shape[:3]} and {count:,} directions: {size / MIB:,.0f} MiB"
-        )
+        directions = f", Q = {count:,}" if count > 1 else ""
+        note(f"Peak memory of {call} at {shape[:3]}{directions}: {size / MIB:,.0f} MiB")
         return size
 
     return measure

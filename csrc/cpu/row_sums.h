@@ -133,13 +133,15 @@ void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column,
     for (Index t = 0; t < kTablesAtOnce; ++t) {
       fill_table(tables + (t << kTableBits), dense, first + t * kTableBits, column, mask.inner);
     }
-    mask.read_fields(first, list, fields);
+    // Those of every row, which go on vectors, cost less than those of the listed ones.
+    mask.read_fields(first, {nullptr, mask.rows}, fields);
     for (Index r = 0; r < list.count; ++r) {
+      const Index row = list.rows[r];
       Panel<T, Width> sum;
-      sum.set(look_up_entry(tables, 0, fields[r]));
+      sum.set(look_up_entry(tables, 0, fields[row]));
       BEOSKIT_UNROLL
-      for (int t = 1; t < kTablesAtOnce; ++t) sum.add(look_up_entry(tables, t, fields[r]));
-      Panel<T, Width>& total = *in_register(totals + list.rows[r]);
+      for (int t = 1; t < kTablesAtOnce; ++t) sum.add(look_up_entry(tables, t, fields[row]));
+      Panel<T, Width>& total = *in_register(totals + row);
       total.set(total + sum);
     }
   }

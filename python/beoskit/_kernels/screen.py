@@ -18,7 +18,8 @@ _LEAST_STEPS = 3
 class Screen:
     """What one call of the kernel leaves for the next on the same points. No result depends on it.
 
-    It takes about a byte for each point and neuron, or nothing if that would be too much.
+    It takes about a byte for each point and neuron, or nothing if that would be too much. Like the
+    weights, it serves one call at a time.
     """
 
     memory: Tensor | None = None

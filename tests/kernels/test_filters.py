@@ -107,13 +107,12 @@ def test_the_worst_rounding_to_16_bits(instruction_set, dtype, rounded, sign):
     assert torch.equal(counts_of(bk.halfspace_stats(x, u, t)), counts_by_definition(x, u, t))
 
 
-@pytest.mark.parametrize("copies", [1000, 1400])
-def test_copies_of_a_point_beside_a_hyperplane(instruction_set, copies):
+@pytest.mark.parametrize("run", [1, 15, 1400])
+def test_copies_of_a_point_beside_a_hyperplane(instruction_set, run):
     """Their margin is what is left of a long sum, in which every addition rounds the same way."""
-    u = torch.ones(1, 1)
-    for place in torch.linspace(0.6, 1.4, 12):
-        x = torch.cat([place.expand(copies, 1), -torch.ones(2048 - copies, 1)])
-        assert_accurate_stats(x, u, place.item() - 1e-4)
+    signs = torch.where(torch.arange(2048) % (2 * run) < run, 1.0, -1.0)[:, None]
+    for place in torch.tensor([1.027, 1.041, 1.123, 0.7]):
+        assert_accurate_stats(place * signs, torch.ones(1, 1), place.item() - 1e-4)
 
 
 @pytest.mark.parametrize("t", [0.1, torch.tensor([[0.1, 0.2]])], ids=["single", "grid"])

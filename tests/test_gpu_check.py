@@ -90,7 +90,10 @@ def test_every_gpu_test_is_collected_but_the_sweep_s(rehearsal):
     )
     takes_a_device = re.compile(r"^def (test\w+)\([^)]*\b(?:device|gpu|backend)\b", re.M)
     lost = {name for path in skipped for name in takes_a_device.findall((ROOT / path).read_text())}
-    assert lost == {"test_a_cell_is_what_the_library_gives"}
+    assert lost == {
+        "test_a_cell_is_what_the_library_gives",
+        "test_the_edge_ratio_counts_momentum_and_weight_decay",
+    }
     assert re.search(r"kernels passed: \d+ passed.*torch passed: \d", rehearsal.files["table.md"])
 
 

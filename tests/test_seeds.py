@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 import beoskit as bk
 from problems import random_problem
@@ -17,6 +18,14 @@ GENERATORS = {
     "legacy": lambda: np.random.RandomState(1),
 }
 HESSIAN = bk.Hessian(NET, X, Y)
+SMOOTH = NET.to_sequential()
+SMOOTH[1] = nn.Tanh()
+
+
+def first_sharpness(flow, seed):
+    return flow(SMOOTH, X, Y, lr=0.01, steps=0, seed=seed).history.sharpness[0]
+
+
 DRAWS = {
     "Distribution.sample": lambda seed: LAW.sample(4, seed=seed),
     "Distribution.sample_with_labels": lambda seed: LAW.sample_with_labels(4, seed=seed)[0],
@@ -39,6 +48,8 @@ DRAWS = {
     "batch_sharpness": lambda seed: (
         bk.batch_sharpness(NET, X, Y, batch_size=3, batches=2, seed=seed).value
     ),
+    "gradient_flow": lambda seed: first_sharpness(bk.gradient_flow, seed),
+    "central_flow": lambda seed: first_sharpness(bk.central_flow, seed),
     "train": lambda seed: bk.train(
         NET, X, Y, lr=0.1, steps=0, sharpness_every=1, sharpness_tol=0.1, seed=seed
     ).history.sharpness[0],

@@ -21,9 +21,10 @@ def count_shared_rows(heldout: Tensor, x: Tensor) -> int:
     """Count the held-out inputs that equal a training input."""
 
     def as_records(rows: Tensor) -> np.ndarray:
-        flat = rows.reshape(len(rows), x[0].numel()).cpu().to(x.dtype) + 0  # which turns −0 into 0
-        octets: np.ndarray = flat.contiguous().view(torch.uint8).numpy()
-        return octets.view(f"V{octets.shape[1]}")[:, 0]
+        flat = rows.reshape(len(rows), x[0].numel()).cpu().to(x.dtype)
+        flat = flat.float() if x.dtype == torch.bfloat16 else flat  # which NumPy lacks
+        numbers: np.ndarray = np.ascontiguousarray(flat.numpy() + 0)  # which turns −0 into 0
+        return numbers.view(f"V{numbers.itemsize * flat.shape[1]}")[:, 0]
 
     if heldout.shape[1:] != x.shape[1:]:
         return 0

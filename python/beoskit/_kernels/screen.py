@@ -31,7 +31,7 @@ class Screen:
         self._steps += steps
         if self._steps < _LEAST_STEPS:
             return
-        wanted = _cpu.screen_size(*x.shape, width)
+        wanted = _cpu.screen_size(len(x), x.shape[1], width)
         if wanted != self._wanted:
             fits = 0 < wanted <= min(_MOST_BYTES, _MOST_SHARE_OF_MEMORY * memory_limit().size)
             self.memory = x.new_zeros(wanted, dtype=torch.uint8) if fits else None

@@ -1,7 +1,8 @@
 """Draws the ratios of a benchmark run."""
 
 from beoskit import plot_style
-from beoskit.report.style import COLOURS, panels
+from beoskit._base.plotting import COLOURS
+from beoskit.report.style import panels
 
 
 def draw_chart(ratios, path):

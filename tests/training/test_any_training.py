@@ -151,6 +151,18 @@ def test_sparse_gradients_and_integer_inputs(tmp_path):
         assert_same_bits(run.network, expected)
 
 
+def test_channels_last_is_trained_as_it_is_and_can_be_measured():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(2, 3, 2), nn.Tanh(), nn.Flatten()).double()
+    x, options = normal(22, 2, 2, 2, seed=3), {"lr": 0.1, "steps": 2, "sharpness_every": 1}
+    expected = bk.train(model, x, Y, optimizer=optim.Adam, **options).history
+    run = bk.train(
+        model.to(memory_format=torch.channels_last), x, Y, optimizer=optim.Adam, **options
+    )
+    assert not run.network[0].weight.is_contiguous()
+    assert np.allclose(run.history, expected, equal_nan=True)
+
+
 def test_half_precision_stays():
     model, x = mlp().bfloat16(), X.bfloat16()
     expected, _ = plain_loop(model, x, CLASSES, cross_entropy, optim.SGD, lr=0.1, steps=4)
@@ -250,6 +262,15 @@ def test_batch_statistics_on_many_rows_get_batch_sharpness_alone(monkeypatch):
     assert history.sharpness.isna().all()
     found = bk.train(mlp(), X, Y, **options).history.sharpness[0]
     assert found == pytest.approx(bk.sharpness(mlp(), X, Y).value, rel=1e-3)
+
+
+def test_a_model_that_barely_fits_never_meets_more_than_a_batch(monkeypatch):
+    monkeypatch.setattr("beoskit.training.torch_stepper._BYTES_MEASURED_AT_ONCE", 1)
+    model, sizes = mlp(), []
+    model.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0])))
+    options = {"heldout": (-X, Y), "sharpness_every": 1}
+    bk.train(model, X, Y, lr=0.1, steps=1, batch_size=8, **options)
+    assert set(sizes) == {6, 8, 16}  # two batches are joined, to check that the rows do not mix
 
 
 def test_the_caller_s_modes_change_nothing():

@@ -13,7 +13,7 @@ from beoskit.network import on_kernels
 from beoskit.problems.batches import Batch
 from beoskit.problems.choice import hooks_in_the_way
 from beoskit.problems.evaluation import Evaluation, Recipe
-from beoskit.problems.graphs import Parts
+from beoskit.problems.graphs import Parts, saved_bytes
 from beoskit.problems.model_copy import ModelCopy
 from beoskit.problems.problem import NOTHING_TO_TRAIN
 
@@ -34,6 +34,8 @@ class LiveModel:
         with global_generators_kept(self.device) as has_drawn, trial.copy.differentiable():
             trial.find_handover(batch)
             self.is_random = has_drawn()
+            self.bytes_in_pass = saved_bytes(trial.term(batch).outputs, trial.copy.theta)
+            """What a forward pass on that batch keeps for the backward one."""
         self._evaluation = Evaluation(recipe, None, _LiveCopy)
         self._evaluation.handover = trial.handover
         copy = self._evaluation.copy

@@ -20,7 +20,8 @@ class ModelCopy:
     """Copies of a model and of any modules that go with it, such as its loss, all in `dtype`.
 
     `trainable` holds the ids of the model's parameters that make up `theta`. With a `dtype` of
-    None, each tensor keeps its own. `aliases` holds parameters by further ids that stand for them.
+    None, each tensor keeps its own, and its layout. `aliases` holds parameters by further ids that
+    stand for them.
     """
 
     def __init__(
@@ -124,6 +125,7 @@ def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype | None) -> Tenso
             "and call torch.view_as_complex on that in forward."
         )
     values = _copy_buffer(part, dtype)
+    values = values.contiguous() if dtype else values
     convert(f"The model's {name}", part.detach(), values.dtype, part.device)  # which refuses NaN
     return values
 

@@ -5,7 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from beoskit.report.style import COLOURS, GREY, literal, panels
+from beoskit._base.plotting import COLOURS, GREY
+from beoskit.report.style import literal, panels
 
 SAMPLES = {"data": "Data", "sphere": "Sphere", "gaussian": "Gaussian"}
 _LINES = ["-", "--", ":"]

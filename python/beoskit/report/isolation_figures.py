@@ -5,7 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from beoskit.report.style import COLOURS, literal, panels
+from beoskit._base.plotting import COLOURS
+from beoskit.report.style import literal, panels
 
 SAMPLES = {"data": "Data", "gaussian": "Matched Gaussian", "sphere": "Sphere"}
 # The colours that each has in the figures of g and depth.

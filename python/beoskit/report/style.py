@@ -4,9 +4,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from beoskit._base.plotting import COLOURS, GREY, as_text
-
-__all__ = ["COLOURS", "GREY", "literal", "panels"]
+from beoskit._base.plotting import as_text
 
 _TEXT_WIDTH_INCHES = 7.0
 

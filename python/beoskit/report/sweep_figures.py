@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from beoskit.report.style import COLOURS, GREY, literal, panels
+from beoskit._base.plotting import COLOURS, GREY
+from beoskit.report.style import literal, panels
 
 _MEASURES = {"gap": "Generalization gap", "clean_mse": "Clean MSE"}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from beoskit._base.plotting import COLOURS
 from beoskit.experiments.results import Results
 from beoskit.experiments.sweeps.cautions import cautions
 from beoskit.experiments.sweeps.planes import AXES, Plane, find_planes
@@ -13,7 +14,6 @@ from beoskit.experiments.sweeps.slopes import fit_slopes, is_usable
 from beoskit.report import sweep_figures as figures
 from beoskit.report.page import Page, Picture, Section, number
 from beoskit.report.sections import settings_table
-from beoskit.report.style import COLOURS
 from beoskit.report.sweep_phases import phase_figures
 
 _MEANS = {

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from beoskit._base.plotting import COLOURS, GREY
 from beoskit.experiments.outcome import COMMON_RATE, RARE_RATE
-from beoskit.report.style import COLOURS, GREY, panels
+from beoskit.report.style import panels
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -93,14 +93,14 @@ class Scores:
         first = self._training[:1]
         with explaining("The model failed in evaluation mode"), self._live.kept():
             outputs = self._outputs(first)
-            rows = outputs.reshape(len(outputs), -1)
+            rows = outputs.reshape(len(outputs), -1).cpu()  # a card has no deterministic median
             usual = rows.median(0).values
             slack = _ROUNDINGS_IN_CONSTANT * torch.finfo(rows.dtype).eps * usual.abs().max()
             if ((rows - usual).abs().amax(1) <= slack).float().mean() < _NEARLY_ALL:
                 return False
             own, constant = (
                 self._live.loss(each, _labels(first)).item()
-                for each in (outputs, usual.repeat(len(rows)).view_as(outputs))
+                for each in (outputs, usual.repeat(len(rows)).view_as(outputs).to(outputs.device))
             )
         return constant - own <= (1 - NO_BETTER) * abs(constant)
 

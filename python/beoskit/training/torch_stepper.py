@@ -31,8 +31,9 @@ from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Identity, Stepper
 from beoskit.training.subject import TorchSubject
 
-# In minibatch training, measurements of all the rows take at least this many at a time.
-_ROWS_MEASURED_AT_ONCE = 4096
+# In minibatch training, measurements of all the rows take this many at a time, if the pass keeps
+# no more than this many bytes. A training batch is known to fit, and is the least.
+_ROWS_MEASURED_AT_ONCE, _BYTES_MEASURED_AT_ONCE = 4096, 1 << 28
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,14 @@ class TorchStepper(Stepper):
         check_labels(functions.loss, [self._whole[1]])
         size = minibatch_size("batch_size", settings.batch_size, count_rows(self._whole[1]))
         self._batches = Minibatches(self._whole, size, settings.seed)
-        at_once = size and max(size, _ROWS_MEASURED_AT_ONCE)
-        data = data.in_batches(at_once)
 
         trainable = set(map(id, trainable_parameters(model)))
         recipe = Recipe(model, trainable, functions.loss, functions.penalty)
         self._live = live = LiveModel(
             recipe, first_rows(self._whole, size) if size else self._whole
         )
+        at_once = size and _rows_at_once(size, live.bytes_in_pass)
+        data = data.in_batches(at_once)
         self._generators = seeded_states(live.device, settings.seed)
         with live.running():
             self._driver = Driver(functions.optimizer, live.parameters, settings)
@@ -194,6 +195,11 @@ class TorchStepper(Stepper):
         if self._settings.clip < math.inf:
             return loss.detach(), nn.utils.clip_grad_norm_(held, self._settings.clip)
         return loss.detach(), _norm([part.grad for part in held if part.grad is not None])
+
+
+def _rows_at_once(size: int, bytes_in_pass: int) -> int:
+    fitting = size * _BYTES_MEASURED_AT_ONCE // max(bytes_in_pass, 1)
+    return max(size, min(fitting, _ROWS_MEASURED_AT_ONCE))
 
 
 def _network(model: nn.Module, values: dict[str, Tensor], *, as_two_layer: bool) -> nn.Module:

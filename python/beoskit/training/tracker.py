@@ -12,8 +12,8 @@ from beoskit.linalg.operator import SymmetricOperator
 
 # A warm start is checked by a random probe, which alone takes about as long as a short cold search.
 _PRODUCTS_WHEN_SHORT = 10
-# From a good start, this many products gave 1% even with ten eigenvalues at the edge. Stopping at a
-# residual of 1% took as many, and now and then settled on the second eigenvalue, 10% lower.
+# From a good start, this many products give about 1% even with many eigenvalues at the edge.
+# Stopping at a residual of 1% takes as many, and now and then settles on the second eigenvalue.
 _PRODUCTS_IN_ESTIMATE = 12
 _MOST_RESIDUAL_IN_ESTIMATE = 0.05
 

@@ -40,11 +40,14 @@ def formula(network, x):
 
 
 def derivatives(forward, network, x, order):
-    """Return the outputs, and then gradients of a nonlinear function of what came before."""
+    """Return the outputs, and then gradients of a nonlinear function of what came before.
+
+    The sines are of numbers below 1, since large ones would magnify rounding at each order.
+    """
     leaves = [x, *network.parameters()]
     found = [[forward(network, x)]]
     for _ in range(order):
-        value = sum(part.sin().sum() for part in found[-1])
+        value = sum((part / (1 + part.detach().abs().max())).sin().sum() for part in found[-1])
         found.append(torch.autograd.grad(value, leaves, create_graph=True))
     return found
 
@@ -63,9 +66,8 @@ def on_kernels(network, x):
 def test_four_orders_in_the_parameters_and_in_x(device, rows, dim, width):
     network = random_problem(1, dim, width, bias=-0.5, device=device).network
     x = (normal(*rows, dim, seed=9, device=device) / dim).requires_grad_()
-    torch.testing.assert_close(
-        derivatives(on_kernels, network, x, 4), derivatives(formula, network, x, 4)
-    )
+    found, expected = (derivatives(forward, network, x, 4) for forward in (on_kernels, formula))
+    torch.testing.assert_close(found, expected, rtol=1e-11, atol=1e-11)
 
 
 @at_every_size

@@ -1,52 +1,9 @@
 // Mask products with vectors that run along the dense rows, a panel of columns at a time.
 #pragma once
 
-#include <bit>
-
-#include "cpu/slab.h"
+#include "cpu/sum_tables.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
-
-// `Width` vectors of one dense row. Its size is a power of two, so that one shift finds it.
-template <class T, int Width>
-struct alignas(std::bit_ceil(unsigned{Width}) * kVectorBytes) Panel {
-  Vector<T> vectors[Width];
-
-  static BEOSKIT_INLINE Panel at(const T* from, T weight = 1) {
-    Panel panel;
-    BEOSKIT_UNROLL
-    for (int w = 0; w < Width; ++w) panel.vectors[w] = load(from + w * kLanes<T>) * weight;
-    return panel;
-  }
-
-  static BEOSKIT_INLINE Panel read(const Dense<T>& dense, Index row, Index column, Index inner) {
-    if (row >= inner) return {};
-    return at(dense.rows + row * dense.stride() + column, dense.weight(row));
-  }
-
-  BEOSKIT_INLINE void add(const Panel& other) {
-    BEOSKIT_UNROLL
-    for (int w = 0; w < Width; ++w) vectors[w] += other.vectors[w];
-  }
-
-  BEOSKIT_INLINE Panel operator+(const Panel& other) const {
-    Panel sum;
-    sum.set(*this);
-    sum.add(other);
-    return sum;
-  }
-
-  // Plain assignment would go through memory.
-  BEOSKIT_INLINE void set(const Panel& other) {
-    BEOSKIT_UNROLL
-    for (int w = 0; w < Width; ++w) vectors[w] = other.vectors[w];
-  }
-
-  BEOSKIT_INLINE void store_at(T* to) const {
-    BEOSKIT_UNROLL
-    for (int w = 0; w < Width; ++w) store(to + w * kLanes<T>, vectors[w]);
-  }
-};
 
 // For sparse rows: adds the dense rows that the mask selects, one by one.
 //
@@ -86,64 +43,21 @@ void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column,
   }
 }
 
-// Entry e becomes the sum of the dense rows first + i over the bits i of e.
-template <class T, int Width>
-BEOSKIT_NOINLINE void fill_table(Panel<T, Width>* table, const Dense<T>& dense, Index first,
-                                 Index column, Index inner) {
-  const auto term = [&](int i) { return Panel<T, Width>::read(dense, first + i, column, inner); };
-  table[0].set({});
-  for (int i = 0; i < kTableBits - 2; ++i) {
-    const auto next = term(i);
-    for (int e = 0; e < 1 << i; ++e) table[e + (1 << i)].set(table[e] + next);
-  }
-  // The last two bits go together, which spares most entries a load.
-  constexpr Index kQuarter = Index{1} << (kTableBits - 2);
-  const auto low = term(kTableBits - 2);
-  const auto high = term(kTableBits - 1);
-  for (Index e = 0; e < kQuarter; ++e) {
-    const auto with_low = table[e] + low;
-    table[e + kQuarter].set(with_low);
-    table[e + 3 * kQuarter].set(with_low + high);
-    table[e + 2 * kQuarter].set(table[e] + high);
-  }
-}
-
-// The entry that group t of the bits selects in table t. One rotation brings the group to where it
-// counts bytes; left to itself, the compiler would shift twice.
-template <class Entry>
-BEOSKIT_INLINE const Entry& look_up_entry(const Entry* tables, int t, Word bits) {
-  constexpr Index kEntries = Index{1} << kTableBits;
-  const Index turn = (Index{t} * kTableBits - lowest_bit(sizeof(Entry))) & (kWordBits - 1);
-  Word turned = bits >> turn | bits << (-turn & (kWordBits - 1));
-  asm("" : "+r"(turned));
-  const char* entry =
-      reinterpret_cast<const char*>(tables) + (turned & (kEntries - 1) * sizeof(Entry));
-  return in_register(reinterpret_cast<const Entry*>(entry))[t * kEntries];
-}
-
 // For dense rows: a few mask bits at a time look up a sum that all the rows share.
+//
+// The additions to one sum wait for each other, so as many rows go together as the registers hold.
 template <class T, int Width>
-void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column,
-                   Panel<T, Width>* totals) {
-  constexpr Index kSpan = Index{kTableBits} * kTablesAtOnce;
-  static_assert(kSpan <= kWordBits);
-  Panel<T, Width> tables[kTablesAtOnce << kTableBits];
-  Word fields[kMostTileRows];
-  for (Index first = 0; first < mask.inner; first += kSpan) {
-    for (Index t = 0; t < kTablesAtOnce; ++t) {
-      fill_table(tables + (t << kTableBits), dense, first + t * kTableBits, column, mask.inner);
+BEOSKIT_NOINLINE void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column,
+                                    Panel<T, Width>* totals) {
+  constexpr int kTogether = static_cast<int>(lesser(kMostTableRows, (kRegisters - 4) / Width));
+  SumTables<T, Width> tables;
+  for (Index first = 0; first < mask.inner; first += kTableTerms) {
+    tables.fill(dense, first, column, mask.inner);
+    Index r = 0;
+    for (; r + kTogether <= list.count; r += kTogether) {
+      tables.template add<kTogether>(mask, first, list.rows + r, totals);
     }
-    // Those of every row, which go on vectors, cost less than those of the listed ones.
-    mask.read_fields(first, {nullptr, mask.rows}, fields);
-    for (Index r = 0; r < list.count; ++r) {
-      const Index row = list.rows[r];
-      Panel<T, Width> sum;
-      sum.set(look_up_entry(tables, 0, fields[row]));
-      BEOSKIT_UNROLL
-      for (int t = 1; t < kTablesAtOnce; ++t) sum.add(look_up_entry(tables, t, fields[row]));
-      Panel<T, Width>& total = *in_register(totals + row);
-      total.set(total + sum);
-    }
+    for (; r < list.count; ++r) tables.template add<1>(mask, first, list.rows + r, totals);
   }
 }
 

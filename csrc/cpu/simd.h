@@ -106,6 +106,18 @@ BEOSKIT_INLINE T* in_register(T* pointer) {
   return pointer;
 }
 
+// Has the compiler finish this vector here, in a register, and after those that were held before.
+template <class V>
+BEOSKIT_INLINE void hold_in_order(V& value) {
+  V held = value;
+#ifdef __SSE2__
+  asm volatile("" : "+v"(held));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(held));
+#endif
+  value = held;
+}
+
 // Bit l is set where a[l] > b[l], so never for a NaN.
 template <class T>
 BEOSKIT_INLINE Word greater_bits(Vector<T> a, Vector<T> b) {

@@ -25,7 +25,7 @@ double sparse_density(Index columns) {
   const Index bytes = round_up(columns * Index{sizeof(T)}, by_lanes ? sizeof(T) : kVectorBytes);
   const double share_of_panel = static_cast<double>(lesser(bytes, kPanelBytes)) / kPanelBytes;
   if (by_lanes) return bytes <= kLineBytes ? 0 : kSparseDensityForLanes * share_of_panel;
-  return (kVectorBytes == 64 ? kSparseDensityForLanes : kSparseDensity) * share_of_panel;
+  return kSparseDensity * share_of_panel;
 }
 
 // The same for a whole mask. Each way has a cost however few rows take it, so where a sample shows

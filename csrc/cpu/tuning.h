@@ -63,10 +63,11 @@ constexpr Index kSlabWords = 32;
 constexpr Index kSlabSize = kSlabWords * kWordBits;
 // Mask products sweep this many bytes of each dense row at a time.
 constexpr Index kPanelBytes = 256;
-// Tables of sums take narrower sweeps, so that together they fill 24 KB of an L1 cache.
+// Tables of sums take narrower sweeps, so that together they fit the 32 KB of an L1 cache.
 constexpr Index kTableBytes = 128;
-constexpr int kTableBits = 5;
 constexpr int kTablesAtOnce = 6;
+// Mask rows that look up their sums side by side, if the registers hold so many.
+constexpr int kMostTableRows = 4;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
 constexpr double kSparseDensityForLanes = 0.3;

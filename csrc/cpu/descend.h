@@ -19,6 +19,7 @@ class Descent {
         neurons_(points_, job.theta.template at<const T>(job.theta.data)),
         words_(points_.blocks() * job.theta.width),
         residuals_(points_.n),
+        sums_(job.theta.width * points_.stride()),
         gradient_(job.theta.size()),
         squares_(job.theta.width) {
     if (finds_mask_first(points_.n, points_.d, job.theta.width)) {
@@ -43,8 +44,8 @@ class Descent {
 
   // Finds the gradient, zero where frozen, and returns its norm.
   double differentiate() {
-    mask_product(team_, mask(), weighted_points(points_, residuals_.data()),
-                 [&](Index k, const T* sums) { differentiate_neuron(k, sums); });
+    sum_points(team_, mask(), points_, residuals_.data(), sums_.data());
+    for_each_neuron(team_, job_.theta, [&](Index k) { differentiate_neuron(k); });
     const double beta = sum_of(points_.n, [&](Index i) { return residuals_[i]; }) * per_point();
     const T d_beta = gradient().beta() = job_.trainable.beta ? static_cast<T>(beta) : 0;
     const double squares = sum_of(job_.theta.width, [&](Index k) { return squares_[k]; });
@@ -84,8 +85,9 @@ class Descent {
     if (by_mask_) by_mask_->follow(neurons_, first, last);
   }
 
-  void differentiate_neuron(Index k, const T* sums) const {
+  void differentiate_neuron(Index k) const {
     const Index d = points_.d;
+    const T* sums = &sums_[k * points_.stride()];
     const T* centre = points_.centre();
     const T last = sums[d];
     const auto outer = static_cast<T>(job_.theta.v(k) * per_point());
@@ -106,6 +108,7 @@ class Descent {
   std::optional<MaskForward<T>> by_mask_;
   Buffer<Word> words_;
   Buffer<T> residuals_;
+  Buffer<T> sums_;  // of each neuron's points, times their residuals
   Buffer<T> gradient_;
   Buffer<double> squares_;
 };

@@ -7,6 +7,7 @@
 #include "cpu/side_finder.h"
 #include "cpu/side_means.h"
 #include "cpu/slab_product.h"
+#include "cpu/tiling.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
@@ -117,12 +118,12 @@ class HalfspaceTile {
 
   // Replaces the two sides' words by those of the two parts to sum. Says whether any point ties.
   bool choose_parts() const {
-    int counts[2][kMostTileRows];
+    int counts[2][kNarrowTileRows];
     for (int s = 0; s < 2; ++s) mask(s).count_ones(counts[s]);
     Index total = 0;
     for (Index b = 0; b < blocks(); ++b) total += count_bits(in_bulk(b));
-    Word swapped[kMostTileRows];
-    Word summed[kMostTileRows];
+    Word swapped[kNarrowTileRows];
+    Word summed[kNarrowTileRows];
     bool has_ties = false;
     const Index count = count_;
     for (Index q = 0; q < count; ++q) {
@@ -150,8 +151,8 @@ class HalfspaceTile {
   }
 
   void multiply(int part, double sparse_below) const {
-    multiply_slab(mask(part), Dense<T>{points_.centred(start_), nullptr, points_.d + 1},
-                  sparse_below, product(part, 0));
+    multiply_slab(mask(part), Dense<T>::like(points_, points_.centred(start_)), sparse_below,
+                  {product(part, 0), stride_});
   }
 
   void add_slab(Index q) const {
@@ -264,7 +265,7 @@ void run(Team& team, const HalfspaceJob<T>& job) {
                     }
                   });
 
-  const Index rows = tile_rows(job.count, stride, team.threads());
+  const Index rows = tile_rows(job.count, kNarrowTileRows, stride, team.threads());
   team.run(ceil_div(job.count, rows), job.count * points.n * stride, [&](Tasks& tasks) {
     HalfspaceTile<T> tile(job, slab_sums.data(), rows);
     for (Index task = 0; tasks.next(task);) {

@@ -4,6 +4,7 @@
 
 #include "cpu/forward.h"
 #include "cpu/mask_product.h"
+#include "cpu/neuron_sums.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
@@ -14,23 +15,17 @@ class HessianProduct {
       : team_(team),
         job_(job),
         points_{job.points},
+        sums_(points_, job.theta.width),
         biases_(job.theta.width),
-        tangents_(job.theta.width * points_.stride()),
+        rows_(job.theta.width * points_.stride()),
         changes_(points_.n) {}
 
   void multiply(Parameters<const T> vector, Parameters<T> product) const {
-    const Index d = points_.d;
-    team_.for_ranges(job_.theta.width, kNeuronTask, (d + 16) * kStreamCost,
-                     [&](Index first, Index last) {
-                       for (Index k = first; k < last; ++k) find_tangent(k, vector);
-                     });
-    mask_product(team_, job_.by_point, Dense<T>{tangents_.data(), nullptr, d + 1},
-                 [&](Index i, const T* sums) {
-                   changes_[i] =
-                       static_cast<T>(dot<T>(points_.centred(i), sums, d + 1) + vector.beta());
-                 });
-    mask_product(team_, job_.by_neuron, weighted_points(points_, changes_.data()),
-                 [&](Index k, const T* sums) { finish_neuron(k, sums, vector, product); });
+    for_each_neuron(team_, job_.theta, [&](Index k) { find_tangent(k, vector); });
+    const double* sums = sums_.find(team_, job_.by_point, Dense<T>::like(points_, rows_.data()));
+    for (Index i = 0; i < points_.n; ++i) changes_[i] = static_cast<T>(sums[i] + vector.beta());
+    sum_points(team_, job_.by_neuron, points_, changes_.data(), rows_.data());
+    for_each_neuron(team_, job_.theta, [&](Index k) { finish_neuron(k, vector, product); });
     const double total = sum_of(points_.n, [&](Index i) { return changes_[i]; });
     product.beta() = static_cast<T>(total * per_point());
   }
@@ -44,17 +39,17 @@ class HessianProduct {
     const T* d_w = vector.w(k);
     const T v = job_.theta.v(k);
     const T d_v = vector.v(k);
-    T* tangent = tangents_.data() + k * points_.stride();
+    T* tangent = rows_.data() + k * points_.stride();
     std::memset(tangent + points_.stride() - padded<T>(1), 0, kLineBytes);  // for the padding
     for (Index j = 0; j < d; ++j) tangent[j] = v * d_w[j] + d_v * w[j];
     biases_[k] = centred_bias(points_, w, job_.theta.b(k));
     tangent[d] = static_cast<T>(v * centred_bias(points_, d_w, vector.b(k)) + d_v * biases_[k]);
   }
 
-  void finish_neuron(Index k, const T* sums, Parameters<const T> vector,
-                     Parameters<T> product) const {
+  void finish_neuron(Index k, Parameters<const T> vector, Parameters<T> product) const {
     const Index d = points_.d;
     const T* centre = points_.centre();
+    const T* sums = &rows_[k * points_.stride()];
     const T* coupling = job_.coupling + k * (d + 1);
     const T last = sums[d];
     const auto v = static_cast<T>(job_.theta.v(k) * per_point());
@@ -73,8 +68,9 @@ class HessianProduct {
   Team& team_;
   HessianJob<T> job_;
   Packed<T> points_;
+  NeuronSums<T> sums_;
   Buffer<double> biases_;  // centred
-  Buffer<T> tangents_;     // A
+  Buffer<T> rows_;         // A, and then S
   Buffer<T> changes_;      // s
 };
 

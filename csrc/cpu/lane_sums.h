@@ -18,22 +18,25 @@ class LaneSums {
       : mask_(mask), list_(list), dense_(dense), rows_(round_up(list.count, kTileRows)) {}
 
   // Writes the listed rows of mask @ dense, with their padding.
-  void store_rows(T* sums) {
+  void store_rows(Sums<T> sums) {
     for (Index column = 0; column < dense_.columns; column += kPanelColumns) {
       panel_ = dense_.rows + column;
       columns_ = lesser(kPanelColumns, dense_.columns - column);
       std::memset(totals_, 0, static_cast<std::size_t>(rows_ * columns_) * sizeof(T));
       for (Index first = 0; first < mask_.inner; first += kRunBits) add_run(first);
-      store_totals(sums + column);
+      store_totals({sums.data + column, sums.stride});
     }
   }
 
  private:
   static constexpr int kBits = sizeof(T) == 4 ? 5 : 4;
-  // A lane holds one field of a mask row, which is a whole number of groups of kBits.
+  // A lane holds one field of a mask row. Each 16 bits of it are a part, with whole groups of
+  // kBits.
   using Field = LaneField<T>;
-  static constexpr Index kFieldGroups = 8 * sizeof(Field) / kBits;
-  static constexpr Index kFieldBits = kFieldGroups * kBits;
+  static constexpr Index kParts = sizeof(Field) / 2;
+  static constexpr Index kPartGroups = 16 / kBits;
+  static constexpr Index kPartBits = kPartGroups * kBits;
+  static constexpr Index kFieldBits = kParts * kPartBits;
   static constexpr Index kRunBits = kLaneTerms / kFieldBits * kFieldBits;
   static constexpr Index kTileRows = kLaneVectors * kLanes<T>;
   static constexpr Index kPanelColumns = kPanelBytes / sizeof(T);
@@ -59,6 +62,9 @@ class LaneSums {
   // What a field holds past the last term does not matter, since the weights are zero there.
   void read_fields(Index first, Field* fields) const {
     mask_.read_fields(first, list_, fields);
+    if constexpr (kPartBits == 15) {
+      for (Index r = 0; r < list_.count; ++r) fields[r] += fields[r] >> kPartBits << kPartBits;
+    }
     for (Index r = list_.count; r < rows_; ++r) fields[r] = 0;
   }
 
@@ -69,7 +75,7 @@ class LaneSums {
     }
     const Index count = lesser(kRunBits, mask_.inner - first);
     Table tables[kRunBits / kBits][Columns];
-    fill(tables, panel_ + first * dense_.stride() + column, count);
+    fill(tables, panel_ + first * dense_.stride + column, count);
     for (Index row = 0; row < rows_; row += kTileRows) {
       add_tile(total(row, column), fields_[0] + row, ceil_div(count, kBits), tables);
     }
@@ -78,7 +84,7 @@ class LaneSums {
   // Entry e of each column's table becomes the sum of its group's terms i over the bits i of e.
   template <int Columns>
   BEOSKIT_NOINLINE void fill(Table (*tables)[Columns], const T* terms, Index count) const {
-    const Index stride = dense_.stride();
+    const Index stride = dense_.stride;
     for (Index first = 0; first < count; first += kBits, ++tables) {
       const T* rows[kBits];
       Vector<T> factors[kBits];
@@ -104,11 +110,15 @@ class LaneSums {
   static BEOSKIT_NOINLINE void add_tile(T* totals, const Field* fields, Index groups,
                                         const Table (*tables)[Columns]) {
     Vector<T> sums[Columns][kLaneVectors] = {};
-    for (; groups > 0; groups -= kFieldGroups, fields += kMostTileRows) {
+    for (std::size_t part = 0; groups > 0; groups -= kPartGroups, ++part) {
+      // Loading from further on brings a part to the lowest bits.
+      const char* start = reinterpret_cast<const char*>(fields + part / kParts * kNarrowTileRows);
       Vector<Field> bits[kLaneVectors];
       BEOSKIT_UNROLL
-      for (int v = 0; v < kLaneVectors; ++v) bits[v] = load(fields + v * kLanes<T>);
-      for (const auto* last = tables + lesser(kFieldGroups, groups); tables != last; ++tables) {
+      for (int v = 0; v < kLaneVectors; ++v) {
+        bits[v] = Vector<Field>(load(start + v * kVectorBytes + part % kParts * 2));
+      }
+      for (const auto* last = tables + lesser(kPartGroups, groups); tables != last; ++tables) {
         BEOSKIT_UNROLL
         for (int c = 0; c < Columns; ++c) {
           const auto [low, high] = (*tables)[c];
@@ -116,7 +126,7 @@ class LaneSums {
           for (int v = 0; v < kLaneVectors; ++v) sums[c][v] += look_up<T>(low, high, bits[v]);
         }
         BEOSKIT_UNROLL
-        for (int v = 0; v < kLaneVectors; ++v) bits[v] >>= kBits;
+        for (int v = 0; v < kLaneVectors; ++v) bits[v] = shift_parts<T>(bits[v], kBits);
       }
     }
     BEOSKIT_UNROLL
@@ -128,8 +138,7 @@ class LaneSums {
     }
   }
 
-  void store_totals(T* sums) {
-    const Index stride = dense_.stride();
+  void store_totals(Sums<T> sums) {
     for (Index row = 0; row < list_.count; row += kLanes<T>) {
       const Index rows = lesser(kLanes<T>, list_.count - row);
       for (Index column = 0; column < columns_; column += kLanes<T>) {
@@ -141,7 +150,7 @@ class LaneSums {
         }
         transpose_lanes<T>(square);
         for (Index r = 0; r < rows; ++r) {
-          store(sums + list_.rows[row + r] * stride + column, square[r]);
+          store(sums.row(list_.rows[row + r]) + column, square[r]);
         }
       }
     }
@@ -151,8 +160,9 @@ class LaneSums {
     return totals_ + (row / kTileRows * columns_ + column) * kTileRows + row % kTileRows;
   }
 
-  alignas(kLineBytes) Field fields_[kRunBits / kFieldBits][kMostTileRows];
-  alignas(kLineBytes) T totals_[kMostTileRows * kPanelColumns];
+  alignas(
+      kLineBytes) Field fields_[kRunBits / kFieldBits + 1][kNarrowTileRows];  // one to read into
+  alignas(kLineBytes) T totals_[kNarrowTileRows * kPanelColumns];
   alignas(kLineBytes) T weights_[kRunBits];
   MaskTile mask_;
   RowList list_;

@@ -86,15 +86,25 @@ class Neurons {
   Buffer<T> weights_;
 };
 
-// Calls body(first, last) on runs of neurons that the cache can hold, from any thread.
+// Calls body(first, last) on runs of neurons that the cache can hold, from any thread. Each
+// thread has one task: helping another with its neurons would cost more in cache misses than it
+// saves.
 template <class T, class Body>
 void for_neurons(Team& team, Parameters<T> theta, const Body& body) {
-  team.for_ranges(theta.width, kNeuronTask, (theta.d + 32) * kStreamCost,
+  const Index share = round_up(ceil_div(theta.width, team.threads()), kNeuronRun);
+  team.for_ranges(theta.width, greater(share, kNeuronTask), (theta.d + 32) * kStreamCost,
                   [&](Index first, Index last) {
                     for (; first < last; first += kNeuronRun) {
                       body(first, lesser(first + kNeuronRun, last));
                     }
                   });
+}
+
+template <class T, class Body>
+void for_each_neuron(Team& team, Parameters<T> theta, const Body& body) {
+  for_neurons(team, theta, [&](Index first, Index last) {
+    for (Index k = first; k < last; ++k) body(k);
+  });
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

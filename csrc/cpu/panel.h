@@ -21,13 +21,13 @@ struct alignas(std::bit_ceil(unsigned{Width}) * kVectorBytes) Panel {
 
   static BEOSKIT_INLINE Panel read(const Dense<T>& dense, Index row, Index column, Index inner) {
     if (row >= inner) return {};
-    return at(dense.rows + row * dense.stride() + column, dense.weight(row));
+    return at(dense.rows + row * dense.stride + column, dense.weight(row));
   }
 
   static BEOSKIT_INLINE void prefetch(const Dense<T>& dense, Index row, Index column) {
     BEOSKIT_UNROLL
     for (Index j = 0; j < Width * kLanes<T>; j += padded<T>(1)) {
-      __builtin_prefetch(dense.rows + row * dense.stride() + column + j);
+      __builtin_prefetch(dense.rows + row * dense.stride + column + j);
     }
   }
 

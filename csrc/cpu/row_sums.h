@@ -75,7 +75,7 @@ BEOSKIT_INLINE void with_panel_width(Index columns, const Body& body) {
 // Writes the listed rows of mask @ dense, as far as whole vectors reach. A panel is summed in an
 // array of its own, since wide rows of `sums` would each take a page of memory.
 template <bool ByTables, class T>
-void sum_rows(MaskTile mask, RowList list, Dense<T> dense, T* sums) {
+void sum_rows(MaskTile mask, RowList list, Dense<T> dense, Sums<T> sums) {
   if (list.count == 0) return;
   constexpr int kWidest = ByTables ? kTableBytes / kVectorBytes : kWidestPanel;
   for (Index column = 0; column < dense.columns; column += kWidest * kLanes<T>) {
@@ -88,7 +88,7 @@ void sum_rows(MaskTile mask, RowList list, Dense<T> dense, T* sums) {
         add_by_terms<T, Width>(mask, list, dense, column, totals);
       }
       for (Index r = 0; r < list.count; ++r) {
-        totals[list.rows[r]].store_at(sums + list.rows[r] * dense.stride() + column);
+        totals[list.rows[r]].store_at(sums.row(list.rows[r]) + column);
       }
     });
   }

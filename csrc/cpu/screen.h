@@ -78,7 +78,7 @@ class Screen {
 
   // Makes the bytes of the new windows, for a run of neurons and blocks [start, end).
   void renew(Index start, Index end, Index first, Index count, CoarsePlanes coarse) const {
-    int places[kMostMaskNeurons];
+    int places[kNeuronGroup];
     PlaneList list{places, 0};
     for (int k = 0; k < count; ++k) {
       places[list.count] = k;

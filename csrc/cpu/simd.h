@@ -377,6 +377,13 @@ BEOSKIT_INLINE Vector<T> look_up(Vector<T> low, Vector<T> high, Vector<LaneField
   }
 }
 
+// Shifts each 16 bits down. As a multiplication, it leaves the ports that shuffle to `look_up`.
+template <class T>
+BEOSKIT_INLINE Vector<LaneField<T>> shift_parts(Vector<LaneField<T>> bits, int count) {
+  const __m512i factor = _mm512_set1_epi16(static_cast<short>(1 << (16 - count)));
+  return Vector<LaneField<T>>(_mm512_mulhi_epu16(__m512i(bits), factor));
+}
+
 // Each round interleaves the first half of the vectors with the second.
 template <class T>
 BEOSKIT_INLINE void transpose_lanes(Vector<T> (&square)[kLanes<T>]) {

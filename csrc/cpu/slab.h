@@ -8,18 +8,43 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// diag(weights) @ rows. The rows are padded with zeros, and null weights are ones.
+struct Range {
+  Index first;
+  Index count;
+};
+
+template <class T>
+bool is_wide(Index columns) {
+  return columns * Index{sizeof(T)} > kMostNarrowBytes;
+}
+
+// diag(weights) @ rows. The rows can be read to the end of a cache line, and null weights are ones.
 template <class T>
 struct Dense {
   const T* rows;
   const T* weights;
   Index columns;
+  Index stride;
 
-  Index stride() const { return padded<T>(columns); }
-  T weight(Index i) const { return weights == nullptr ? 1 : weights[i]; }
-  Dense from_row(Index i) const {
-    return {rows + i * stride(), weights == nullptr ? nullptr : weights + i, columns};
+  // For rows that are laid out as those of the points.
+  static Dense like(const Packed<T>& points, const T* rows, const T* weights = nullptr) {
+    return {rows, weights, points.d + 1, points.stride()};
   }
+
+  T weight(Index i) const { return weights == nullptr ? 1 : weights[i]; }
+  Dense part(Index first_row, Range strip) const {
+    return {rows + first_row * stride + strip.first,
+            weights == nullptr ? nullptr : weights + first_row, strip.count, stride};
+  }
+};
+
+// Where a product goes. Its rows are written to the end of a cache line.
+template <class T>
+struct Sums {
+  T* data;
+  Index stride;
+
+  T* row(Index r) const { return data + r * stride; }
 };
 
 using HalfWord = std::uint32_t;
@@ -35,6 +60,12 @@ struct MaskTile {
   Index stride;  // between the words of one row
   Index rows;
   Index inner;
+
+  // At most `inner` columns, from `first` on, which is where a word begins.
+  static MaskTile of(const Mask& mask, Range rows, Index first, Index inner) {
+    return {mask.block(first / kWordBits) + rows.first, mask.rows, rows.count,
+            lesser(inner, mask.inner - first)};
+  }
 
   Index blocks() const { return ceil_div(inner, kWordBits); }
   const Word* block(Index index) const { return words + index * stride; }

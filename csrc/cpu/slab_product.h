@@ -14,7 +14,7 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 // padding, which matters less the wider they are.
 template <class T>
 bool takes_lanes(Index columns) {
-  return kVectorBytes == 64 && columns * Index{sizeof(T)} <= kMostLaneBytes;
+  return kVectorBytes == 64 && !is_wide<T>(columns);
 }
 
 // Below this share of ones, a row is cheaper to sum term by term. Walking a row's bits costs the
@@ -52,9 +52,9 @@ double sparse_density(const Mask& mask, Index columns) {
   return by_terms > by_tables ? 2 : 0;
 }
 
-// sums, of shape (mask.rows, dense.stride()), becomes mask @ dense.
+// sums becomes mask @ dense.
 template <class T>
-void multiply_slab(MaskTile mask, Dense<T> dense, double sparse_below, T* sums) {
+void multiply_slab(MaskTile mask, Dense<T> dense, double sparse_below, Sums<T> sums) {
   const auto few = static_cast<Index>(sparse_below * static_cast<double>(mask.inner));
   int ones[kMostTileRows];
   if (few > 0) mask.count_ones(ones);
@@ -62,32 +62,25 @@ void multiply_slab(MaskTile mask, Dense<T> dense, double sparse_below, T* sums) 
   int full_rows[kMostTileRows];
   RowList sparse{sparse_rows, 0};
   RowList full{full_rows, 0};
-  const Index stride = dense.stride();
+  const Index written = padded<T>(dense.columns);
   for (int row = 0; row < mask.rows; ++row) {
-    std::memset(sums + (row + 1) * stride - padded<T>(1), 0, kLineBytes);  // for the padding
+    std::memset(sums.row(row) + written - padded<T>(1), 0, kLineBytes);  // for the padding
     if (few == 0 || ones[row] >= few) {
       full_rows[full.count++] = row;
     } else if (ones[row] > 0) {
       sparse_rows[sparse.count++] = row;
     } else {
-      std::memset(sums + row * stride, 0, static_cast<std::size_t>(stride) * sizeof(T));
+      std::memset(sums.row(row), 0, static_cast<std::size_t>(written) * sizeof(T));
     }
   }
 
   sum_rows<false>(mask, sparse, dense, sums);
 #ifdef __AVX512F__
-  if (full.count > 0 && takes_lanes<T>(dense.columns)) {
+  if (full.count > 0 && takes_lanes<T>(dense.stride)) {
     return LaneSums<T>(mask, full, dense).store_rows(sums);
   }
 #endif
   sum_rows<true>(mask, full, dense, sums);
-}
-
-// The rows in one task, such that every thread gets as many tasks.
-inline Index tile_rows(Index rows, Index columns, int threads) {
-  const Index most = greater(lesser(kMostTileRows, kMostTileNumbers / columns), kLeastTileRows);
-  const Index tiles = round_up(ceil_div(greater(rows, 1), most), threads);
-  return greater(ceil_div(rows, tiles), lesser(kLeastTileRows, greater(rows, 1)));
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -41,9 +41,10 @@ constexpr double kCentreDrift = 4;
 constexpr Index kLeastMaskFirstPoints = 256;
 constexpr Index kLeastMaskFirstNeurons = 128;
 constexpr Index kMostMaskFirstFeatures = 2048;
-// Neurons whose sides are found together, as far as their rows fit in this many bytes. Those then
-// stay in the cache from block to block.
-constexpr Index kMostMaskNeurons = 1024;
+// Neurons in one mask product of a sum over neurons. Each group costs a dot product a point.
+constexpr Index kNeuronGroup = 512;
+// A group's sides are found together, as far as its rows fit in this many bytes. Those then stay in
+// the cache from block to block.
 constexpr Index kMaskNeuronBytes = Index{1} << 20;
 // One recheck costs as much as this many pairs in the coarse filter, or twice as many with VNNI.
 constexpr Index kPairsForRecheck = 10;
@@ -80,11 +81,15 @@ constexpr Index kSampledLines = 32;
 constexpr int kLaneColumns = 6;
 constexpr int kLaneVectors = 4;
 constexpr Index kLaneTerms = 128;
-// Dense rows that are longer than this gain nothing from the lanes.
-constexpr Index kMostLaneBytes = 1024;
+// Dense rows that are longer than this are wide. They gain nothing from the lanes, and are cut into
+// strips, of which a thread should have a few to even out the work.
+constexpr Index kMostNarrowBytes = 1024;
+constexpr Index kMostStrips = 8;
+constexpr Index kStripsForThread = 3;
 
 // Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.
-constexpr Index kMostTileRows = 512;
+constexpr Index kMostTileRows = 1024;
+constexpr Index kNarrowTileRows = 512;
 constexpr Index kLeastTileRows = 24;
 constexpr Index kMostTileNumbers = Index{1} << 19;
 

@@ -118,12 +118,12 @@ class HalfspaceTile {
 
   // Replaces the two sides' words by those of the two parts to sum. Says whether any point ties.
   bool choose_parts() const {
-    int counts[2][kNarrowTileRows];
+    int counts[2][kTileDirections];
     for (int s = 0; s < 2; ++s) mask(s).count_ones(counts[s]);
     Index total = 0;
     for (Index b = 0; b < blocks(); ++b) total += count_bits(in_bulk(b));
-    Word swapped[kNarrowTileRows];
-    Word summed[kNarrowTileRows];
+    Word swapped[kTileDirections];
+    Word summed[kTileDirections];
     bool has_ties = false;
     const Index count = count_;
     for (Index q = 0; q < count; ++q) {
@@ -265,7 +265,7 @@ void run(Team& team, const HalfspaceJob<T>& job) {
                     }
                   });
 
-  const Index rows = tile_rows(job.count, kNarrowTileRows, stride, team.threads());
+  const Index rows = tile_rows(job.count, kTileDirections, stride, team.threads());
   team.run(ceil_div(job.count, rows), job.count * points.n * stride, [&](Tasks& tasks) {
     HalfspaceTile<T> tile(job, slab_sums.data(), rows);
     for (Index task = 0; tasks.next(task);) {

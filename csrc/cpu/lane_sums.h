@@ -112,7 +112,7 @@ class LaneSums {
     Vector<T> sums[Columns][kLaneVectors] = {};
     for (std::size_t part = 0; groups > 0; groups -= kPartGroups, ++part) {
       // Loading from further on brings a part to the lowest bits.
-      const char* start = reinterpret_cast<const char*>(fields + part / kParts * kNarrowTileRows);
+      const char* start = reinterpret_cast<const char*>(fields + part / kParts * kMostTileRows);
       Vector<Field> bits[kLaneVectors];
       BEOSKIT_UNROLL
       for (int v = 0; v < kLaneVectors; ++v) {
@@ -160,9 +160,8 @@ class LaneSums {
     return totals_ + (row / kTileRows * columns_ + column) * kTileRows + row % kTileRows;
   }
 
-  alignas(
-      kLineBytes) Field fields_[kRunBits / kFieldBits + 1][kNarrowTileRows];  // one to read into
-  alignas(kLineBytes) T totals_[kNarrowTileRows * kPanelColumns];
+  alignas(kLineBytes) Field fields_[kRunBits / kFieldBits + 1][kMostTileRows];  // one to read into
+  alignas(kLineBytes) T totals_[kMostTileRows * kPanelColumns];
   alignas(kLineBytes) T weights_[kRunBits];
   MaskTile mask_;
   RowList list_;

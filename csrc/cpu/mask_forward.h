@@ -47,7 +47,7 @@ class MaskForward {
   template <class Take>
   void run(Team& team, const Neurons<T>& neurons, const Mask& mask, const Take& take) const {
     const Index runs = ceil_div(width_, together_);
-    const Index rows = tile_rows(points_.n, kNarrowTileRows, 1, ceil_div(team.threads(), runs));
+    const Index rows = tile_rows(points_.n, kSidePoints, 1, ceil_div(team.threads(), runs));
     const Index blocks = ceil_div(rows, kWordBits);
     const Index tiles = ceil_div(points_.blocks(), blocks);
     team.run(runs * tiles, points_.n * width_ * points_.stride(), [&](Tasks& tasks) {

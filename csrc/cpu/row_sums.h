@@ -45,19 +45,20 @@ void add_by_terms(MaskTile mask, RowList list, Dense<T> dense, Index column,
 
 // For dense rows: a few mask bits at a time look up a sum that all the rows share.
 //
-// The additions to one sum wait for each other, so as many rows go together as the registers hold.
+// The additions to one sum wait for each other, so several rows go together.
 template <class T, int Width>
 BEOSKIT_NOINLINE void add_by_tables(MaskTile mask, RowList list, Dense<T> dense, Index column,
                                     Panel<T, Width>* totals) {
-  constexpr int kTogether = static_cast<int>(lesser(kMostTableRows, (kRegisters - 4) / Width));
+  constexpr int kTogether = kTableSums / Width;
   SumTables<T, Width> tables;
-  for (Index first = 0; first < mask.inner; first += kTableTerms) {
-    tables.fill(dense, first, column, mask.inner);
+  for (Index block = 0; block < mask.blocks(); ++block) {
+    tables.fill(dense, block * kWordBits, column, mask.inner);
+    const Word* words = mask.block(block);
     Index r = 0;
     for (; r + kTogether <= list.count; r += kTogether) {
-      tables.template add<kTogether>(mask, first, list.rows + r, totals);
+      tables.template add<kTogether>(words, list.rows + r, totals);
     }
-    for (; r < list.count; ++r) tables.template add<1>(mask, first, list.rows + r, totals);
+    for (; r < list.count; ++r) tables.template add<1>(words, list.rows + r, totals);
   }
 }
 

@@ -1,8 +1,6 @@
 // The operands of the mask product kernels: a tile of mask rows, and one slab of a dense matrix.
 #pragma once
 
-#include <bit>
-
 #include "cpu/packed.h"
 #include "cpu/simd.h"
 
@@ -47,8 +45,6 @@ struct Sums {
   T* row(Index r) const { return data + r * stride; }
 };
 
-using HalfWord = std::uint32_t;
-
 struct RowList {
   const int* rows;
   Index count;
@@ -69,16 +65,6 @@ struct MaskTile {
 
   Index blocks() const { return ceil_div(inner, kWordBits); }
   const Word* block(Index index) const { return words + index * stride; }
-
-  // `first` is where a half begins.
-  BEOSKIT_INLINE HalfWord half_word(Index row, Index first) const {
-    static_assert(std::endian::native == std::endian::little);
-    const char* bytes =
-        reinterpret_cast<const char*>(block(first / kWordBits)) + first % kWordBits / 8;
-    HalfWord half = 0;
-    std::memcpy(&half, bytes + row * sizeof(Word), sizeof half);
-    return half;
-  }
 
   // The bits of each listed row from `first` on, as many as fit. Any past `inner` are arbitrary.
   template <class Field>

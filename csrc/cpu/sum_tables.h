@@ -1,11 +1,9 @@
-// Tables of the sums of dense rows, in which a mask row looks up half a word at a time.
+// Tables of the sums of dense rows, in which a mask row looks up a word at a time.
 #pragma once
 
 #include "cpu/panel.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
-
-constexpr int kTableTerms = 8 * sizeof(HalfWord);
 
 // The terms are cut into groups of nearly one size, and each group has a table.
 template <class T, int Width>
@@ -20,28 +18,34 @@ class SumTables {
       for (int i = 0; i < bits(t); ++i) {
         const Index row = first + first_bit(t) + i;
         terms[i].set(Entry::read(dense, row, column, inner));
-        if (row + kTableTerms < inner) Entry::prefetch(dense, row + kTableTerms, column);
+        if (row + kWordBits < inner) Entry::prefetch(dense, row + kWordBits, column);
       }
       fill_table(entries_ + first_entry(t), Index{1} << bits(t), terms);
     }
   }
 
-  // Adds to the totals of `Count` rows the terms that their bits from `first` on select.
+  // Adds to the totals of `Count` rows the terms that their words select.
   template <int Count>
-  BEOSKIT_INLINE void add(MaskTile mask, Index first, const int* rows, Entry* totals) const {
-    HalfWord halves[Count];
+  BEOSKIT_INLINE void add(const Word* words, const int* rows, Entry* totals) const {
+    // With a base for each vector, the compiler leaves the sum of base and offset to the load.
+    const char* bases[Width];
+    BEOSKIT_UNROLL
+    for (int w = 0; w < Width; ++w) {
+      bases[w] = in_register(reinterpret_cast<const char*>(entries_[0].vectors + w));
+    }
+    Word chosen[Count];
     Entry sums[Count];
     BEOSKIT_UNROLL
     for (int r = 0; r < Count; ++r) {
-      halves[r] = mask.half_word(rows[r], first);
-      sums[r].set(entry(0, halves[r]));
+      chosen[r] = words[rows[r]];
+      sums[r].set(entry(bases, 0, chosen[r]));
       sums[r].hold();
     }
     BEOSKIT_UNROLL
     for (int t = 1; t < kTablesAtOnce; ++t) {
       BEOSKIT_UNROLL
       for (int r = 0; r < Count; ++r) {
-        sums[r].add(entry(t, halves[r]));
+        sums[r].add(entry(bases, t, chosen[r]));
         sums[r].hold();  // or the compiler takes the rows one after another
       }
     }
@@ -53,9 +57,9 @@ class SumTables {
   }
 
  private:
-  static constexpr int kLeastBits = kTableTerms / kTablesAtOnce;
+  static constexpr int kLeastBits = kWordBits / kTablesAtOnce;
 
-  static constexpr int first_bit(int t) { return t * kTableTerms / kTablesAtOnce; }
+  static constexpr int first_bit(int t) { return t * kWordBits / kTablesAtOnce; }
   static constexpr int bits(int t) { return first_bit(t + 1) - first_bit(t); }
   // A table with one more bit than the least is as large as two.
   static constexpr int first_entry(int t) {
@@ -81,13 +85,17 @@ class SumTables {
 
   // The entry that group t of the bits selects. One rotation brings the group to where it counts
   // bytes; left to itself, the compiler would shift twice.
-  BEOSKIT_INLINE const Entry& entry(int t, HalfWord half) const {
-    const Index turn = (first_bit(t) - lowest_bit(sizeof(Entry))) & (kTableTerms - 1);
-    HalfWord turned = half >> turn | half << (-turn & (kTableTerms - 1));
+  static BEOSKIT_INLINE Entry entry(const char* const* bases, int t, Word word) {
+    Word turned = std::rotr(word, static_cast<int>(first_bit(t) - lowest_bit(sizeof(Entry))));
     asm("" : "+r"(turned));
     const std::size_t offset = turned & low_bits(bits(t)) * sizeof(Entry);
-    const char* start = reinterpret_cast<const char*>(entries_) + offset;
-    return in_register(reinterpret_cast<const Entry*>(start))[first_entry(t)];
+    Entry found;
+    BEOSKIT_UNROLL
+    for (int w = 0; w < Width; ++w) {
+      found.vectors[w] =
+          load(reinterpret_cast<const T*>(bases[w] + offset + first_entry(t) * sizeof(Entry)));
+    }
+    return found;
   }
 
   Entry entries_[first_entry(kTablesAtOnce)];

@@ -15,7 +15,7 @@ inline Index tile_rows(Index rows, Index most, Index columns, Index threads) {
 }
 
 // A task is a tile of mask rows by a strip of dense columns. Every tile builds its own tables, so
-// where there are several strips the threads share those out, and the tiles are taller.
+// where there are several strips the threads share those out before they cut the tiles lower.
 template <class T>
 class Tiling {
  public:
@@ -24,10 +24,7 @@ class Tiling {
       : rows_(rows),
         columns_(columns),
         strip_(strip_columns(columns)),
-        tile_(strips(columns) == 1
-                  ? tile_rows(rows, kNarrowTileRows, strip_, threads / std::gcd(threads, copies))
-                  : tile_rows(rows, kMostTileRows, strip_,
-                              ceil_div(kStripsForThread * threads, copies * strips(columns)))) {}
+        tile_(tile_rows(rows, kMostTileRows, strip_, least_tiles(threads, copies))) {}
 
   // They fix the order of a sum, so they go by the width alone.
   static Index strips(Index columns) { return ceil_div(columns, strip_columns(columns)); }
@@ -45,6 +42,11 @@ class Tiling {
   static Index strip_columns(Index columns) {
     if (!is_wide<T>(columns)) return padded<T>(columns);
     return round_up(ceil_div(columns, kMostStrips), kPanelBytes / sizeof(T));
+  }
+
+  Index least_tiles(Index threads, Index copies) const {
+    if (strips(columns_) == 1) return threads / std::gcd(threads, copies);
+    return ceil_div(kStripsForThread * threads, copies * strips(columns_));
   }
 
   static Range nth(Index index, Index size, Index total) {

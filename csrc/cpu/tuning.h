@@ -46,6 +46,8 @@ constexpr Index kNeuronGroup = 512;
 // A group's sides are found together, as far as its rows fit in this many bytes. Those then stay in
 // the cache from block to block.
 constexpr Index kMaskNeuronBytes = Index{1} << 20;
+// Points whose sides are found in one task.
+constexpr Index kSidePoints = 512;
 // One recheck costs as much as this many pairs in the coarse filter, or twice as many with VNNI.
 constexpr Index kPairsForRecheck = 10;
 // A neuron's part of the screen is renewed at the latest when its rechecks have cost this many
@@ -65,10 +67,10 @@ constexpr Index kSlabSize = kSlabWords * kWordBits;
 // Mask products sweep this many bytes of each dense row at a time.
 constexpr Index kPanelBytes = 256;
 // Tables of sums take narrower sweeps, so that together they fit the 32 KB of an L1 cache.
-constexpr Index kTableBytes = 128;
-constexpr int kTablesAtOnce = 6;
-// Mask rows that look up their sums side by side, if the registers hold so many.
-constexpr int kMostTableRows = 4;
+constexpr Index kTableBytes = 64;
+constexpr int kTablesAtOnce = 12;
+// Vectors of sums that are looked up side by side, for as many mask rows as they serve.
+constexpr int kTableSums = 8;
 // On a full panel, a row with fewer ones than this is cheaper to sum term by term.
 constexpr double kSparseDensity = 0.17;
 constexpr double kSparseDensityForLanes = 0.3;
@@ -89,10 +91,11 @@ constexpr Index kStripsForThread = 3;
 
 // Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.
 constexpr Index kMostTileRows = 1024;
-constexpr Index kNarrowTileRows = 512;
 constexpr Index kLeastTileRows = 24;
 constexpr Index kMostTileNumbers = Index{1} << 19;
 
+// Directions whose halfspaces are measured in one task.
+constexpr Index kTileDirections = 512;
 // A float32 sum of no more terms than this is accurate enough for any margin of a halfspace.
 constexpr Index kShortSum = 16;
 

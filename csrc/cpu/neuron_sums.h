@@ -40,7 +40,7 @@ class NeuronSums {
         double* parts = &parts_[(group * strips_ + tiling.strip(task)) * n + rows.first];
         for (Index r = 0; r < rows.count; ++r) {
           const T* point = points_.centred(rows.first + r) + columns.first;
-          parts[r] = dot<T>(point, sums.row(r), columns.count);
+          parts[r] = rough_dot<T>(point, sums.row(r), columns.count);
         }
       }
     });

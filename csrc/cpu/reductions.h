@@ -25,6 +25,21 @@ BEOSKIT_INLINE double dot(const T* a, const U* b, Index size) {
   return sum_lanes<double>(even + odd);
 }
 
+// Quicker than `dot`, for rows that are padded with zeros: short runs are summed in T.
+template <class T>
+BEOSKIT_INLINE double rough_dot(const T* a, const T* b, Index size) {
+  constexpr Index kRun = 8 * kLanes<T>;
+  double total = 0;
+  for (Index first = 0; first < size; first += kRun) {
+    Vector<T> sum{};
+    for (Index j = first; j < lesser(first + kRun, size); j += kLanes<T>) {
+      sum += load(a + j) * load(b + j);
+    }
+    total += sum_lanes<T>(sum);
+  }
+  return total;
+}
+
 template <class T>
 BEOSKIT_INLINE double norm(const T* a, Index size) {
   return norm_from_squares(dot(a, a, size), a, size);

@@ -54,6 +54,8 @@ def blow_up(history: Mapping[str, np.ndarray], constant_loss: float, clip: float
 
 def dead_neurons(weights: Weights, points: Points, loss: float, constant_loss: float) -> str | None:
     """Say how a two-layer network with this loss has died, if it has."""
+    if loss < NO_BETTER * constant_loss:
+        return None
     w, b, _, _ = weights.split()
     counts = measure_planes(points, w, b).upper.count
     activations, rows = int(counts.sum()), len(points.x)

@@ -23,7 +23,7 @@ from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Identity, Stepper
 
 # One kernel call does at most about this many multiply-adds, so that a progress bar keeps moving.
-_WORK_IN_CPU_CALL, _WORK_IN_GPU_CALL = 2e10, 1e12
+_WORK_IN_CPU_CALL, _WORK_IN_GPU_CALL = 5e10, 1e12
 _MOST_STEPS_IN_CALL = 1000
 
 

@@ -15,7 +15,7 @@ inline Index tile_rows(Index rows, Index most, Index columns, Index threads) {
 }
 
 // A task is a tile of mask rows by a strip of dense columns. Every tile builds its own tables, so
-// where there are several strips the threads share those out before they cut the tiles lower.
+// where there are several strips the threads share those out before they shorten the tiles.
 template <class T>
 class Tiling {
  public:

@@ -56,7 +56,7 @@ constexpr Index kMostRenewalsSpent = 4;
 
 // Neurons whose outputs are summed in the working precision before they join a double.
 constexpr Index kNeuronChunk = Index{32} * kRegisterPlanes;
-// Neurons in one task of per-neuron arithmetic.
+// The fewest neurons in one task of per-neuron arithmetic.
 constexpr Index kNeuronTask = 128;
 // Neurons that go through each stage of that arithmetic together.
 constexpr Index kNeuronRun = 16;
@@ -86,7 +86,7 @@ constexpr Index kLaneTerms = 128;
 // Dense rows that are longer than this are wide. They gain nothing from the lanes, and are cut into
 // strips, of which a thread should have a few to even out the work.
 constexpr Index kMostNarrowBytes = 1024;
-constexpr Index kMostStrips = 8;
+constexpr Index kMostStrips = 16;
 constexpr Index kStripsForThread = 3;
 
 // Mask rows in one task: enough to pay for building the tables, within a bound on scratch memory.

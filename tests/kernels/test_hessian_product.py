@@ -41,6 +41,10 @@ def test_long_sums(device, dtype, n, width):
     assert_accurate_products(*random_problem(n, 3, width, dtype=dtype, device=device))
 
 
+def test_wide_points_and_several_groups_of_neurons(instruction_set, dtype):
+    assert_accurate_products(*random_problem(70, 270, 530, dtype=dtype))
+
+
 def test_labels_and_output_bias_far_from_zero(device):
     network, x, y = random_problem(300, 5, 40, beta=1e4, dtype=torch.float32, device=device)
     assert_accurate_products(network, x, y + 1e4)

@@ -40,6 +40,12 @@ def test_a_few_rows_unlike_the_rest(device, dtype, usual, rare):
     assert_accurate(x, bits, normal(700, seed=2, dtype=dtype, device=device))
 
 
+@pytest.mark.parametrize(("n", "dim", "rows"), [(2100, 270, 40), (70, 1100, 1030)])
+def test_wide_rows_in_strips(instruction_set, dtype, n, dim, rows):
+    x, weights = normal(n, dim, seed=0, dtype=dtype), normal(n, seed=1, dtype=dtype)
+    assert_accurate(x, random_bits(rows, n, 2), weights)
+
+
 @pytest.mark.large
 def test_a_million_terms_of_one_sign(device):
     x = normal(1_000_000, 2, seed=0, dtype=torch.float32, device=device)

@@ -53,8 +53,9 @@ def test_the_screen_changes_no_bit(instruction_set, dtype, data, lr):
     assert_same_bits(found, without_screen(x, y, theta, 25, lr=lr))
 
 
-def test_more_neurons_than_a_slab(instruction_set, set_threads):
-    network, x, y = random_problem(300, 16, 2100, bias=0.7, dtype=torch.float32)
+@pytest.mark.parametrize(("dim", "width"), [(16, 2100), (270, 530)], ids=["groups", "strips"])
+def test_outputs_that_are_summed_in_parts(instruction_set, set_threads, dim, width):
+    network, x, y = random_problem(300, dim, width, bias=0.7, dtype=torch.float32)
     theta = Weights.of(network).theta
     set_threads(1)
     expected = without_screen(x, y, theta, 4)

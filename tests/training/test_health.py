@@ -22,6 +22,12 @@ def test_a_dead_network():
     assert bk.activation_rates(run.network, X).max() == 0
 
 
+def test_a_dead_network_that_fits_constant_labels():
+    network = bk.TwoLayerReLU([[1.0]], [5.0], [1.0], 2.0)
+    with pytest.warns(bk.BeoskitWarning, match="Every neuron is dead"):
+        assert bk.train(network, [[0.0], [1.0]], [2.0, 2.0], lr=0.1, steps=1).collapsed
+
+
 def test_a_neuron_on_one_row_is_a_life_only_if_that_row_matters(device):
     x = torch.arange(100.0, device=device)[:, None]
     network = bk.TwoLayerReLU(x[1:2], x[98], x[1], 0)

@@ -116,7 +116,7 @@ class LaneSums {
       Vector<Field> bits[kLaneVectors];
       BEOSKIT_UNROLL
       for (int v = 0; v < kLaneVectors; ++v) {
-        bits[v] = Vector<Field>(load(start + v * kVectorBytes + part % kParts * 2));
+        bits[v] = Vector<Field>(load(start + v * sizeof(bits[v]) + part % kParts * 2));
       }
       for (const auto* last = tables + lesser(kPartGroups, groups); tables != last; ++tables) {
         BEOSKIT_UNROLL

@@ -57,9 +57,9 @@ class SumTables {
   }
 
  private:
-  static constexpr int kLeastBits = kWordBits / kTablesAtOnce;
+  static constexpr int kLeastBits = int{kWordBits} / kTablesAtOnce;
 
-  static constexpr int first_bit(int t) { return t * kWordBits / kTablesAtOnce; }
+  static constexpr int first_bit(int t) { return t * int{kWordBits} / kTablesAtOnce; }
   static constexpr int bits(int t) { return first_bit(t + 1) - first_bit(t); }
   // A table with one more bit than the least is as large as two.
   static constexpr int first_entry(int t) {

@@ -22,7 +22,13 @@ class HessianProduct {
 
   void multiply(Parameters<const T> vector, Parameters<T> product) const {
     for_each_neuron(team_, job_.theta, [&](Index k) { find_tangent(k, vector); });
-    const double* sums = sums_.find(team_, job_.by_point, Dense<T>::like(points_, rows_.data()));
+    const auto tile_of = [&](Range points, Index first) {
+      return MaskTile::of(job_.by_point, points, first, kNeuronGroup);
+    };
+    const Dense<T> tangents = Dense<T>::like(points_, rows_.data());
+    const double* sums =
+        sums_.find(team_, tangents, sparse_density<T>(job_.by_point, tangents.columns),
+                   [&] { return tile_of; });
     for (Index i = 0; i < points_.n; ++i) changes_[i] = static_cast<T>(sums[i] + vector.beta());
     sum_points(team_, job_.by_neuron, points_, changes_.data(), rows_.data());
     for_each_neuron(team_, job_.theta, [&](Index k) { finish_neuron(k, vector, product); });

@@ -14,6 +14,38 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
+// Transposes the mask a tile at a time, since a whole transpose would take as much memory again.
+class TilesByPoint {
+ public:
+  explicit TilesByPoint(const Mask& mask)
+      : mask_(mask), words_(kNeuronGroup / kWordBits * kStride) {}
+
+  // The last tile is kept, for the strips that share it.
+  MaskTile operator()(Range points, Index first) {
+    const Index neurons = lesser(kNeuronGroup, mask_.rows - first);
+    const Index start = points.first / kWordBits;
+    const Index end = ceil_div(points.first + points.count, kWordBits);
+    const bool is_kept = points.first == kept_point_ && first == kept_neuron_;
+    for (Index block = start; block < end && !is_kept; ++block) {
+      for (Index k = 0; k < neurons; k += kWordBits) {
+        transpose_words(mask_.block(block) + first + k, lesser(kWordBits, neurons - k),
+                        &words_[k / kWordBits * kStride + (block - start) * kWordBits], kWordBits);
+      }
+    }
+    kept_point_ = points.first;
+    kept_neuron_ = first;
+    return {&words_[points.first % kWordBits], kStride, points.count, neurons};
+  }
+
+ private:
+  static constexpr Index kStride = kMostTileRows + kWordBits;  // a tile may begin within a block
+
+  Mask mask_;
+  Buffer<Word> words_;
+  Index kept_point_ = -1;
+  Index kept_neuron_ = -1;
+};
+
 template <class T>
 class MaskForward {
  public:
@@ -22,7 +54,6 @@ class MaskForward {
         width_(memory.width),
         together_(neurons_together(points)),
         sums_(points, width_),
-        words_(ceil_div(width_, kWordBits) * points.blocks() * kWordBits),
         integers_(memory.data == nullptr ? width_ * coarse_stride(points.d) : 0),
         bands_(width_),
         coarse_{integers_.data(), bands_.data(), coarse_stride(points.d)} {
@@ -59,8 +90,9 @@ class MaskForward {
       }
     });
     const T* weights = neurons.weights();
-    const double* outputs = sums_.find(
-        team, by_point(), Dense<T>::like(points_, neurons.planes(0, width_).rows, weights));
+    const Dense<T> dense = Dense<T>::like(points_, neurons.planes(0, width_).rows, weights);
+    const double* outputs = sums_.find(team, dense, sparse_density<T>(dense.columns),
+                                       [&] { return TilesByPoint(mask); });
     // A neuron that is not finite may have no points, and must still show in the outputs.
     const double nan_or_zero =
         sum_of(width_, [&](Index k) { return 0 * neurons.offset(k) * weights[k]; });
@@ -72,8 +104,6 @@ class MaskForward {
   }
 
  private:
-  Mask by_point() const { return {words_.data(), points_.blocks() * kWordBits, width_}; }
-
   // Whole words.
   static Index neurons_together(const Packed<T>& points) {
     Index count = kNeuronGroup;
@@ -82,7 +112,7 @@ class MaskForward {
     return count;
   }
 
-  // Fills the mask and its transpose for a run of neurons from `first` on, and blocks [start, end).
+  // Fills the mask for a run of neurons from `first` on, and blocks [start, end).
   BEOSKIT_NOINLINE void find_sides(SideFinder<T>& finder, const Neurons<T>& neurons,
                                    const Mask& mask, Index first, Index start, Index end) const {
     const Planes<T> planes = neurons.planes(first, lesser(first + together_, width_));
@@ -98,10 +128,8 @@ class MaskForward {
         finder.find(block, planes, coarse, sides);
       }
       for (Index k = 0; k < planes.count; k += kWordBits) {
-        const Index count = lesser(kWordBits, planes.count - k);
-        copy_words(sides.above + k, count, mask.block(block) + first + k);
-        transpose_words(sides.above + k, count,
-                        by_point().block((first + k) / kWordBits) + block * kWordBits, kWordBits);
+        copy_words(sides.above + k, lesser(kWordBits, planes.count - k),
+                   mask.block(block) + first + k);
       }
     }
   }
@@ -110,7 +138,6 @@ class MaskForward {
   Index width_;
   Index together_;
   NeuronSums<T> sums_;
-  Buffer<Word> words_;
   std::optional<Screen<T>> screen_;
   Buffer<std::int16_t> integers_;
   Buffer<CoarseBand> bands_;

@@ -17,17 +17,21 @@ class NeuronSums {
  public:
   NeuronSums(const Packed<T>& points, Index width)
       : points_(points),
+        width_(width),
         groups_(ceil_div(width, kNeuronGroup)),
         strips_(Tiling<T>::strips(points.d + 1)),
         parts_(groups_ * strips_ * points.n) {}
 
-  // Returns for each point i the sum of dense[k] . [x_i - centre, -1] over the ones k of its row.
-  // The mask may have rows past the last point.
-  BEOSKIT_NOINLINE const double* find(Team& team, const Mask& mask, const Dense<T>& dense) const {
+  // Returns for each point i the sum of dense[k] . [x_i - centre, -1] over the neurons k that it
+  // activates. Each thread calls `source()` for its own function(points, first neuron of a group),
+  // which returns that MaskTile.
+  template <class Source>
+  const double* find(Team& team, const Dense<T>& dense, double sparse_below,
+                     const Source& source) const {
     const Index n = points_.n;
     const Tiling<T> tiling(n, dense.columns, team.threads(), groups_);
-    const double sparse_below = sparse_density<T>(mask, dense.columns);
-    team.run(groups_ * tiling.tasks(), n * mask.inner * dense.stride, [&](Tasks& tasks) {
+    team.run(groups_ * tiling.tasks(), n * width_ * dense.stride, [&](Tasks& tasks) {
+      auto tile_of = source();
       const Buffer<T> buffer(tiling.size());
       const Sums<T> sums{buffer.data(), tiling.stride()};
       for (Index next = 0; tasks.next(next);) {
@@ -35,7 +39,7 @@ class NeuronSums {
         const Index task = next % tiling.tasks();
         const Range rows = tiling.rows(task);
         const Range columns = tiling.columns(task);
-        multiply_slab(MaskTile::of(mask, rows, group * kNeuronGroup, kNeuronGroup),
+        multiply_slab(tile_of(rows, group * kNeuronGroup),
                       dense.part(group * kNeuronGroup, columns), sparse_below, sums);
         double* parts = &parts_[(group * strips_ + tiling.strip(task)) * n + rows.first];
         for (Index r = 0; r < rows.count; ++r) {
@@ -54,6 +58,7 @@ class NeuronSums {
 
  private:
   Packed<T> points_;
+  Index width_;
   Index groups_;
   Index strips_;
   Buffer<double> parts_;  // (groups, strips, n)

@@ -8,7 +8,7 @@
 
 #include <climits>
 
-#include "cpu/planes.h"
+#include "cpu/integer_products.h"
 #include "cpu/reductions.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
@@ -30,13 +30,10 @@ struct CoarseBand {
 };
 
 // A run of hyperplanes in integers.
-struct CoarsePlanes {
-  std::int16_t* rows;  // P, padded with zeros
+struct CoarsePlanes : IntegerRows {
   CoarseBand* bands;
-  Index stride;
 
-  std::int16_t* row(Index k) const { return rows + k * stride; }
-  CoarsePlanes from(Index first) const { return {row(first), bands + first, stride}; }
+  CoarsePlanes from(Index first) const { return {{row(first), stride}, bands + first}; }
 };
 
 // Compares one hyperplane with integer vectors.
@@ -45,18 +42,22 @@ class CoarsePlane {
  public:
   // `row` is laid out as those of Planes, and its direction is no longer than `norm`.
   CoarsePlane(const Packed<T>& points, const T* row, const Filter<T>& filter, double norm)
-      : points_(points),
-        row_(row),
-        filter_(filter),
-        scale_(static_cast<T>(kCoarsePlaneNorm / (norm + Precision<T>::kFaint))) {}
+      : points_(points), row_(row), filter_(filter) {
+    const double reach =
+        takes_winograd() ? largest_entry() * (kCoarsePlaneNorm / kCoarsePlaneEntry) : 0;
+    scale_ =
+        static_cast<T>(kCoarsePlaneNorm / ((reach > norm ? reach : norm) + Precision<T>::kFaint));
+  }
 
   // Makes P the nearest integer vector, and returns its band.
   BEOSKIT_INLINE CoarseBand round_to(std::int16_t* integers) const {
-    return band([&](Index j, Vector<T> exact) {
+    const CoarseBand found = band([&](Index j, Vector<T> exact) {
       const Vector<T> whole = nearest_integers<T>(exact);
       store_shorts<T>(integers + j, whole);
       return whole;
     });
+    if (takes_winograd()) find_plane_term(integers, points_.pairs(), coarse_stride(points_.d));
+    return found;
   }
 
   BEOSKIT_INLINE CoarseBand band_for(const std::int16_t* integers) const {
@@ -64,14 +65,26 @@ class CoarsePlane {
   }
 
  private:
+  BEOSKIT_INLINE Vector<T> direction(Index j) const {
+    const Vector<T> entries = load(row_ + j);
+    return j + kLanes<T> > points_.d ? first_lanes<T>(entries, points_.d - j) : entries;
+  }
+
+  BEOSKIT_INLINE T largest_entry() const {
+    Vector<T> most{};
+    for (Index j = 0; j < points_.d; j += kLanes<T>) {
+      const Vector<T> size = sizes<T>(direction(j));
+      most = size > most ? size : most;
+    }
+    return largest_lane<T>(most);
+  }
+
   template <class Integers>
   BEOSKIT_INLINE CoarseBand band(const Integers& integers) const {
     Vector<T> squares{};
     for (Index j = 0; j <= points_.d; j += kLanes<T>) {
-      Vector<T> direction = load(row_ + j);
-      if (j + kLanes<T> > points_.d) direction = first_lanes<T>(direction, points_.d - j);
       // A direction that is not finite becomes zero, and its filter's band decides nothing.
-      const Vector<T> exact = scale_ > 0 ? direction * scale_ : Vector<T>{};
+      const Vector<T> exact = scale_ > 0 ? direction(j) * scale_ : Vector<T>{};
       const Vector<T> error = exact - integers(j, exact);
       squares += error * error;
     }
@@ -93,58 +106,21 @@ class CoarsePlane {
   T scale_;
 };
 
-using Products = Vector<std::int32_t>;
-
-template <bool Vnni, class List, class Take>
-BEOSKIT_NOINLINE void multiply_coarse(const std::int32_t* panel, Index pairs, CoarsePlanes planes,
-                                      List list, Take take) {
-  constexpr Index kWidth = kLanes<std::int32_t>;
-  for_each_group(list, [&]<int Count>(const Index(&group)[Count]) BEOSKIT_INLINE_LAMBDA {
-    for (Index strip = 0; strip < kWordBits; strip += kStrip * kWidth) {
-      Products z[Count][kStrip] = {};
-      Index j = 0;
-      do {
-        Products x[kStrip];
-        BEOSKIT_UNROLL
-        for (int s = 0; s < kStrip; ++s) x[s] = load(panel + j * kWordBits + strip + s * kWidth);
-        BEOSKIT_UNROLL
-        for (int p = 0; p < Count; ++p) {
-          std::int32_t pair = 0;
-          std::memcpy(&pair, planes.row(group[p]) + 2 * j, sizeof pair);
-          BEOSKIT_UNROLL
-          for (int s = 0; s < kStrip; ++s) add_pair_products<Vnni>(z[p][s], x[s], splat(pair));
-        }
-      } while (++j < pairs);
-      BEOSKIT_UNROLL
-      for (int p = 0; p < Count; ++p) take(group[p], strip, z[p]);
-    }
-  });
-}
-
-// Calls take(k, lane, products) with P . Q for hyperplane k and a strip of points from `lane` on.
-template <class List, class Take>
-void multiply_coarse(const std::int32_t* panel, Index pairs, CoarsePlanes planes, List list,
-                     Take take) {
-  if constexpr (kVectorBytes == 64) {
-    if (has_vnni()) return multiply_coarse<true>(panel, pairs, planes, list, take);
-  }
-  multiply_coarse<false>(panel, pairs, planes, list, take);
-}
-
 // Writes the sides that the coarse filter is sure of, were all the points in the bulk.
 inline void project_coarse(const std::int32_t* panel, Index pairs, CoarsePlanes planes, Index count,
                            Sides sides) {
-  const auto take = [=](Index k, Index strip, const Products(&z)[kStrip]) BEOSKIT_INLINE_LAMBDA {
+  const auto take = [=](Index k, Index lane, const auto& strip) BEOSKIT_INLINE_LAMBDA {
     using Lane = std::int32_t;
     const Products low = splat(planes.bands[k].low);
     const Products high = splat(planes.bands[k].high);
     BEOSKIT_UNROLL
-    for (int s = 0; s < kStrip; ++s) {
-      put_bits<Lane>(sides.above[k], strip + s * kLanes<Lane>, greater_bits<Lane>(z[s], high));
-      put_bits<Lane>(sides.below[k], strip + s * kLanes<Lane>, greater_bits<Lane>(low, z[s]));
+    for (const PairSums z : strip) {
+      put_bits<Lane>(sides.above[k], lane, greater_bits<Lane>(Products(z), high));
+      put_bits<Lane>(sides.below[k], lane, greater_bits<Lane>(low, Products(z)));
+      lane += kLanes<Lane>;
     }
   };
-  multiply_coarse(panel, pairs, planes, FirstPlanes{count}, take);
+  multiply_integers(panel, pairs, planes, FirstPlanes{count}, take);
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

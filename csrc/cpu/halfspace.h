@@ -35,7 +35,7 @@ class HalfspaceTile {
         finder_(points_, capacity),
         rows_(capacity * stride_),
         filters_(capacity),
-        integers_(points_.pairs() > 0 ? capacity * stride_ : 0),
+        integers_(points_.pairs() > 0 ? capacity * coarse_stride(points_.d) : 0),
         bands_(capacity),
         tallies_(capacity),
         words_(2 * kSlabWords * capacity),
@@ -83,7 +83,9 @@ class HalfspaceTile {
   };
 
   const T* direction(Index q) const { return job_.directions + (first_ + q) * points_.d; }
-  CoarsePlanes coarse() const { return {integers_.data(), bands_.data(), stride_}; }
+  CoarsePlanes coarse() const {
+    return {{integers_.data(), coarse_stride(points_.d)}, bands_.data()};
+  }
   Index blocks() const { return ceil_div(size_, kWordBits); }
   Index block(Index b) const { return start_ / kWordBits + b; }
   Word in_bulk(Index b) const { return points_.present(block(b)) & ~points_.far(block(b)); }

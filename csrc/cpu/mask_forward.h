@@ -56,7 +56,7 @@ class MaskForward {
         sums_(points, width_),
         integers_(memory.data == nullptr ? width_ * coarse_stride(points.d) : 0),
         bands_(width_),
-        coarse_{integers_.data(), bands_.data(), coarse_stride(points.d)} {
+        coarse_{{integers_.data(), coarse_stride(points.d)}, bands_.data()} {
     if (memory.data == nullptr) return;
     screen_.emplace(points, memory);
     coarse_.rows = memory.directions();

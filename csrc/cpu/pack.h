@@ -53,14 +53,11 @@ template <class T>
 T largest_within(const T* values, Index count, T limit) {
   Vector<T> most{};
   for (Index i = 0; i < count; i += kLanes<T>) {
-    const Vector<T> value = load(values + i);
-    const Vector<T> size = value < 0 ? -value : value;
+    const Vector<T> size = sizes<T>(load(values + i));
     const Vector<T> allowed = size <= limit ? size : Vector<T>{};
     most = allowed > most ? allowed : most;
   }
-  T largest = 0;
-  for (int l = 0; l < kLanes<T>; ++l) largest = most[l] > largest ? most[l] : largest;
-  return largest;
+  return largest_lane<T>(most);
 }
 
 // Comes in from the outside while the points that it leaves behind are few.
@@ -103,6 +100,7 @@ T round_block(const Packed<T>& points, Index block) {
       std::memcpy(pairs + j / 2 * kWordBits + i, &pair, sizeof pair);
     }
   }
+  find_point_terms(pairs, points.pairs());
   return largest_within<T>(squares, kWordBits, INFINITY);
 }
 
@@ -125,7 +123,7 @@ void pack_coarse(Team& team, const Packed<T>& points) {
   const double entry = largest_of_blocks([&](Index block) {
     return largest_within(points.panel(block), block_size, static_cast<T>(1.001 * radius));
   });
-  const double reach = fmax(radius / kCoarsePointNorm, entry / kCoarsePlaneNorm);
+  const double reach = fmax(radius / kCoarsePointNorm, entry / kCoarsePointEntry);
   bulk.coarse_scale = static_cast<T>(1 / reach);
   bulk.coarse_rounding =
       coarse_distance(largest_of_blocks([&](Index block) { return round_block(points, block); }));

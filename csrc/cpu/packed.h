@@ -12,17 +12,21 @@ BEOSKIT_SHARED constexpr Index padded(Index columns) {
   return round_up(columns, kLineBytes / Index{sizeof(T)});
 }
 
-// The coarse filter's hyperplanes are integer vectors of this length. Its points may be nearly
-// twice as long, and a product of the two still fits in 32 bits.
+// The coarse filter's hyperplanes are integer vectors of at most this length. Its points may be
+// nearly twice as long, and a product of the two still fits in 32 bits.
 constexpr double kCoarsePlaneNorm = 32'700;
 constexpr double kCoarsePointNorm = 65'000;
+// The largest entries that Winograd's inner product allows, since it adds one of each in 16 bits.
+constexpr double kCoarsePlaneEntry = 10'700;
+constexpr double kCoarsePointEntry = 22'000;
 
 BEOSKIT_SHARED constexpr bool has_coarse_filter(Index d) {
   return d >= kLeastCoarseFeatures && d <= kMostCoarseFeatures;
 }
 
-// The stride of hyperplanes in 16 bits, which are made from whole vectors of their padded rows.
-BEOSKIT_SHARED constexpr Index coarse_stride(Index d) { return padded<float>(d + 1); }
+// The stride of hyperplanes in 16 bits. They are made from whole vectors of their padded rows, and
+// end with 32 bits for their cross term.
+BEOSKIT_SHARED constexpr Index coarse_stride(Index d) { return padded<float>(d + 1) + 2; }
 
 // All the points but a few that are far beyond the rest. Bands are made for the bulk, so that an
 // outlier costs no more than its own rechecks.
@@ -34,12 +38,14 @@ struct Bulk {
 };
 
 // After one cache line for the Extent and the Bulk come these arrays:
-//   centre  (stride)              the mean, or a median where outliers drag the mean away
-//   radii   (blocks, 64)          |x - centre|
-//   rows    (n, stride)           [x - centre, -1, 0, ...], for mask products
-//   panels  (blocks, d, 64)       x - centre transposed, for the filter; NaN past the last point
-//   coarse  (blocks, pairs, 64)   the same in 16 bits, two features to an entry; zero if far
-//   far     (blocks)              a bit for each point outside the bulk
+//   centre  (stride)                 the mean, or a median where outliers drag the mean away
+//   radii   (blocks, 64)             |x - centre|
+//   rows    (n, stride)              [x - centre, -1, 0, ...], for mask products
+//   panels  (blocks, d, 64)          x - centre transposed, for the filter; NaN past the last point
+//   coarse  (blocks, pairs + 1, 64)  the same in 16 bits, two features to an entry, and zero if
+//   far;
+//                                    then the cross terms
+//   far     (blocks)                 a bit for each point outside the bulk
 template <class T>
 struct Packed : Points<T> {
   using Points<T>::n;
@@ -50,9 +56,10 @@ struct Packed : Points<T> {
   BEOSKIT_SHARED Index blocks() const { return ceil_div(n, kWordBits); }
   // Zero where the coarse filter is not used.
   BEOSKIT_SHARED Index pairs() const { return has_coarse_filter(d) ? ceil_div(d, 2) : 0; }
+  BEOSKIT_SHARED Index coarse_size() const { return pairs() > 0 ? (pairs() + 1) * kWordBits : 0; }
   BEOSKIT_SHARED Index bytes() const {
     const Index numbers = (n + 1) * stride() + blocks() * (d + 1) * kWordBits;
-    const Index block_bytes = pairs() * kWordBits * 4 + Index{sizeof(Word)};
+    const Index block_bytes = coarse_size() * 4 + Index{sizeof(Word)};
     return kLineBytes + numbers * Index{sizeof(T)} + blocks() * block_bytes;
   }
   // The bits of a block that stand for points.
@@ -67,7 +74,7 @@ struct Packed : Points<T> {
   BEOSKIT_SHARED T* centred(Index i) const { return radii() + blocks() * kWordBits + i * stride(); }
   BEOSKIT_SHARED T* panel(Index block) const { return centred(n) + block * d * kWordBits; }
   BEOSKIT_SHARED std::int32_t* coarse(Index block) const {
-    return reinterpret_cast<std::int32_t*>(panel(blocks())) + block * pairs() * kWordBits;
+    return reinterpret_cast<std::int32_t*>(panel(blocks())) + block * coarse_size();
   }
   BEOSKIT_SHARED Word& far(Index block) const {
     return reinterpret_cast<Word*>(coarse(blocks()))[block];

@@ -13,16 +13,16 @@ namespace beoskit::cpu::BEOSKIT_ISA {
 
 inline void fill_windows(const std::int32_t* panel, Index pairs, CoarsePlanes coarse,
                          PlaneList list, const Window* windows, std::int8_t* bytes) {
-  const auto take = [=](Index k, Index strip, const Products(&z)[kStrip]) BEOSKIT_INLINE_LAMBDA {
+  const auto take = [=](Index k, Index lane, const auto& strip) BEOSKIT_INLINE_LAMBDA {
     const Products shift = splat(windows[k].shift);
     const Products centre = splat(windows[k].centre);
     BEOSKIT_UNROLL
-    for (int s = 0; s < kStrip; ++s) {
-      store_bytes(bytes + k * kWordBits + strip + s * kLanes<std::int32_t>,
-                  (z[s] >> shift) - centre);
+    for (const PairSums z : strip) {
+      store_bytes(bytes + k * kWordBits + lane, (Products(z) >> shift) - centre);
+      lane += kLanes<std::int32_t>;
     }
   };
-  multiply_coarse(panel, pairs, coarse, list, take);
+  multiply_integers(panel, pairs, coarse, list, take);
 }
 
 // A step is `follow` for every neuron, then `renew` and `find` for every block and neuron.

@@ -249,30 +249,57 @@ inline bool has_vnni() {
 #endif
 }
 
-// Each lane of a and b is two 16-bit integers. Adds both of their products to that lane of `sum`.
+// Winograd's inner product pays on Zen 1 and Zen 2, which multiply integers in only one vector
+// unit. SSE2 takes it too, at a small loss, so that the tests reach it on any x86.
+inline bool takes_winograd() {
+#ifdef __AVX512F__
+  return false;
+#elif defined(__AVX2__)
+  return __builtin_cpu_is("amdfam17h");
+#elif defined(__SSE2__)
+  return true;
+#else
+  return false;
+#endif
+}
+
+// Each lane is two 16-bit integers.
+using Pairs = Vector<std::int32_t>;
+// Sums of their products, modulo 2^32.
+using PairSums = Vector<std::uint32_t>;
+
+BEOSKIT_INLINE Pairs splat_pair(const std::int16_t* from) {
+  std::int32_t both = 0;
+  std::memcpy(&both, from, sizeof both);
+  return splat(both);
+}
+
+BEOSKIT_INLINE Pairs add_pairs(Pairs a, Pairs b) {
+  return Pairs(Vector<std::int16_t>(a) + Vector<std::int16_t>(b));
+}
+
+// Adds both products of each lane to that lane of `sum`.
 template <bool Vnni>
-BEOSKIT_INLINE void add_pair_products(Vector<std::int32_t>& sum, Vector<std::int32_t> a,
-                                      Vector<std::int32_t> b) {
-  using Sums = Vector<std::int32_t>;
+BEOSKIT_INLINE void add_pair_products(PairSums& sum, Pairs a, Pairs b) {
 #ifdef __AVX512F__
   if constexpr (Vnni) {
-    Sums held = sum;
+    PairSums held = sum;
     asm("vpdpwssd %2, %1, %0" : "+v"(held) : "v"(a), "v"(b));
     sum = held;
   } else {
-    sum += Sums(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+    sum += PairSums(_mm512_madd_epi16(__m512i(a), __m512i(b)));
   }
 #elif defined(__AVX2__)
-  Sums held = sum + Sums(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  PairSums held = sum + PairSums(_mm256_madd_epi16(__m256i(a), __m256i(b)));
   asm("" : "+x"(held));  // or GCC makes all the products first, and runs out of registers
   sum = held;
 #elif defined(__SSE2__)
-  sum += Sums(_mm_madd_epi16(__m128i(a), __m128i(b)));
+  sum += PairSums(_mm_madd_epi16(__m128i(a), __m128i(b)));
 #elif defined(__aarch64__)
-  sum = Sums(vmlal_s16(sum, vmovn_s32(a), vmovn_s32(b)));
-  sum = Sums(vmlal_s16(sum, vshrn_n_s32(a, 16), vshrn_n_s32(b, 16)));
+  const Pairs low = vmlal_s16(Pairs(sum), vmovn_s32(a), vmovn_s32(b));
+  sum = PairSums(vmlal_s16(low, vshrn_n_s32(a, 16), vshrn_n_s32(b, 16)));
 #else
-  sum += Sums((a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16));
+  sum += PairSums((a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16));
 #endif
 }
 
@@ -328,6 +355,22 @@ BEOSKIT_INLINE Vector<T, Left> fold_lanes(Vector<T, Lanes> value) {
   }
 }
 
+template <class T>
+BEOSKIT_INLINE Vector<T> sizes(Vector<T> value) {
+  return value < 0 ? -value : value;
+}
+
+template <class T, Index Lanes = kLanes<T>>
+BEOSKIT_INLINE T largest_lane(Vector<T, Lanes> value) {
+  if constexpr (Lanes == 2) {
+    return value[0] > value[1] ? value[0] : value[1];
+  } else {
+    Vector<T, Lanes / 2> halves[2];
+    std::memcpy(halves, &value, sizeof value);
+    return largest_lane<T, Lanes / 2>(halves[0] > halves[1] ? halves[0] : halves[1]);
+  }
+}
+
 // The sum of the lanes, pairwise.
 template <class T>
 BEOSKIT_INLINE T sum_lanes(Vector<T> value) {
@@ -342,17 +385,17 @@ BEOSKIT_INLINE Vector<T, Count> sum_lanes_of_each(const Vector<T> (&values)[Coun
   if constexpr (Count == 4) {
     // In each run of four lanes, a transposition that adds as it goes.
 #ifdef __AVX512F__
-    const auto add_pairs = [](Vector<T> a, Vector<T> b) {
+    const auto add_neighbours = [](Vector<T> a, Vector<T> b) {
       return _mm512_maskz_shuffle_ps(0xFFFF, a, b, 0x88) +
              _mm512_maskz_shuffle_ps(0xFFFF, a, b, 0xDD);
     };
 #else
-    const auto add_pairs = [](Vector<T> a, Vector<T> b) {
+    const auto add_neighbours = [](Vector<T> a, Vector<T> b) {
       return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD);
     };
 #endif
     return fold_lanes<T, Count>(
-        add_pairs(add_pairs(values[0], values[1]), add_pairs(values[2], values[3])));
+        add_neighbours(add_neighbours(values[0], values[1]), add_neighbours(values[2], values[3])));
   }
 #endif
   Vector<T, Count> sums{};

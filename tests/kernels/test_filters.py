@@ -96,15 +96,26 @@ def test_the_worst_rounding_to_16_bits(instruction_set, dtype, rounded, sign):
     level = torch.full((1, 64), 4000 + 0.5 - 0.02 * sign, dtype=torch.float64)
     flat = torch.full_like(level, 4000)
     x, u = (level, flat) if rounded == "points" else (flat, level)
-    # The last column sets the scale of both: 32,700 is the points' largest entry, and the length
-    # of a direction.
+    # The last column sets the scale of both: 22,000 is the points' largest entry, and 32,700 the
+    # length of a direction.
     x = torch.cat([x, x.new_zeros(1, 1)], 1).expand(4, -1)
-    x = torch.cat([x, 32_700 * torch.eye(65)[-1:].expand(4, -1)])
+    x = torch.cat([x, 22_000 * torch.eye(65)[-1:].expand(4, -1)])
     x = torch.cat([x, -x]).to(dtype)
     u = torch.cat([u, (32_700**2 - u.square().sum(1, keepdim=True)).sqrt()], 1).to(dtype)
     t = x[0].double() @ u[0].double() + torch.linspace(-2e5, 2e5, 40, dtype=torch.float64)
     u = u.expand(40, -1)
     assert torch.equal(counts_of(bk.halfspace_stats(x, u, t)), counts_by_definition(x, u, t))
+
+
+@pytest.mark.parametrize("dim", [16, 17, 18, 19, 70])
+def test_the_largest_entries_and_products_in_16_bits(instruction_set, dtype, dim):
+    """Axes have the largest entries, and the diagonal the largest products and cross terms."""
+    axes, diagonal = torch.eye(dim, dtype=dtype), torch.full((1, dim), dim**-0.5, dtype=dtype)
+    u = torch.cat([axes, diagonal, -axes, -diagonal]).repeat(4, 1)
+    t = torch.tensor([-0.9, -0.05, 0.05, 0.9]).repeat_interleave(len(u) // 4)
+    for half in (axes + 0.1 * diagonal, diagonal):
+        x = torch.cat([half, -half])
+        assert torch.equal(counts_of(bk.halfspace_stats(x, u, t)), counts_by_definition(x, u, t))
 
 
 @pytest.mark.parametrize("run", [1, 15, 1400])

@@ -14,38 +14,6 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// Transposes the mask a tile at a time, since a whole transpose would take as much memory again.
-class TilesByPoint {
- public:
-  explicit TilesByPoint(const Mask& mask)
-      : mask_(mask), words_(kNeuronGroup / kWordBits * kStride) {}
-
-  // The last tile is kept, for the strips that share it.
-  MaskTile operator()(Range points, Index first) {
-    const Index neurons = lesser(kNeuronGroup, mask_.rows - first);
-    const Index start = points.first / kWordBits;
-    const Index end = ceil_div(points.first + points.count, kWordBits);
-    const bool is_kept = points.first == kept_point_ && first == kept_neuron_;
-    for (Index block = start; block < end && !is_kept; ++block) {
-      for (Index k = 0; k < neurons; k += kWordBits) {
-        transpose_words(mask_.block(block) + first + k, lesser(kWordBits, neurons - k),
-                        &words_[k / kWordBits * kStride + (block - start) * kWordBits], kWordBits);
-      }
-    }
-    kept_point_ = points.first;
-    kept_neuron_ = first;
-    return {&words_[points.first % kWordBits], kStride, points.count, neurons};
-  }
-
- private:
-  static constexpr Index kStride = kMostTileRows + kWordBits;  // a tile may begin within a block
-
-  Mask mask_;
-  Buffer<Word> words_;
-  Index kept_point_ = -1;
-  Index kept_neuron_ = -1;
-};
-
 template <class T>
 class MaskForward {
  public:
@@ -127,10 +95,8 @@ class MaskForward {
       } else {
         finder.find(block, planes, coarse, sides);
       }
-      for (Index k = 0; k < planes.count; k += kWordBits) {
-        copy_words(sides.above + k, lesser(kWordBits, planes.count - k),
-                   mask.block(block) + first + k);
-      }
+      std::memcpy(mask.block(block) + first, sides.above,
+                  static_cast<std::size_t>(planes.count) * sizeof(Word));
     }
   }
 

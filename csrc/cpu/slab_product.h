@@ -10,11 +10,11 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-// Whether dense rows of this width are summed with a mask row in each lane. That wastes nothing on
-// padding, which matters less the wider they are.
+// Whether dense rows of this length, before they are cut into strips, are summed with a mask row in
+// each lane. That wastes nothing on padding, which matters less the longer they are.
 template <class T>
-bool takes_lanes(Index columns) {
-  return kVectorBytes == 64 && !is_wide<T>(columns);
+bool takes_lanes(Index length) {
+  return kVectorBytes == 64 && !is_wide<T>(length);
 }
 
 // Below this share of ones, a row is cheaper to sum term by term. Walking a row's bits costs the

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/jobs.h"
-#include "cpu/simd.h"
+#include "cpu/buffer.h"
+#include "cpu/slab.h"
 #include "cpu/team.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
@@ -60,15 +61,50 @@ inline BEOSKIT_NOINLINE void transpose_words(const Word* from, Index rows, Word*
   copy_words(square, columns, to);
 }
 
+// The same for any number of rows. Each 64 of them go `stride` further on.
+inline void transpose_block(const Word* from, Index rows, Word* to, Index stride, Index columns) {
+  for (Index first = 0; first < rows; first += kWordBits) {
+    transpose_words(from + first, lesser(kWordBits, rows - first), to + first / kWordBits * stride,
+                    columns);
+  }
+}
+
 inline void run(Team& team, const TransposeJob& job) {
   const Mask& source = job.source;
   team.for_ranges(source.blocks(), 1, source.rows * kWordBits, [&](Index block, Index) {
-    const Index columns = lesser(kWordBits, source.inner - block * kWordBits);
-    for (Index first = 0; first < source.rows; first += kWordBits) {
-      transpose_words(source.block(block) + first, lesser(kWordBits, source.rows - first),
-                      job.target.block(first / kWordBits) + block * kWordBits, columns);
-    }
+    transpose_block(source.block(block), source.rows, job.target.words + block * kWordBits,
+                    job.target.rows, lesser(kWordBits, source.inner - block * kWordBits));
   });
 }
+
+// Transposes the mask a tile at a time, since a whole transpose would take as much memory again.
+class TilesByPoint {
+ public:
+  explicit TilesByPoint(const Mask& mask)
+      : mask_(mask), words_(kNeuronGroup / kWordBits * kStride) {}
+
+  // The last tile is kept, for the strips that share it.
+  MaskTile operator()(Range points, Index first) {
+    const Index neurons = lesser(kNeuronGroup, mask_.rows - first);
+    const Index start = points.first / kWordBits;
+    const Index end = ceil_div(points.first + points.count, kWordBits);
+    const bool is_kept = points.first == kept_point_ && first == kept_neuron_;
+    for (Index block = start; block < end && !is_kept; ++block) {
+      transpose_block(mask_.block(block) + first, neurons, &words_[(block - start) * kWordBits],
+                      kStride, kWordBits);
+    }
+    kept_point_ = points.first;
+    kept_neuron_ = first;
+    return {&words_[points.first % kWordBits], kStride, points.count, neurons};
+  }
+
+ private:
+  static constexpr Index kStride = kMostTileRows + kWordBits;  // a tile may begin within a block
+
+  Mask mask_;
+  Buffer<Word> words_;
+  Index kept_point_ = -1;
+  Index kept_neuron_ = -1;
+};
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -37,7 +37,7 @@ class CpuBackend {
     return cpu::ScreenMemory{nullptr, n, d, width}.size();
   }
 
-  void run(const CpuJob& job) const {
+  void run(const AnyJob& job) const {
     try {
       const py::gil_scoped_release no_gil;
       cpu::Team team(threads_, signal_raised);
@@ -63,9 +63,7 @@ std::vector<std::string> instruction_sets() {
 
 PYBIND11_MODULE(_cpu, module) {
   using namespace beoskit::bindings;
-  bind_kernels<CpuBackend>(module)
-      .def(py::init<const std::string&, int>())
-      .def("gradient", &Kernels<CpuBackend>::gradient);
+  bind_kernels<CpuBackend>(module).def(py::init<const std::string&, int>());
   module.def("instruction_sets", instruction_sets);
   module.def("screen_size", CpuBackend::screen_bytes);
   module.def("is_threaded", beoskit::cpu::Team::is_threaded);

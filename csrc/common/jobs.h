@@ -33,16 +33,6 @@ struct MaskProductJob {
   T* sums;           // (rows, d + 1)
 };
 
-// The mean over i of slopes[i] times the gradient of f(x_i). Only the CPU has a use for it.
-template <class T>
-struct GradientJob {
-  Points<T> points;
-  Parameters<const T> theta;
-  Mask mask;        // M
-  const T* slopes;  // (n)
-  Parameters<T> gradient;
-};
-
 struct TransposeJob {
   Mask source;
   Mask target;
@@ -163,12 +153,7 @@ struct LanczosJob {
 template <template <class> class... Jobs>
 using InBothPrecisions = std::variant<TransposeJob, Jobs<float>..., Jobs<double>...>;
 
-template <template <class> class... Own>
-using CommonJobsAnd =
-    InBothPrecisions<PackJob, ProjectJob, MaskProductJob, HessianJob, DescendJob, HalfspaceJob,
-                     OrthogonalizeJob, CombineJob, LanczosJob, Own...>;
-
-using AnyJob = CommonJobsAnd<>;
-using CpuJob = CommonJobsAnd<GradientJob>;
+using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, HessianJob, DescendJob,
+                                HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
 
 }  // namespace beoskit

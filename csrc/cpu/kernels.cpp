@@ -3,7 +3,6 @@
 #include "cpu/descend.h"
 #include "cpu/dispatch.h"
 #include "cpu/forward.h"
-#include "cpu/gradient.h"
 #include "cpu/halfspace.h"
 #include "cpu/hessian.h"
 #include "cpu/mask_product.h"
@@ -20,7 +19,7 @@ void run(Team& team, const LanczosJob<T>& job) {
   }
 }
 
-void run_job(Team& team, const CpuJob& job) {
+void run_job(Team& team, const AnyJob& job) {
   std::visit([&](const auto& chosen) { run(team, chosen); }, job);
 }
 

@@ -1,5 +1,6 @@
 """A cold search on a large two-layer problem starts from Jᵀz, and not from plain noise."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 
 import beoskit as bk
 import reference
-from beoskit._base.randomness import torch_generator
 from beoskit.problems import snapshot
 from problems import AXES, four_spikes, problem, random_problem, seeds
 
@@ -25,8 +25,8 @@ def test_it_is_in_the_range_of_the_gradients(frozen):
     model = network.to_sequential()
     for index, parameter in enumerate(model.parameters()):
         parameter.requires_grad_(index != frozen)
-    start = bk.Hessian(model, x, y)._draw_start(0).vector
-    z = torch.randn(3, generator=torch_generator(0, "start"), dtype=torch.float64)
+    start = bk.Hessian(model, x, y)._draw_start(np.random.default_rng(0)).vector
+    z = torch.from_numpy(np.random.default_rng(0).standard_normal(3))
     z = (z - z.mean() + 2 / 3**0.5) / 3
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     parts = torch.autograd.grad(model(x)[:, 0] @ z, trained)
@@ -70,16 +70,6 @@ def test_starting_again_keeps_to_the_budget(budget):
     network, x, y = random_problem(40, 4, 15)
     with pytest.warns(bk.BeoskitWarning, match="Raise max_products"):
         assert bk.sharpness(network, x, y + 1000, max_products=budget).products == budget
-
-
-def test_the_seed_decides_the_start_and_the_global_generator_is_left_alone():
-    case, state = random_problem(40, 4, 15), torch.get_rng_state()
-    first, again, *others = (
-        bk.sharpness(*case, tol=0.1, seed=seed).vector for seed in (0, 0, 1, 2**32, 2**70)
-    )
-    assert torch.equal(first, again)
-    assert not any(torch.equal(first, other) for other in others)
-    assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_it_saves_products():

@@ -192,15 +192,14 @@ def kernels_for(tensor: torch.Tensor, name: str | None = None) -> AbstractContex
     """Give the named backend's kernels, or those chosen for a tensor's device, for one call."""
     if (name or choose_backend(tensor.device).name) == "torch":
         return nullcontext(plain.Kernels())
-    return nullcontext(cpu_kernels()) if tensor.is_cpu else _cuda_kernels(tensor.device)
+    if tensor.is_cpu:
+        return _cpu_kernels(instruction_set(), torch.get_num_threads())
+    return _cuda_kernels(tensor.device)
 
 
-def cpu_kernels() -> _cpu.Kernels:
-    """Return the compiled kernels of the CPU, on as many threads as torch has now."""
-    return _cpu_kernels(instruction_set(), torch.get_num_threads())
-
-
-_cpu_kernels = functools.cache(_cpu.Kernels)
+@functools.cache
+def _cpu_kernels(name: str, threads: int) -> AbstractContextManager[_cpu.Kernels]:
+    return nullcontext(_cpu.Kernels(name, threads))
 
 
 @contextmanager

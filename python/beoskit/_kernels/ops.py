@@ -7,7 +7,7 @@ from torch import Tensor
 
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import wide_device
-from beoskit._kernels.backends import choose_backend, cpu_kernels, kernels_for
+from beoskit._kernels.backends import choose_backend, kernels_for
 from beoskit._kernels.interface import WORD_BITS, Curvature, Halfspaces, Objective, Points
 
 
@@ -60,13 +60,6 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
     with kernels_for(mask, points.backend) as kernels:
         kernels.mask_product(points, mask, weights, sums)
     return sums
-
-
-def gradient(points: Points, theta: Tensor, mask: Tensor, slopes: Tensor) -> Tensor:
-    """Return the mean of slopes[i] ∇f(x[i]), for points that the "cpu" backend packed."""
-    result = torch.empty_like(theta)
-    cpu_kernels().gradient(points, theta, mask, slopes, result)
-    return result
 
 
 def transpose(mask: Tensor, inner: int) -> Tensor:

@@ -1,5 +1,6 @@
 """The Hessian of the training loss, and its Gauss-Newton part."""
 
+import numpy as np
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
@@ -72,8 +73,8 @@ class Hessian(SymmetricOperator):
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
         return self._snapshot._lanczos(basis, steps)
 
-    def _draw_start(self, seed: int) -> Start | None:
-        return self._snapshot._draw_start(seed)
+    def _draw_start(self, rng: np.random.Generator) -> Start | None:
+        return self._snapshot._draw_start(rng)
 
     def __repr__(self) -> str:
         name = type(self).__name__

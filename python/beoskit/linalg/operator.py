@@ -64,7 +64,7 @@ class SymmetricOperator(ABC):
             found.append(pad(shares, (0, rows - row - 1)))
         return torch.stack(found, 1).tolist()
 
-    def _draw_start(self, seed: int) -> Start | None:
+    def _draw_start(self, rng: np.random.Generator) -> Start | None:
         """Return a better start for the top eigenvector than a plain random one, if it has one."""
         return None
 

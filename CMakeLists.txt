@@ -34,7 +34,6 @@ include(csrc/settings.cmake)
 if(BEOSKIT_SANITIZE)
   add_compile_options(-fsanitize=${BEOSKIT_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${BEOSKIT_SANITIZE})
-  set_source_files_properties(csrc/bindings/cpu_module.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 include(csrc/cpu/cpu.cmake)

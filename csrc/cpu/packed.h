@@ -42,9 +42,8 @@ struct Bulk {
 //   radii   (blocks, 64)             |x - centre|
 //   rows    (n, stride)              [x - centre, -1, 0, ...], for mask products
 //   panels  (blocks, d, 64)          x - centre transposed, for the filter; NaN past the last point
-//   coarse  (blocks, pairs + 1, 64)  the same in 16 bits, two features to an entry, and zero if
-//   far;
-//                                    then the cross terms
+//   coarse  (blocks, pairs + 1, 64)  the same in 16 bits, two features to an entry, and then the
+//                                    cross terms; zero if far
 //   far     (blocks)                 a bit for each point outside the bulk
 template <class T>
 struct Packed : Points<T> {

@@ -262,3 +262,12 @@ def test_a_model_that_shares_parts_is_measured_and_goes_on_training(kind):
     gradient = torch.autograd.grad(mse_loss(fresh(X), y), parts, create_graph=True)
     first_row = torch.autograd.grad(gradient[0].flatten()[0], parts, materialize_grads=True)
     torch.testing.assert_close(matrix[0], parameters_to_vector(first_row))
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_convolutions_do_not_round_to_tf32_and_the_setting_is_put_back(gpu, allowed, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", allowed)
+    seen = set()
+    model = deep(Apply(lambda _, x: seen.add(torch.backends.cudnn.allow_tf32) or x)).to(gpu)
+    bk.Hessian(model, X, CLASSES, loss="cross_entropy") @ torch.ones(26)
+    assert (seen, torch.backends.cudnn.allow_tf32) == ({False}, allowed)

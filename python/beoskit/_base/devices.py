@@ -1,6 +1,7 @@
 """Where float64 numbers live, since some devices have none."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -19,6 +20,23 @@ def without_autocast(device: torch.device) -> AbstractContextManager[object]:
     """Keep float32 products in float32, whatever `torch.autocast` the caller is in."""
     is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
+
+
+@contextmanager
+def cudnn_without(flag: str, device: torch.device) -> Iterator[None]:
+    """Switch off a flag of `torch.backends.cudnn` for a while, if it matters on this device."""
+    try:
+        was_on = device.type == "cuda" and getattr(torch.backends.cudnn, flag)
+    except RuntimeError:  # the user has chosen a precision by torch's newer settings
+        was_on = False
+    if not was_on:
+        yield
+        return
+    setattr(torch.backends.cudnn, flag, False)
+    try:
+        yield
+    finally:
+        setattr(torch.backends.cudnn, flag, True)
 
 
 def holder(dtype: torch.dtype, device: torch.device) -> torch.device:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from beoskit._base.arrays import convert
-from beoskit._base.devices import without_autocast
+from beoskit._base.devices import cudnn_without, without_autocast
 from beoskit._base.errors import InputError, ModelError
 from beoskit.problems.graphs import Parts
 from beoskit.problems.stand_ins import StandIns
@@ -93,18 +93,15 @@ class ModelCopy:
     @contextmanager
     def differentiable(self) -> Iterator[None]:
         """Allow second derivatives, which fused attention and cuDNN's recurrent layers lack."""
-        has_cudnn = torch.backends.cudnn.enabled
-        try:
-            torch.backends.cudnn.enabled = has_cudnn and not self._is_recurrent
-            with (
-                torch.inference_mode(False),
-                torch.enable_grad(),
-                without_autocast(self.device),
-                sdpa_kernel(SDPBackend.MATH),
-            ):
-                yield
-        finally:
-            torch.backends.cudnn.enabled = has_cudnn
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            without_autocast(self.device),
+            sdpa_kernel(SDPBackend.MATH),
+            cudnn_without("enabled", self.device) if self._is_recurrent else nullcontext(),
+            cudnn_without("allow_tf32", self.device),  # which is on unless the user says otherwise
+        ):
+            yield
 
 
 def copy_with(model: nn.Module, values: Mapping[str, Tensor]) -> nn.Module:

@@ -51,6 +51,15 @@ class Kernels : public Backend {
     });
   }
 
+  void gradient(py::handle points, Tensor theta, Tensor mask, Tensor slopes, Tensor result) {
+    with_points(points, [&]<class T>(Points<T> data) {
+      const auto network = parameters<const T>(theta, data.d);
+      this->run(GradientJob<T>{data, network, read_mask(mask, network.width, data.n),
+                               read<T>(slopes, "slopes", {data.n}),
+                               network.at(read<T>(result, "gradient", {network.size()}))});
+    });
+  }
+
   void transpose(Tensor source, Tensor target) {
     const Index rows = size_of(source, 1);
     const Index columns = size_of(target, 1);
@@ -198,6 +207,7 @@ py::class_<Kernels<Backend>> bind_kernels(py::module_& module) {
       .def("pack", &Bound::pack)
       .def("project", &Bound::project)
       .def("mask_product", &Bound::mask_product)
+      .def("gradient", &Bound::gradient)
       .def("transpose", &Bound::transpose)
       .def("hessian_product", &Bound::hessian_product)
       .def("lanczos", &Bound::lanczos)

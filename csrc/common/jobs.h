@@ -33,6 +33,16 @@ struct MaskProductJob {
   T* sums;           // (rows, d + 1)
 };
 
+// The mean over i of slopes[i] times the gradient of f(x_i).
+template <class T>
+struct GradientJob {
+  Points<T> points;
+  Parameters<const T> theta;
+  Mask mask;        // M
+  const T* slopes;  // (n)
+  Parameters<T> gradient;
+};
+
 struct TransposeJob {
   Mask source;
   Mask target;
@@ -153,7 +163,7 @@ struct LanczosJob {
 template <template <class> class... Jobs>
 using InBothPrecisions = std::variant<TransposeJob, Jobs<float>..., Jobs<double>...>;
 
-using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, HessianJob, DescendJob,
-                                HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
+using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, GradientJob, HessianJob,
+                                DescendJob, HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
 
 }  // namespace beoskit

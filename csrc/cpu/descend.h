@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "cpu/forward.h"
+#include "cpu/gradient.h"
 #include "cpu/mask_forward.h"
-#include "cpu/mask_product.h"
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
@@ -16,7 +16,7 @@ class Descent {
       : team_(team),
         job_(job),
         points_{job.points},
-        neurons_(points_, job.theta.template at<const T>(job.theta.data)),
+        neurons_(points_, theta()),
         words_(points_.blocks() * job.theta.width),
         residuals_(points_.n),
         sums_(job.theta.width * points_.stride()),
@@ -70,6 +70,7 @@ class Descent {
 
  private:
   Mask mask() const { return {words_.data(), job_.theta.width, points_.n}; }
+  Parameters<const T> theta() const { return job_.theta.template at<const T>(job_.theta.data); }
   Parameters<T> gradient() const { return job_.theta.at(gradient_.data()); }
   double per_point() const { return job_.scale / static_cast<double>(points_.n); }
 
@@ -86,19 +87,12 @@ class Descent {
   }
 
   void differentiate_neuron(Index k) const {
-    const Index d = points_.d;
-    const T* sums = &sums_[k * points_.stride()];
-    const T* centre = points_.centre();
-    const T last = sums[d];
-    const auto outer = static_cast<T>(job_.theta.v(k) * per_point());
-    const T w_factor = job_.trainable.w ? outer : 0;
-    const double inner = dot<T>(job_.theta.w(k), sums, d) + neurons_.offset(k) * last;
-
-    T* d_w = gradient().w(k);
-    for (Index j = 0; j < d; ++j) d_w[j] = w_factor * uncentre(sums[j], last, centre[j]);
-    const double d_b = gradient().b(k) = job_.trainable.b ? outer * last : 0;
-    const double d_v = gradient().v(k) = job_.trainable.v ? static_cast<T>(inner * per_point()) : 0;
-    squares_[k] = dot(d_w, d_w, d) + d_b * d_b + d_v * d_v;
+    find_neuron_gradient(points_, theta(), k, &sums_[k * points_.stride()], neurons_.offset(k),
+                         per_point(), job_.trainable, gradient());
+    const T* d_w = gradient().w(k);
+    const double d_b = gradient().b(k);
+    const double d_v = gradient().v(k);
+    squares_[k] = dot(d_w, d_w, points_.d) + d_b * d_b + d_v * d_v;
   }
 
   Team& team_;

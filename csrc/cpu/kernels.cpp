@@ -3,6 +3,7 @@
 #include "cpu/descend.h"
 #include "cpu/dispatch.h"
 #include "cpu/forward.h"
+#include "cpu/gradient.h"
 #include "cpu/halfspace.h"
 #include "cpu/hessian.h"
 #include "cpu/mask_product.h"

@@ -2,6 +2,7 @@
 #include "cuda/basis.cuh"
 #include "cuda/descend.cuh"
 #include "cuda/forward.cuh"
+#include "cuda/gradient.cuh"
 #include "cuda/halfspace.cuh"
 #include "cuda/hessian.cuh"
 #include "cuda/mask_product.cuh"

@@ -278,7 +278,7 @@ class Weights:
         return full if all(self.trainable) else torch.cat(self._trainable_parts(full), -1)
 
     def _parts(self, full: Tensor) -> tuple[Tensor, ...]:
-        parts: tuple[Tensor, ...] = full.split(
+        parts: tuple[Tensor, ...] = full.split_with_sizes(
             [self.width * self.dim, self.width, self.width, 1], -1
         )
         return parts

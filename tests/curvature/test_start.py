@@ -1,6 +1,7 @@
 """A cold search on a large two-layer problem starts from Jᵀz, and not from plain noise."""
 
-import numpy as np
+import copy
+
 import pytest
 import torch
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 import beoskit as bk
 import reference
+from beoskit._base.randomness import torch_generator
 from beoskit.problems import snapshot
 from problems import AXES, four_spikes, problem, random_problem, seeds
 
@@ -20,13 +22,13 @@ def _every_problem_is_large():
 
 
 @pytest.mark.parametrize("frozen", [None, 0, 1, 2, 3])
-def test_it_is_in_the_range_of_the_gradients(frozen):
+def test_it_is_in_the_range_of_the_gradients(device, frozen):
     network, x, y = random_problem(3, 4, 15)
     model = network.to_sequential()
     for index, parameter in enumerate(model.parameters()):
         parameter.requires_grad_(index != frozen)
-    start = bk.Hessian(model, x, y)._draw_start(np.random.default_rng(0)).vector
-    z = torch.from_numpy(np.random.default_rng(0).standard_normal(3))
+    start = bk.Hessian(copy.deepcopy(model).to(device), x, y)._draw_start(0).vector.cpu()
+    z = torch.randn(3, generator=torch_generator(0, "start"), dtype=torch.float64)
     z = (z - z.mean() + 2 / 3**0.5) / 3
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     parts = torch.autograd.grad(model(x)[:, 0] @ z, trained)
@@ -43,9 +45,9 @@ def test_the_top_is_found_however_large_the_residuals(dtype, seed, offset, beta)
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-4])
-def test_a_top_eigenvector_that_no_gradient_meets(dtype, tol):
+def test_a_top_eigenvector_that_no_gradient_meets(device, dtype, tol):
     """Only β moves f, so Jᵀz is an eigenvector of 1. But w, b and v together give ‖G‖ = 1.1."""
-    case = problem(AXES, [1.1] * 4, [[0, 0]], [-1e-20], [0], 0.0, dtype=dtype)
+    case = problem(AXES, [1.1] * 4, [[0, 0]], [-1e-20], [0], 0.0, dtype=dtype, device=device)
     assert bk.sharpness(*case, tol=tol).value == pytest.approx(1.1, rel=1e-4)
 
 
@@ -70,6 +72,16 @@ def test_starting_again_keeps_to_the_budget(budget):
     network, x, y = random_problem(40, 4, 15)
     with pytest.warns(bk.BeoskitWarning, match="Raise max_products"):
         assert bk.sharpness(network, x, y + 1000, max_products=budget).products == budget
+
+
+def test_the_seed_decides_the_start_and_the_global_generator_is_left_alone():
+    case, state = random_problem(40, 4, 15), torch.get_rng_state()
+    first, again, *others = (
+        bk.sharpness(*case, tol=0.1, seed=seed).vector for seed in (0, 0, 1, 2**32, 2**70)
+    )
+    assert torch.equal(first, again)
+    assert not any(torch.equal(first, other) for other in others)
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_it_saves_products():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import reference
 from accuracy import promised
 from beoskit._kernels import ops
-from problems import counts, dims, normal, seeds
+from problems import counts, dims, normal, random_problem, seeds
 from reference import wide
 
 
@@ -50,6 +50,18 @@ def test_wide_rows_in_strips(instruction_set, dtype, n, dim, rows):
 def test_a_million_terms_of_one_sign(device):
     x = normal(1_000_000, 2, seed=0, dtype=torch.float32, device=device)
     assert_accurate(x, random_bits(8, len(x), 1), x[:, 0].abs() + 1)
+
+
+@given(n=counts, dim=dims, width=counts, seed=seeds, offset=st.sampled_from([0, 3]))
+def test_gradient(device, dtype, n, dim, width, seed, offset):
+    network, x, _ = random_problem(n, dim, width, seed=seed, dtype=dtype)
+    x, slopes = x + offset, normal(n, seed=seed + 9, dtype=dtype)
+    points, theta = ops.pack(x.to(device)), reference.flat(network).to(device, dtype)
+    found = ops.gradient(points, theta, ops.project(points, theta)[1], slopes.to(device))
+    outputs = reference.outputs(reference.flat(network), network, x)
+    expected = reference.gradient(network, x, outputs - wide(slopes))
+    size = slopes.abs().mean() * (1 + x.abs().max()) * (1 + theta.abs().max().item() * dim)
+    assert (wide(found) - expected).abs().max() <= promised(dtype, 1e-6) * size
 
 
 @given(rows=counts, inner=counts, seed=seeds)

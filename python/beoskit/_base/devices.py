@@ -46,6 +46,8 @@ def holder(dtype: torch.dtype, device: torch.device) -> torch.device:
 
 def moved(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Return the tensor in `dtype`, on the `holder` of that for `device`."""
+    if tensor.dtype == dtype and tensor.device == device:
+        return tensor
     # Two steps, so that a device without float64 never has to convert to it or from it.
     if dtype == torch.float64:
         return tensor.to(wide_device(device)).to(dtype)

@@ -32,6 +32,11 @@ def generator(seed: Seed, purpose: str) -> np.random.Generator:
     return np.random.default_rng([seed_number(seed), zlib.crc32(purpose.encode())])
 
 
+def torch_generator(seed: int, purpose: str) -> torch.Generator:
+    """Do the same with torch, whose generator has only 2³² streams but is quicker to make."""
+    return torch.Generator(HOST).manual_seed(zlib.crc32(f"{purpose} {seed}".encode()))
+
+
 @contextmanager
 def global_generators_kept(device: torch.device) -> Iterator[Callable[[], bool]]:
     """Put back the generators that a user's code may draw from, and of which there are no copies.

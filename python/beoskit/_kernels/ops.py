@@ -62,6 +62,14 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
     return sums
 
 
+def gradient(points: Points, theta: Tensor, mask: Tensor, slopes: Tensor) -> Tensor:
+    """Return the mean of slopes[i] ∇f(x[i])."""
+    result = torch.empty_like(theta)
+    with kernels_for(theta, points.backend) as kernels:
+        kernels.gradient(points, theta, mask, slopes, result)
+    return result
+
+
 def transpose(mask: Tensor, inner: int) -> Tensor:
     """Return the transpose of a mask that has `inner` columns."""
     transposed = _empty_mask(mask, inner, mask.shape[1])

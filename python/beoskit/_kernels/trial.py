@@ -85,6 +85,10 @@ class _Trial:
         kernels.mask_product(points, by_neuron, self._draw(_ROWS, size=1 / _ROWS), coupling)
         yield "mask_product", [coupling]
 
+        gradient = self._blank(_SIZE)
+        kernels.gradient(points, theta, by_neuron, self._draw(_ROWS), gradient)
+        yield "gradient", [gradient]
+
         curvature, products = Curvature(points, theta, by_neuron, by_point, coupling, 2.0), []
         for count in (1, _BATCH):
             products.append(self._blank(count, _SIZE))

@@ -1,6 +1,5 @@
 """The Hessian of the training loss, and its Gauss-Newton part."""
 
-import numpy as np
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
@@ -73,8 +72,8 @@ class Hessian(SymmetricOperator):
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
         return self._snapshot._lanczos(basis, steps)
 
-    def _draw_start(self, rng: np.random.Generator) -> Start | None:
-        return self._snapshot._draw_start(rng)
+    def _draw_start(self, number: int) -> Start | None:
+        return self._snapshot._draw_start(number)
 
     def __repr__(self) -> str:
         name = type(self).__name__

@@ -24,7 +24,7 @@ class Start(NamedTuple):
     """A random vector that leans towards the large eigenvalues' vectors."""
 
     vector: Tensor
-    fair_above: float
+    fair_above: Tensor
     """The eigenvector of any eigenvalue above this is about as well represented as any below it."""
 
 
@@ -64,8 +64,8 @@ class SymmetricOperator(ABC):
             found.append(pad(shares, (0, rows - row - 1)))
         return torch.stack(found, 1).tolist()
 
-    def _draw_start(self, rng: np.random.Generator) -> Start | None:
-        """Return a better start for the top eigenvector than a plain random one, if it has one."""
+    def _draw_start(self, number: int) -> Start | None:
+        """Return that seed's start for the top eigenvector, if it has a better one than noise."""
         return None
 
     def _as_rows(self, name: str, vectors: Tensor) -> Tensor:

@@ -11,13 +11,14 @@ as a Ritz value, converges, and a new probe starts.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from beoskit._base.checks import require_memory
-from beoskit._base.randomness import Seed, generator
+from beoskit._base.randomness import Seed, generator, seed_number
 from beoskit.linalg.krylov import KrylovSpace, Ritz
 from beoskit.linalg.operator import SymmetricOperator
 
@@ -42,7 +43,7 @@ class TopSearch:
         self._size = operator.shape[0]
         self._k = k
         self._tol = tol
-        self._rng = generator(seed, "eigenvectors")
+        self._seed = seed_number(seed)
         self._is_warm = starts is not None
         self._probes = 0
         self._values_at_probe: np.ndarray | None = None
@@ -92,14 +93,14 @@ class TopSearch:
         """Try the operator's own start, and leave the space empty if that cannot be trusted."""
         space = self.space
         can_start_again = max_products >= 2 * _LEAST_WHEN_COLD
-        start = self._operator._draw_start(self._rng) if can_start_again else None
+        start = self._operator._draw_start(self._seed) if can_start_again else None
         if start is None:
             return None
         space.add(start.vector)
         least = _LEAST_WHEN_LEANING if self._tol >= _LOOSE else _LEAST_WHEN_COLD
         while space.pending > 0 and space.done < least:
             space.expand(expected=least - space.done)
-        if space.done > 0 and (ritz := space.ritz()).values[0] >= start.fair_above:
+        if space.done > 0 and (ritz := space.ritz()).values[0] >= float(start.fair_above):
             return ritz
         space.clear()
         return None
@@ -140,6 +141,10 @@ class TopSearch:
         # The probe's share of the dropped pairs carries over to the pending rows.
         space.tracked[space.done : space.done + space.pending] = self._probe_leak(ritz, keep)
         space.shrink(ritz, keep)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return generator(self._seed, "eigenvectors")
 
     def _random_unit(self) -> Tensor:
         """Return a random vector of length about 1. Uniform entries are the quickest to draw."""

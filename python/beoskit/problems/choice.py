@@ -65,9 +65,10 @@ def choose_problem(
 
 def trainable_parameters(model: nn.Module, trained: Collection[Tensor] = ()) -> list[Tensor]:
     """Return those that are not frozen and are in `trained`, unless it has none of the model's."""
-    own = set(map(id, model.parameters()))
+    parts = list(model.parameters())
+    own = set(map(id, parts))
     chosen = own.intersection(map(id, trained)) or own
-    return [part for part in model.parameters() if part.requires_grad and id(part) in chosen]
+    return [part for part in parts if part.requires_grad and id(part) in chosen]
 
 
 def why_not_fused(

@@ -8,11 +8,11 @@ import math
 from functools import cached_property
 from itertools import compress
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide, without_autocast
+from beoskit._base.devices import HOST, like, wide, without_autocast
+from beoskit._base.randomness import torch_generator
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature, Points
 from beoskit.linalg.operator import Start
@@ -116,7 +116,7 @@ class Snapshot(LossOperator):
             width = self.weights.width
             rows.narrow(1, width * self.weights.dim, width).neg_()
 
-    def _draw_start(self, rng: np.random.Generator) -> Start | None:
+    def _draw_start(self, number: int) -> Start | None:
         """Return Jᵀz for a random z. It costs half a product, and saves one or two.
 
         Its variance along a unit vector u is in proportion to uᵀJᵀJu/n, which for an eigenvector
@@ -124,25 +124,17 @@ class Snapshot(LossOperator):
         left to chance, since the top eigenvector mostly lies near the mean gradient.
         """
         curvature, n = self.curvature, len(self.residuals)
-        if not curvature.theta.is_cpu or n * self.weights.width < _LEAST_PAIRS_FOR_START:
+        if n * self.weights.width < _LEAST_PAIRS_FOR_START:
             return None
-        # NumPy's operations are cheaper to call, and add in one order on any number of threads.
-        theta, coupling = curvature.theta.numpy(), curvature.coupling.numpy()
-        z = rng.standard_normal(n, theta.dtype)
-        z += _MEAN_OF_Z / math.sqrt(n) - z.sum() / n
-        z /= n
-        sums = ops.mask_product(curvature.points, curvature.by_neuron, torch.from_numpy(z)).numpy()
-        vector = np.empty_like(theta)
-        (w, b, v), (w_part, b_part, v_part) = (_split(flat, len(sums)) for flat in (theta, vector))
-        with np.errstate(all="ignore"):
-            np.multiply(v[:, None], sums[:, :-1], out=w_part)
-            b_part[:] = v * sums[:, -1]
-            v_part[:] = np.einsum("kj,kj->k", w, sums[:, :-1]) + b * sums[:, -1]
-            vector[-1] = z.sum()
-            square = np.einsum("kj,kj->k", coupling, coupling).max()
-        norm = math.sqrt(square + np.finfo(theta.dtype).tiny)  # which covers an underflow
-        start = self.weights.to_model_vectors(torch.from_numpy(vector))
-        return Start(start, _FAIR_OVER_COUPLING * curvature.scale * norm)
+        theta, rng = curvature.theta, torch_generator(number, "start")
+        z = torch.randn(n, generator=rng, dtype=theta.dtype, device=HOST)
+        entries = z.numpy()  # whose sum does not depend on the number of threads
+        entries += _MEAN_OF_Z / math.sqrt(n) - entries.sum() / n
+        vector = ops.gradient(curvature.points, theta, curvature.by_neuron, like(z, theta))
+        longest = torch.linalg.vector_norm(curvature.coupling, dim=1).max()
+        longest.clamp_(min=math.sqrt(torch.finfo(theta.dtype).tiny))  # which covers an underflow
+        fair_above = _FAIR_OVER_COUPLING * curvature.scale * longest
+        return Start(self.weights.to_model_vectors(vector), fair_above)
 
     @property
     def _fits_kernels(self) -> bool:
@@ -164,9 +156,3 @@ class Snapshot(LossOperator):
         parts = [inner[:, :-1].flatten(), inner[:, -1], outer / len(x), torch.ones_like(beta)]
         diagonal = torch.cat(parts) * self.curvature.scale
         return self.weights.to_model_vectors(diagonal, signed=False)
-
-
-def _split(flat: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return views of w, b and v."""
-    b, v = flat[-1 - 2 * width : -1].reshape(2, width)
-    return flat[: -1 - 2 * width].reshape(width, -1), b, v

@@ -14,6 +14,7 @@ class Kernels:
     pack = staticmethod(centred.pack)
     project = staticmethod(network.project)
     mask_product = staticmethod(network.mask_product)
+    gradient = staticmethod(network.gradient)
     transpose = staticmethod(masks.transpose)
     hessian_product = staticmethod(network.hessian_product)
     descend = staticmethod(descent.descend)

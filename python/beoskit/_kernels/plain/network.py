@@ -40,6 +40,18 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor, sums: Tensor) ->
     data.uncentre(sums.copy_(like(total.value, sums)))
 
 
+def gradient(points: Points, theta: Tensor, mask: Tensor, slopes: Tensor, result: Tensor) -> None:
+    """Find the mean of slopes[i] ∇f(x_i)."""
+    n, dim = points.x.shape
+    (w, b, v, _), (w_part, b_part, v_part, beta_part) = split(theta, dim), split(result, dim)
+    sums = theta.new_empty((len(w), dim + 1))
+    mask_product(points, mask, slopes / n, sums)
+    w_part.copy_(v[:, None] * sums[:, :-1])
+    b_part.copy_(v * sums[:, -1])
+    v_part.copy_((w * sums[:, :-1]).sum(1) + b * sums[:, -1])
+    beta_part.copy_(slopes.mean())
+
+
 def hessian_product(curvature: Curvature, vectors: Tensor, products: Tensor) -> None:
     """Multiply each row of `vectors` by the Hessian. HessianJob has the formulas."""
     data = Centred(curvature.points)

@@ -136,8 +136,7 @@ void measure_grid(Stream& stream, const HalfspaceJob<T>& job) {
       stream.launch(fill_bins<T>, group.count * splits, group, bins);
       stream.launch(sweep_bins<T>, blocks_of_threads(2 * group.count * columns), group, bins,
                     sides);
-      stream.launch(finish_halfspaces<T, BothSides>, blocks_of_warps(sides.rows / 2), group,
-                    BothSides{sides});
+      finish(stream, group, BothSides{sides});
       stream.pace(32 * group.count * (points.n + kBinSlab) * columns);
     }
   });

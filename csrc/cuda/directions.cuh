@@ -23,21 +23,28 @@ struct Directions {
   BEOSKIT_DEVICE Index first_result(Index q) const { return (first + q) * job.levels + level; }
 };
 
+// Four lanes share each direction, and a warp takes 16.
 template <class T>
 BEOSKIT_KERNEL void prepare_directions(Directions<T> group) {
-  const Index q = warp_item();
-  if (q >= group.count) return;
+  const Index first = 16 * warp_item();
+  if (first >= group.count) return;
   const Index d = group.points.d;
-  const T* u = group.given(q);
   const T* centre = group.points.centre();
-  const double norm = warp_norm(u, d);
-  const Axis axis = Axis::of(u, centre, d, norm, warp_dot(u, centre, d));
-  put_plane(group.units, q, u, d, axis.scale);
-  if (lane() > 0) return;
-  group.axes[q] = axis;
-  group.filters[q] = make_filter<T>(axis.plane(group.job.thresholds[group.first_result(q)]),
-                                    group.points.extent(), d, filter_error<T, kPartsForSides>(d));
-  group.has_ties[q] = 0;
+  Scaled<T> units[2];
+  BEOSKIT_UNROLL
+  for (int r = 0; r < 2; ++r) {
+    const Index q = first + lane() / 4 + 8 * r;
+    const T* u = group.given(lesser(q, group.count - 1));
+    const double norm = warp_norm(u, d, 4);
+    const Axis axis = Axis::of(u, centre, d, norm, warp_dot(u, centre, d, 4));
+    units[r] = {u, axis.scale};
+    if (q >= group.count || lane() % 4 > 0) continue;
+    group.axes[q] = axis;
+    group.filters[q] = make_filter<T>(axis.plane(group.job.thresholds[group.first_result(q)]),
+                                      group.points.extent(), d, filter_error<T, kPartsForSides>(d));
+    group.has_ties[q] = 0;
+  }
+  put_planes(group.units, first, units, d);
 }
 
 // The first half of the rows are upper sides, and the second half lower.
@@ -49,35 +56,51 @@ struct BothSides {
   }
 };
 
-// sums.at(h, s, j) is column j of the sum of [x - centre, -1] over side s of hyperplane h.
+// `width` lanes share each hyperplane. sums.at(h, s, j) is column j of the sum of [x - centre, -1]
+// over side s of hyperplane h.
 template <class T, class SideSums>
-BEOSKIT_KERNEL void finish_halfspaces(Directions<T> group, SideSums sums) {
-  const Index h = warp_item();
+BEOSKIT_TILE_KERNEL(5) void finish_halfspaces(Directions<T> group, SideSums sums, int width) {
+  const Index h = lesser(thread_item() / width, group.count * group.levels - 1);
+  const bool is_spare = h < thread_item() / width;
   const Index q = h / group.levels;
-  if (q >= group.count) return;
   const Index d = group.points.d;
   const Index result = group.first_result(q) + h % group.levels;
   const Axis axis = group.axes[q];
-  Side sides[2];
-  BEOSKIT_UNROLL
-  for (int s = 0; s < 2; ++s) {
-    const double count = -sums.at(h, s, d);
-    const double share = count > 0 ? 1 / count : nan("");
-    double positions = 0;
-    double mean_square = 0;
-    for (Index j = lane(); j < d; j += kWarpSize) {
-      const double sum = sums.at(h, s, j);
-      const double mean = group.points.centre()[j] + sum * share;
-      positions += group.given(q)[j] * axis.scale * sum;
-      mean_square += mean * mean;
+  const double counts[2] = {-sums.at(h, 0, d), -sums.at(h, 1, d)};
+  const double shares[2] = {counts[0] > 0 ? 1 / counts[0] : nan(""),
+                            counts[1] > 0 ? 1 / counts[1] : nan("")};
+  double positions[2] = {};
+  double mean_squares[2] = {};
+  BEOSKIT_DO_NOT_UNROLL
+  for (Index j = lane() % width; j < d && !is_spare; j += width) {
+    const double unit = group.given(q)[j] * axis.scale;
+    const double centre = group.points.centre()[j];
+    const double of_sides[2] = {sums.at(h, 0, j), sums.at(h, 1, j)};
+    BEOSKIT_UNROLL
+    for (int s = 0; s < 2; ++s) {
+      const double mean = centre + of_sides[s] * shares[s];
+      positions[s] += unit * of_sides[s];
+      mean_squares[s] += mean * mean;
       if (group.job.means != nullptr)
         group.job.means[(2 * result + s) * d + j] = static_cast<T>(mean);
     }
-    sides[s] = side_beyond(s, static_cast<Index>(count), warp_sum(positions),
-                           axis.position(group.job.thresholds[result]));
-    sides[s].mean_square = warp_sum(mean_square);
   }
-  if (lane() == 0) store_halfspace(group.job, result, sides);
+  Side sides[2];
+  BEOSKIT_UNROLL
+  for (int s = 0; s < 2; ++s) {
+    sides[s] = side_beyond(s, static_cast<Index>(counts[s]), warp_sum(positions[s], width),
+                           axis.position(group.job.thresholds[result]));
+    sides[s].mean_square = warp_sum(mean_squares[s], width);
+  }
+  if (lane() % width == 0 && !is_spare) store_halfspace(group.job, result, sides);
+}
+
+template <class T, class SideSums>
+void finish(Stream& stream, const Directions<T>& group, const SideSums& sums) {
+  int width = kLeastLanesForPlane;
+  while (width < kWarpSize && width * kFeaturesForLane < group.points.d) width *= 2;
+  stream.launch(finish_halfspaces<T, SideSums>,
+                blocks_of_threads(width * group.count * group.levels), group, sums, width);
 }
 
 // How many directions to take at once, if each needs this much scratch memory.
@@ -102,7 +125,7 @@ void for_groups(Stream& stream, const HalfspaceJob<T>& job, Index size, const Me
                       stream.scratch<unsigned>(size)};
   for (; group.first < job.count; group.first += size) {
     group.count = lesser(size, job.count - group.first);
-    stream.launch(prepare_directions<T>, blocks_of_warps(group.count), group);
+    stream.launch(prepare_directions<T>, blocks_of_threads(2 * group.count), group);
     measure(group);
   }
 }

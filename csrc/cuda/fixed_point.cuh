@@ -105,11 +105,11 @@ static BEOSKIT_TILE_KERNEL(2) void sum_exactly(ExactSides sides) {
   const auto strips = static_cast<int>(lesser(kExactStrips, sides.points.strips() - first_strip));
   const Index last_word = lesser((split + 1) * sides.split_words, sides.mask.blocks());
   LimbSums sums = {};
-  for (Index word = split * sides.split_words; word < last_word; ++word) {
-    Word words[kLaneRows];
-    load_words(words, sides.mask.block(word) + first_row, count, row_tile);
-    add_word(sums, words, limbs_of(sides.points, word, first_strip), strips);
-  }
+  const Mask half{sides.mask.words + first_row, sides.mask.rows, sides.mask.inner};
+  for_words(half, count, row_tile, split * sides.split_words, last_word,
+            [&](const auto& words, Index index) {
+              add_word(sums, words, limbs_of(sides.points, index, first_strip), strips);
+            });
 
   BEOSKIT_UNROLL
   for (int e = 0; e < 8 * kExactStrips; ++e) {

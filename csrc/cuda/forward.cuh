@@ -19,7 +19,7 @@ struct Forward {
   BEOSKIT_DEVICE void prepare(Index k) const {
     const double norm = warp_norm(theta.w(k), points.d);
     const double offset = theta.b(k) - warp_dot<T>(theta.w(k), points.centre(), points.d);
-    put_plane(weights, k, theta.w(k), points.d, 1);
+    put_plane(weights, k, theta.w(k), points.d);
     if (lane() > 0) return;
     biases[k] = theta.b(k);
     filters[k] = make_neuron_filter<T>(norm, biases[k], offset, points.extent(), points.d,

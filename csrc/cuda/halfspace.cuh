@@ -52,7 +52,7 @@ inline void measure_planes(Stream& stream, const HalfspaceJob<float>& job) {
     sides.has_ties = group.has_ties;
     sides.sums.rows = sides.mask.rows;
     stream.launch(sum_exactly, 2 * splits * sides.tiles(), sides);
-    stream.launch(finish_halfspaces<float, ExactSides>, blocks_of_warps(group.count), group, sides);
+    finish(stream, group, sides);
   });
 }
 
@@ -70,7 +70,7 @@ inline void measure_planes(Stream& stream, const HalfspaceJob<double>& job) {
     project_group(stream, group, product.mask);
     sides.sums.rows = product.mask.rows;
     multiply(stream, product, sides.sums);
-    stream.launch(finish_halfspaces<double, BothSides>, blocks_of_warps(group.count), group, sides);
+    finish(stream, group, sides);
   });
 }
 

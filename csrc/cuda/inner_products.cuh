@@ -64,21 +64,57 @@ BEOSKIT_DEVICE void put_in_point(const Operand<float>& points, Index i, Index j,
   put_parts(points, j / kChunk, i - i % kWordBits, 8 * fragment + strip % 2 * 4 + j % 4, value);
 }
 
-// A whole warp writes scale * values as hyperplane k.
-BEOSKIT_DEVICE void put_plane(const Operand<float>& planes, Index k, const float* values, Index d,
-                              double scale) {
+// A whole warp writes hyperplane k.
+BEOSKIT_DEVICE void put_plane(const Operand<float>& planes, Index k, const float* values, Index d) {
   const Index fragment = k % 8 * 4 + lane() % kChunk / 4;
   const Index place = 8 * fragment + lane() % 4 / 2 * 4 + k % 16 / 8 * 2 + lane() % 2;
   for (Index j = lane(); j < Operand<float>::width(d); j += kWarpSize) {
-    put_parts(planes, j / kChunk, k - k % 16, place,
-              j < d ? static_cast<float>(values[j] * scale) : 0);
+    put_parts(planes, j / kChunk, k - k % 16, place, j < d ? values[j] : 0);
   }
 }
 
-BEOSKIT_DEVICE void put_plane(const Operand<double>& planes, Index k, const double* values, Index d,
-                              double scale) {
-  for (Index j = lane(); j < d; j += kWarpSize)
-    planes.entries[j * planes.rows + k] = values[j] * scale;
+BEOSKIT_DEVICE void put_plane(const Operand<double>& planes, Index k, const double* values,
+                              Index d) {
+  for (Index j = lane(); j < d; j += kWarpSize) planes.entries[j * planes.rows + k] = values[j];
+}
+
+// A hyperplane whose normal is scale * values.
+template <class T>
+struct Scaled {
+  const T* values;
+  double scale;
+};
+
+// A warp writes 16 hyperplanes at once. A lane brings those that are first + lane / 4, and 8 later.
+BEOSKIT_DEVICE void put_planes(const Operand<float>& planes, Index first,
+                               const Scaled<float> (&own)[2], Index d) {
+  for (Index chunk = 0; chunk * kChunk < d; ++chunk) {
+    float values[8];
+    BEOSKIT_UNROLL
+    for (int e = 0; e < 8; ++e) {
+      const Index j = chunk * kChunk + lane() % 4 * 4 + e / 4 * 2 + e % 2;
+      const Scaled<float>& plane = own[e / 2 % 2];
+      values[e] = j < d ? static_cast<float>(plane.values[j] * plane.scale) : 0;
+    }
+    BEOSKIT_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      PlaneFragment fragment{};
+      BEOSKIT_UNROLL
+      for (int e = 0; e < 8; ++e)
+        fragment.pairs[e / 2] |= std::uint32_t{take_part(values[e])} << e % 2 * 16;
+      reinterpret_cast<PlaneFragment*>(chunk_of(planes, chunk, part, first))[lane()] = fragment;
+    }
+  }
+}
+
+BEOSKIT_DEVICE void put_planes(const Operand<double>& planes, Index first,
+                               const Scaled<double> (&own)[2], Index d) {
+  for (Index j = lane() % 4; j < d; j += 4) {
+    BEOSKIT_UNROLL
+    for (int r = 0; r < 2; ++r)
+      planes.entries[j * planes.rows + first + lane() / 4 + 8 * r] =
+          own[r].values[j] * own[r].scale;
+  }
 }
 
 template <int kUsed>

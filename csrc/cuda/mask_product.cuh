@@ -98,11 +98,10 @@ struct ProductTile {
     const Index first_strip = column_tile * kTileStrips;
     const auto strips = static_cast<int>(lesser(kTileStrips, product.terms.strips() - first_strip));
     const Index end = lesser((split + 1) * product.split_words, mask.blocks());
-    for (Index word = split * product.split_words; word < end; ++word) {
-      Word words[kLaneRows];
-      load_words(words, mask.block(word), mask.rows, row_tile);
-      add_word(sums, words, product.terms.of_word(member, word) + first_strip, strips);
-    }
+    for_words(mask, mask.rows, row_tile, split * product.split_words, end,
+              [&](const auto& words, Index index) {
+                add_word(sums, words, product.terms.of_word(member, index) + first_strip, strips);
+              });
   }
 
   // Every lane calls output.take(RowShare) for each of its rows.

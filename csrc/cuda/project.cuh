@@ -23,6 +23,23 @@ struct Sides {
   Word tied;
 };
 
+// A warp finds `side_value` in another order, and returns it if the order cannot matter to its
+// sign, or else zero. Products of floats are exact in double, and either sum errs by under d
+// roundoffs of the terms' sizes.
+template <class T>
+BEOSKIT_DEVICE double sure_side_value(const T* u, const T* x, Index d, double t) {
+  double sum = 0;
+  double sizes = 0;
+  BEOSKIT_UNROLL_BY_FOUR
+  for (Index j = lane(); j < d; j += kWarpSize) {
+    const double term = double{u[j]} * x[j];
+    sum += term;
+    sizes += fabs(term);
+  }
+  const double value = warp_sum(sum) - t;
+  return fabs(value) > 2 * static_cast<double>(d) * DBL_EPSILON * warp_sum(sizes) ? value : 0;
+}
+
 // The filters must allow for filter_error<T, kUsed>.
 template <class T, int kUsed = kParts>
 class Projection {
@@ -65,12 +82,9 @@ class Projection {
                 << (r * kLanePoints);
     }
     Sides found{present & ~unsure & ~negative, present & ~unsure & negative, 0};
-    for (unsure &= present; unsure != 0; unsure &= unsure - 1) {
+    for (unsure &= present; lanes_with(unsure != 0) != 0; unsure &= unsure - 1) {
       const int bit = __ffsll(static_cast<long long>(unsure)) - 1;
-      const Index k = plane(bit / kLanePoints);
-      const double value =
-          side_value(planes_.directions + k * points_.d, points_.row(point(bit % kLanePoints)),
-                     points_.d, planes_.thresholds[k]);
+      const double value = recheck(unsure != 0, plane(bit / kLanePoints), point(bit % kLanePoints));
       if (value > 0) found.above |= Word{1} << bit;
       if (value < 0) found.below |= Word{1} << bit;
     }
@@ -89,6 +103,26 @@ class Projection {
   }
 
  private:
+  // For the lanes that ask, a number with the sign of the definition. A lane on its own keeps the
+  // warp waiting for a long chain of additions, so a few questions are first put to the whole warp.
+  BEOSKIT_DEVICE double recheck(bool asks, Index k, Index i) const {
+    const Index d = points_.d;
+    double value = 0;
+    unsigned askers = lanes_with(asks);
+    if (kOnTensorCores<T> && __popc(askers) * kFeaturesForAsker <= d) {
+      for (; askers != 0; askers &= askers - 1) {
+        const int asker = __ffs(static_cast<int>(askers)) - 1;
+        const Index asked = from_lane(k, asker);
+        const double sure =
+            sure_side_value(planes_.directions + asked * d, points_.row(from_lane(i, asker)), d,
+                            planes_.thresholds[asked]);
+        if (lane() == asker) value = sure;
+      }
+    }
+    if (!asks || value != 0) return value;
+    return side_value(planes_.directions + k * d, points_.row(i), d, planes_.thresholds[k]);
+  }
+
   static BEOSKIT_DEVICE unsigned signs(const T (&row)[kLanePoints]) {
     unsigned bits = 0;
     BEOSKIT_UNROLL

@@ -31,6 +31,12 @@ inline Index shares_to_fill(Index jobs, Index items) {
   return lesser(items, ceil_div(2 * kWantedBlocks, jobs));
 }
 
+// A bit for each lane where the condition holds.
+BEOSKIT_DEVICE unsigned lanes_with(bool condition) { return __ballot_sync(kWholeWarp, condition); }
+BEOSKIT_DEVICE Index from_lane(Index value, int source) {
+  return __shfl_sync(kWholeWarp, value, source);
+}
+
 // Joins the values of each run of `width` lanes.
 template <class Join>
 BEOSKIT_DEVICE double warp_fold(double value, int width, const Join& join) {
@@ -79,16 +85,18 @@ BEOSKIT_DEVICE double block_largest(const T* values, Index count) {
   return block_max(largest);
 }
 
+// Each run of `width` lanes may have its own vectors.
 template <class T>
-BEOSKIT_DEVICE double warp_dot(const T* a, const T* b, Index size) {
+BEOSKIT_DEVICE double warp_dot(const T* a, const T* b, Index size, int width = kWarpSize) {
   double sum = 0;
-  for (Index j = lane(); j < size; j += kWarpSize) sum += double{a[j]} * double{b[j]};
-  return warp_sum(sum);
+  BEOSKIT_UNROLL_BY_FOUR
+  for (Index j = lane() % width; j < size; j += width) sum += double{a[j]} * double{b[j]};
+  return warp_sum(sum, width);
 }
 
 template <class T>
-BEOSKIT_DEVICE double warp_norm(const T* a, Index size) {
-  return norm_from_squares(warp_dot(a, a, size), a, size);
+BEOSKIT_DEVICE double warp_norm(const T* a, Index size, int width = kWarpSize) {
+  return norm_from_squares(warp_dot(a, a, size, width), a, size);
 }
 
 }  // namespace beoskit::cuda

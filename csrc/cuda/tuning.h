@@ -31,6 +31,13 @@ constexpr Index kWantedBlocks = kEmulated ? 4 : 256;
 // A block of g's projection takes at most this many blocks of points, so that few end last.
 constexpr Index kMostBlocksInTurn = 8;
 
+// A warp can recheck a pair together in the time that one lane takes for this many of its features.
+constexpr Index kFeaturesForAsker = 12;
+
+// A hyperplane's results take as many lanes as leave each this many features, and at least these.
+constexpr Index kFeaturesForLane = 16;
+constexpr int kLeastLanesForPlane = 4;
+
 // A block of a mask product sums between these many words of each row, in the working precision.
 constexpr Index kLeastSplitWords = 2;
 constexpr Index kMostSplitWords = 128;

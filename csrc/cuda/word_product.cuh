@@ -94,11 +94,25 @@ BEOSKIT_DEVICE void add_word(LaneSums<double>& totals, const Word (&words)[kLane
   }
 }
 
-// A lane's rows of one word of a mask, of which the first `rows` count.
-BEOSKIT_DEVICE void load_words(Word (&words)[kLaneRows], const Word* block, Index rows,
-                               Index tile) {
-  BEOSKIT_UNROLL
-  for (int r = 0; r < kLaneRows; ++r) words[r] = block[lesser(lane_row(tile, r), rows - 1)];
+// Calls add(words, index) with a lane's rows of each of a mask's words from `first` to `end`. Of
+// the rows, the first `rows` count. Each word is on its way from memory while the one before is
+// added.
+template <class Add>
+BEOSKIT_DEVICE void for_words(const Mask& mask, Index rows, Index tile, Index first, Index end,
+                              const Add& add) {
+  Word next[kLaneRows];
+  const auto load = [&](Index index) {
+    BEOSKIT_UNROLL
+    for (int r = 0; r < kLaneRows; ++r)
+      next[r] = mask.block(index)[lesser(lane_row(tile, r), rows - 1)];
+  };
+  load(first);
+  BEOSKIT_DO_NOT_UNROLL
+  for (Index index = first; index < end; ++index) {
+    const Word words[kLaneRows] = {next[0], next[1], next[2], next[3]};
+    load(lesser(index + 1, end - 1));
+    add(words, index);
+  }
 }
 
 }  // namespace beoskit::cuda

@@ -29,6 +29,7 @@ struct Thread {
   Fiber fiber;
   // What it brings to its warp's meeting.
   double value;
+  std::uint64_t bits;
   Operands operands;
 };
 
@@ -158,6 +159,17 @@ double shuffle_xor(double value, int step) {
     }
   });
   return self.value;
+}
+
+std::uint64_t warp_or(std::uint64_t bits) {
+  Thread& self = threads[threadIdx.x];
+  self.bits = bits;
+  meet_warp([](Thread* lanes) {
+    std::uint64_t all = 0;
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) all |= lanes[lane].bits;
+    for (unsigned lane = 0; lane < kWarpSize; ++lane) lanes[lane].bits = all;
+  });
+  return self.bits;
 }
 
 void mma(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {

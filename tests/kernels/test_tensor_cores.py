@@ -65,6 +65,13 @@ def test_the_band_holds_where_subnormal_parts_are_flushed(gpu, x_scale, u_scale)
     assert_same_sides(x, u, (x * u).sum(1) * 0.999)
 
 
+def test_a_recheck_by_the_whole_warp_gives_way_where_the_order_of_the_sum_matters(gpu):
+    """In order the 1 is lost. One lane has both large terms, so across lanes it would be kept."""
+    x = torch.zeros(2, 64)
+    x[0, [0, 1, 32]] = torch.tensor([2.0**60, 1, -(2.0**60)])
+    assert_same_sides(x.to(gpu), torch.ones(1, 64, device=gpu), torch.tensor([0.5], device=gpu))
+
+
 def test_the_largest_floats_are_not_rounded_up_to_infinity(gpu):
     x = torch.finfo(torch.float32).max * torch.tensor([[1.0], [-1.0], [0.0]], device=gpu)
     assert_same_sides(x, x.new_tensor([[1e-10], [-1e-10]]), x.new_tensor([1e27, 1e27]))

@@ -23,7 +23,7 @@ def start_finite_check(tensor: Tensor) -> Callable[[], bool]:
     if not total.is_cuda:
         return lambda: math.isfinite(total)
     on_host = total.to("cpu", non_blocking=True)  # into pinned memory
-    copied = torch.cuda.current_stream(total.device).record_event()
+    copied = torch.cuda.current_stream(total.get_device()).record_event()
 
     def finish() -> bool:
         copied.synchronize()

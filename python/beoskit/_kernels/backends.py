@@ -207,9 +207,10 @@ def _cuda_kernels(device: torch.device) -> Iterator[_cpu.Kernels]:
     module = cuda_module()
     if module is None:
         raise InputError(f"beoskit cannot insist on CUDA: {_how_to_build()}.")
-    with torch.cuda.device(device):
+    index = device.index  # which torch reads several microseconds sooner than a device
+    with torch.cuda.device(index):
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
-        yield module.Kernels(device.index, torch.cuda.current_stream(device).cuda_stream, allocate)
+        yield module.Kernels(index, torch.cuda.current_stream(index).cuda_stream, allocate)
 
 
 def resolve_device(name: str | torch.device) -> torch.device:

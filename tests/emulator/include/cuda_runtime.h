@@ -18,6 +18,13 @@ inline void __syncwarp() { emulator::warp_barrier(); }
 inline double __shfl_xor_sync(unsigned /*lanes*/, double value, int step) {
   return emulator::shuffle_xor(value, step);
 }
+inline std::int64_t __shfl_sync(unsigned /*lanes*/, std::int64_t value, int source) {
+  return static_cast<std::int64_t>(emulator::warp_or(emulator::lane() == source ? value : 0));
+}
+inline unsigned __ballot_sync(unsigned /*lanes*/, bool holds) {
+  return static_cast<unsigned>(emulator::warp_or(std::uint64_t{holds} << emulator::lane()));
+}
+inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

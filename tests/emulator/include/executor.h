@@ -15,6 +15,8 @@ struct Position {
 extern Position blockIdx;
 extern Position threadIdx;
 
+inline int lane() { return static_cast<int>(threadIdx.x % 32); }
+
 // Tests read and set this through ctypes: see card.py.
 struct Card {
   std::int64_t launches;
@@ -32,6 +34,7 @@ const char* launch(unsigned blocks, unsigned threads, const std::function<void()
 void block_barrier();
 void warp_barrier();
 double shuffle_xor(double value, int step);
+std::uint64_t warp_or(std::uint64_t bits);
 void mma(float (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]);
 void mma(int (&c)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]);
 

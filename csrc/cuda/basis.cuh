@@ -10,8 +10,10 @@ struct Sweep {
   OrthogonalizeJob<T> job;
   Index blocks;  // that change the last row
   Index splits;
-  double* parts;    // (rows, splits), of each row's dot product with the last
-  double* largest;  // (splits), of the sizes of the last row's entries
+  double* parts;    // (known, splits), of each row's dot product with the last
+  double* largest;  // (blocks), of the sizes of the last row's entries
+  double*
+      squares;  // (blocks), of the same in units of the largest, so that none leaves double's range
 
   BEOSKIT_SHARED Index known() const { return job.rows - 1; }
   BEOSKIT_DEVICE T* row(Index r) const { return job.basis + r * job.size; }
@@ -23,20 +25,39 @@ struct Sweep {
     return warp_sum(sum);
   }
 
-  // A whole block finds it, once `measure_length` has run.
+  // A whole block measures its own entries of the last row.
+  BEOSKIT_DEVICE void measure_share() const {
+    const T* last = row(known());
+    double unit = DBL_MIN;
+    for (Index e = thread_item(); e < job.size; e += blocks * kThreads)
+      unit = fmax(unit, fabs(double{last[e]}));
+    unit = block_max(unit);
+    const double scale = 1 / unit;
+    double sum = 0;
+    for (Index e = thread_item(); e < job.size; e += blocks * kThreads)
+      sum += (last[e] * scale) * (last[e] * scale);
+    sum = block_sum(sum);
+    if (thread() > 0) return;
+    squares[blockIdx.x] = sum;
+    largest[blockIdx.x] = unit;
+  }
+
+  // A whole block finds it from those shares.
   BEOSKIT_DEVICE double length() const {
-    const double unit = block_largest(largest, splits);
-    double squares = 0;
-    for (Index split = thread(); split < splits; split += kThreads) {
-      const double share = largest[split] / unit;
-      squares += parts[known() * splits + split] * share * share;
+    const double unit = block_largest(largest, blocks);
+    const double scale = 1 / unit;
+    double sum = 0;
+    for (Index block = thread(); block < blocks; block += kThreads) {
+      const double share = largest[block] * scale;
+      sum += squares[block] * share * share;
     }
-    return unit * sqrt(block_sum(squares));
+    return unit * sqrt(block_sum(sum));
   }
 };
 
 template <class T>
 BEOSKIT_KERNEL void measure_rows(Sweep<T> sweep) {
+  await_turn();
   const Index r = blockIdx.x / sweep.splits;
   const Index split = blockIdx.x % sweep.splits;
   double sum = 0;
@@ -45,25 +66,6 @@ BEOSKIT_KERNEL void measure_rows(Sweep<T> sweep) {
   }
   sum = block_sum(sum);
   if (thread() == 0) sweep.parts[blockIdx.x] = sum;
-}
-
-// Each block's squares are in units of its largest entry, so that none leaves double's range.
-template <class T>
-BEOSKIT_KERNEL void measure_length(Sweep<T> sweep) {
-  const T* row = sweep.row(sweep.known());
-  const Index stride = sweep.splits * kThreads;
-  double unit = DBL_MIN;
-  for (Index e = thread_item(); e < sweep.job.size; e += stride)
-    unit = fmax(unit, fabs(double{row[e]}));
-  unit = block_max(unit);
-  const double scale = 1 / unit;
-  double squares = 0;
-  for (Index e = thread_item(); e < sweep.job.size; e += stride)
-    squares += (row[e] * scale) * (row[e] * scale);
-  squares = block_sum(squares);
-  if (thread() > 0) return;
-  sweep.parts[sweep.known() * sweep.splits + blockIdx.x] = squares;
-  sweep.largest[blockIdx.x] = unit;
 }
 
 // Entry e of factors @ rows.
@@ -77,7 +79,8 @@ BEOSKIT_DEVICE double combination(const double* factors, const T* rows, Index co
 
 // Here and in `normalize`, every block adds up the same parts for itself, which saves a launch.
 template <class T>
-BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep, bool is_first) {
+BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep, bool is_first, bool is_last) {
+  await_turn();
   BEOSKIT_BLOCK_MEMORY(factors, double[kRowsAtOnce]);
   const Index size = sweep.job.size;
   for (Index first = 0; first < sweep.known(); first += kRowsAtOnce) {
@@ -96,10 +99,12 @@ BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep, bool is_first) {
       entry = static_cast<T>(entry - combination(factors, sweep.row(first), count, size, e));
     }
   }
+  if (is_last) sweep.measure_share();
 }
 
 template <class T>
 BEOSKIT_KERNEL void normalize(Sweep<T> sweep) {
+  await_turn();
   const double length = sweep.length();
   if (thread_item() == 0) sweep.job.coefficients[sweep.known()] = length;
   for (Index e = thread_item(); e < sweep.job.size; e += sweep.blocks * kThreads) {
@@ -111,20 +116,25 @@ BEOSKIT_KERNEL void normalize(Sweep<T> sweep) {
 // Classical Gram-Schmidt, twice.
 template <class T>
 void run(Stream& stream, const OrthogonalizeJob<T>& job) {
-  const Index blocks = lesser(blocks_of_threads(job.size), 8 * kWantedBlocks);
-  const Index splits = ceil_div(blocks, 8);
-  const Sweep<T> sweep{job, blocks, splits, stream.scratch<double>(job.rows * splits),
-                       stream.scratch<double>(splits)};
-  for (int pass = 0; pass < 2 && sweep.known() > 0; ++pass) {
+  const Index blocks = lesser(blocks_of_threads(job.size), 4 * kWantedBlocks);
+  const Index splits = ceil_div(blocks, 4);
+  const Sweep<T> sweep{job,
+                       blocks,
+                       splits,
+                       stream.scratch<double>(job.rows * splits),
+                       stream.scratch<double>(blocks),
+                       stream.scratch<double>(blocks)};
+  const int passes = sweep.known() > 0 ? 2 : 1;
+  for (int pass = 0; pass < passes; ++pass) {
     stream.launch(measure_rows<T>, sweep.known() * splits, sweep);
-    stream.launch(subtract_rows<T>, blocks, sweep, pass == 0);
+    stream.launch(subtract_rows<T>, blocks, sweep, pass == 0, pass == passes - 1);
   }
-  stream.launch(measure_length<T>, splits, sweep);
   stream.launch(normalize<T>, blocks, sweep);
 }
 
 template <class T>
 BEOSKIT_KERNEL void combine_rows(CombineJob<T> job) {
+  await_turn();
   const Index c = thread_item() / job.size;
   if (c >= job.count) return;
   job.combined[thread_item()] = static_cast<T>(combination(

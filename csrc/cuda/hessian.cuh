@@ -14,36 +14,50 @@ BEOSKIT_DEVICE Parameters<const T> vector_of(const HessianJob<T>& job, Index mem
 template <class T>
 struct Tangents {
   HessianJob<T> job;
+  T* biases;  // (batch, width): the last column, as it goes with centred data
 
   struct Row {
     const T* w;
     const T* d_w;
     T v;
     T d_v;
-    double bias;
-    Packed<T> points;
+    T bias;
+    Index d;
     T weight;
 
-    BEOSKIT_DEVICE T at(Index j) const { return v * d_w[j] + d_v * w[j]; }
-
-    // The bias that goes with centred data.
-    BEOSKIT_DEVICE T last() const {
-      double sum = bias;
-      BEOSKIT_UNROLL_BY_FOUR
-      for (Index j = 0; j < points.d; ++j) {
-        sum -= (double{v} * d_w[j] + double{d_v} * w[j]) * points.centre()[j];
-      }
-      return static_cast<T>(sum);
+    BEOSKIT_DEVICE T at(Index j) const {
+      const T entry = v * d_w[j] + d_v * w[j];  // b follows w, so even at d this can be read
+      return j < d ? entry : bias;
     }
   };
 
   BEOSKIT_DEVICE Row row(Index member, Index k) const {
     const Parameters<const T> theta = job.theta;
     const Parameters<const T> vector = vector_of(job, member);
-    const double bias = double{theta.v(k)} * vector.b(k) + double{vector.v(k)} * theta.b(k);
-    return {theta.w(k), vector.w(k), theta.v(k), vector.v(k), bias, {job.points}, 1};
+    return {
+        theta.w(k), vector.w(k), theta.v(k), vector.v(k), biases[member * theta.width + k], theta.d,
+        1};
   }
 };
+
+template <class T>
+BEOSKIT_KERNEL void centre_biases(Tangents<T> tangents) {
+  await_turn();
+  const Parameters<const T> theta = tangents.job.theta;
+  const Index member = warp_item() / theta.width;
+  const Index k = warp_item() % theta.width;
+  if (member >= tangents.job.count) return;
+  const Parameters<const T> vector = vector_of(tangents.job, member);
+  const T* centre = Packed<T>{tangents.job.points}.centre();
+  const double v = theta.v(k);
+  const double d_v = vector.v(k);
+  double sum = lane() == 0 ? v * vector.b(k) + d_v * theta.b(k) : 0;
+  BEOSKIT_UNROLL_BY_FOUR
+  for (Index j = lane(); j < theta.d; j += kWarpSize)
+    sum -= (v * vector.w(k)[j] + d_v * theta.w(k)[j]) * centre[j];
+  sum = warp_sum(sum);
+  if (lane() == 0) tangents.biases[warp_item()] = static_cast<T>(sum);
+}
 
 // Takes M^T A, keeps only each row's dot product with its point, and gives the rows s x~.
 template <class T>
@@ -79,6 +93,7 @@ struct Changes {
 // `terms` are weighted by s, and `sums` are n S.
 template <class T>
 BEOSKIT_KERNEL void finish_products(HessianJob<T> job, Terms<T> terms, Sums<T> sums) {
+  await_turn();
   const Packed<T> points{job.points};
   const Index d = job.theta.d;
   const Index member = warp_item() / job.theta.width;
@@ -130,6 +145,7 @@ void run(Stream& stream, const HessianJob<T>& job) {
   first.terms = Terms<T>::allocate(stream, width, columns, most);
   second.terms = Terms<T>::allocate(stream, n, columns, most);
   second.keep_splits_together_for(most);
+  auto* biases = stream.scratch<T>(most * width);
   auto* dots = stream.scratch<double>(most * dot_parts * n);
   const auto sums = Sums<T>::allocate(stream, second, most);
 
@@ -139,7 +155,9 @@ void run(Stream& stream, const HessianJob<T>& job) {
     batch.vectors += done * job.theta.size();
     batch.products += done * job.theta.size();
     const Changes<T> changes{batch, first.column_tiles(), dot_parts, dots};
-    write(stream, Tangents<T>{batch}, first.terms, batch.count);
+    const Tangents<T> tangents{batch, biases};
+    stream.launch(centre_biases<T>, blocks_of_warps(batch.count * width), tangents);
+    write(stream, tangents, first.terms, batch.count);
     multiply(stream, first, changes, batch.count);
     write(stream, changes, second.terms, batch.count);
     multiply(stream, second, sums, batch.count);

@@ -44,13 +44,13 @@ struct PointRow {
       : first(points.column(0) + i), stride(points.stride()), weight(factor) {}
 
   BEOSKIT_DEVICE T at(Index j) const { return weight * first[j * stride]; }
-  BEOSKIT_DEVICE T last() const { return -weight; }
 };
 
 // A block takes every `parts`-th word, and a thread one row of it in every (2 * shares)-th strip.
 // source.row(member, i) gives something like a PointRow.
 template <class T, class Source>
-BEOSKIT_KERNEL void write_terms(Source source, Terms<T> terms, Index shares) {
+BEOSKIT_TILE_KERNEL(sizeof(T) == 4 ? 6 : 4) void write_terms(Source source, Terms<T> terms, Index shares) {
+  await_turn();
   const Index share = blockIdx.x % shares;
   const Index part = blockIdx.x / shares % terms.parts();
   const Index member = blockIdx.x / shares / terms.parts();
@@ -63,16 +63,14 @@ BEOSKIT_KERNEL void write_terms(Source source, Terms<T> terms, Index shares) {
     const bool has_row = word * kWordBits + term < terms.inner;
     const auto row = source.row(member, lesser(word * kWordBits + term, terms.inner - 1));
     for (Index s = first_strip; s < terms.strips(); s += 2 * shares) {
-      const Index left = last - s * kStripColumns;
-      const T end = left < kStripColumns ? row.last() : 0;
       T values[kStripColumns];
       BEOSKIT_UNROLL
       for (int c = 0; c < kStripColumns; ++c)
-        values[c] = row.at(lesser(s * kStripColumns + c, last - 1));
+        values[c] = row.at(lesser(s * kStripColumns + c, last));
       BEOSKIT_UNROLL
       for (int c = 0; c < kStripColumns; ++c) {
-        const T value = !has_row || c > left ? 0 : (c == left ? end : values[c]);
-        terms.of_word(member, word)[s].put(term, c, value);
+        const bool is_present = has_row && s * kStripColumns + c <= last;
+        terms.of_word(member, word)[s].put(term, c, is_present ? values[c] : 0);
       }
     }
     if (!has_row || first_strip > 0) continue;

@@ -50,7 +50,7 @@ def case(gpu):
 def test_products(cost, case, count):
     hessian = bk.Hessian(*case)
     vectors = case.x.new_ones(hessian.shape[0], count)
-    assert cost(lambda: hessian @ vectors) == (5, 0, 1)
+    assert cost(lambda: hessian @ vectors) == (6, 0, 1)
 
 
 def test_steps_of_descent(cost, case):

@@ -57,7 +57,6 @@ struct Sweep {
 
 template <class T>
 BEOSKIT_KERNEL void measure_rows(Sweep<T> sweep) {
-  await_turn();
   const Index r = blockIdx.x / sweep.splits;
   const Index split = blockIdx.x % sweep.splits;
   double sum = 0;
@@ -80,7 +79,6 @@ BEOSKIT_DEVICE double combination(const double* factors, const T* rows, Index co
 // Here and in `normalize`, every block adds up the same parts for itself, which saves a launch.
 template <class T>
 BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep, bool is_first, bool is_last) {
-  await_turn();
   BEOSKIT_BLOCK_MEMORY(factors, double[kRowsAtOnce]);
   const Index size = sweep.job.size;
   for (Index first = 0; first < sweep.known(); first += kRowsAtOnce) {
@@ -104,7 +102,6 @@ BEOSKIT_KERNEL void subtract_rows(Sweep<T> sweep, bool is_first, bool is_last) {
 
 template <class T>
 BEOSKIT_KERNEL void normalize(Sweep<T> sweep) {
-  await_turn();
   const double length = sweep.length();
   if (thread_item() == 0) sweep.job.coefficients[sweep.known()] = length;
   for (Index e = thread_item(); e < sweep.job.size; e += sweep.blocks * kThreads) {
@@ -134,7 +131,6 @@ void run(Stream& stream, const OrthogonalizeJob<T>& job) {
 
 template <class T>
 BEOSKIT_KERNEL void combine_rows(CombineJob<T> job) {
-  await_turn();
   const Index c = thread_item() / job.size;
   if (c >= job.count) return;
   job.combined[thread_item()] = static_cast<T>(combination(

@@ -49,7 +49,6 @@ struct Members {
 
 template <class T>
 BEOSKIT_TILE_KERNEL(2) void project_positions(Directions<T> group, Bins<T> bins) {
-  await_turn();
   const Index blocks = group.points.blocks();
   const ReadyPlanes<T> planes{nullptr, nullptr, group.units, nullptr, group.count};
   const Projection<T> tile(group.points, blockIdx.x % blocks, planes, blockIdx.x / blocks);
@@ -65,7 +64,6 @@ BEOSKIT_TILE_KERNEL(2) void project_positions(Directions<T> group, Bins<T> bins)
 // A block takes one direction, and every `splits`-th slab of the points.
 template <class T>
 BEOSKIT_KERNEL void fill_bins(Directions<T> group, Bins<T> bins) {
-  await_turn();
   BEOSKIT_BLOCK_MEMORY(members, Members);
   BEOSKIT_BLOCK_MEMORY(rungs, T[kMostLevels]);
   const Packed<T>& points = group.points;
@@ -102,7 +100,6 @@ BEOSKIT_KERNEL void fill_bins(Directions<T> group, Bins<T> bins) {
 // A thread gathers one column of one side of every threshold, from that side's own end.
 template <class T>
 BEOSKIT_KERNEL void sweep_bins(Directions<T> group, Bins<T> bins, Sums<double> sides) {
-  await_turn();
   const Index j = thread_item() % sides.columns;
   const Index s = thread_item() / sides.columns % 2;
   const Index q = thread_item() / sides.columns / 2;

@@ -28,7 +28,6 @@ struct Residuals {
 
 template <class T>
 BEOSKIT_KERNEL void differentiate(Descent<T> descent) {
-  await_turn();
   double squares = 0;
   for (Index k = warp_item(); k < descent.job.theta.width; k += descent.neuron_blocks * kWarps) {
     squares += descent.gradient.find_neuron(k, descent.forward.filters[k].offset);
@@ -40,7 +39,6 @@ BEOSKIT_KERNEL void differentiate(Descent<T> descent) {
 // Every block adds up the same parts for itself, which saves a launch.
 template <class T>
 BEOSKIT_KERNEL void move(Descent<T> descent, Index index) {
-  await_turn();
   const DescendJob<T>& job = descent.job;
   const Gradient<T>& gradient = descent.gradient;
   const Terms<T>& terms = gradient.product.terms;

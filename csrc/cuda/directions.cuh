@@ -26,7 +26,6 @@ struct Directions {
 // Four lanes share each direction, and a warp takes 16.
 template <class T>
 BEOSKIT_KERNEL void prepare_directions(Directions<T> group) {
-  await_turn();
   const Index first = 16 * warp_item();
   if (first >= group.count) return;
   const Index d = group.points.d;
@@ -61,7 +60,6 @@ struct BothSides {
 // over side s of hyperplane h.
 template <class T, class SideSums>
 BEOSKIT_TILE_KERNEL(5) void finish_halfspaces(Directions<T> group, SideSums sums, int width) {
-  await_turn();
   const Index h = lesser(thread_item() / width, group.count * group.levels - 1);
   const bool is_spare = h < thread_item() / width;
   const Index q = h / group.levels;

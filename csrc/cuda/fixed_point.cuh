@@ -91,7 +91,6 @@ BEOSKIT_DEVICE void add_word(LimbSums& sums, const Word (&words)[kLaneRows], con
 
 // A block takes 128 rows of one half, a tile of columns and a split. Most have no ties to add.
 static BEOSKIT_TILE_KERNEL(2) void sum_exactly(ExactSides sides) {
-  await_turn();
   const Index count = sides.count();
   const Index first_strip = blockIdx.x % sides.column_tiles() * kExactStrips;
   const Index row_tile = blockIdx.x % sides.tiles() / sides.column_tiles();

@@ -37,13 +37,11 @@ struct Forward {
 
 template <class T>
 BEOSKIT_KERNEL void prepare_neurons(Forward<T> forward) {
-  await_turn();
   if (warp_item() < forward.theta.width) forward.prepare(warp_item());
 }
 
 template <class T>
 BEOSKIT_TILE_KERNEL(2) void project_neurons(Forward<T> forward, Mask mask) {
-  await_turn();
   BEOSKIT_BLOCK_MEMORY(outputs, double[kLanePoints][kThreads + 1]);
   const Parameters<const T> theta = forward.theta;
   const ReadyPlanes<T> planes{theta.w(0), forward.biases, forward.weights, forward.filters,
@@ -98,7 +96,6 @@ void project(Stream& stream, const Forward<T>& forward, const Mask& mask) {
 
 template <class T>
 BEOSKIT_KERNEL void store_outputs(Forward<T> forward, double* outputs) {
-  await_turn();
   if (thread_item() < forward.points.n) outputs[thread_item()] = forward.output(thread_item());
 }
 

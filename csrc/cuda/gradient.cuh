@@ -59,7 +59,6 @@ struct Gradient {
 
 template <class T>
 BEOSKIT_KERNEL void finish_gradient(Gradient<T> gradient) {
-  await_turn();
   const Parameters<const T> theta = gradient.theta;
   if (const Index k = warp_item(); k < theta.width) {
     gradient.find_neuron(k,

@@ -11,7 +11,6 @@ namespace beoskit::cuda {
 // gets the upper sides, and then the ties in float32 or the lower sides in float64.
 template <class T>
 BEOSKIT_TILE_KERNEL(kOnTensorCores<T> && !kIsBlackwell ? 3 : 2) void project_sides(Directions<T> group, Mask mask, Index shares) {
-  await_turn();
   const ReadyPlanes<T> planes{group.given(0), group.job.thresholds + group.first, group.units,
                               group.filters, group.count};
   for (Index block = blockIdx.x % shares; block < group.points.blocks(); block += shares) {

@@ -42,7 +42,6 @@ struct Tangents {
 
 template <class T>
 BEOSKIT_KERNEL void centre_biases(Tangents<T> tangents) {
-  await_turn();
   const Parameters<const T> theta = tangents.job.theta;
   const Index member = warp_item() / theta.width;
   const Index k = warp_item() % theta.width;
@@ -93,7 +92,6 @@ struct Changes {
 // `terms` are weighted by s, and `sums` are n S.
 template <class T>
 BEOSKIT_KERNEL void finish_products(HessianJob<T> job, Terms<T> terms, Sums<T> sums) {
-  await_turn();
   const Packed<T> points{job.points};
   const Index d = job.theta.d;
   const Index member = warp_item() / job.theta.width;

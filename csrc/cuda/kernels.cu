@@ -20,19 +20,7 @@ void run(Stream& stream, const LanczosJob<T>& job) {
   }
 }
 
-// Ten times the compute capability that the current card's code was written for.
-static int code_version() {
-  thread_local int known_device = -1;
-  thread_local cudaFuncAttributes attributes;
-  int device = 0;
-  check(cudaGetDevice(&device));
-  if (device != known_device) check(cudaFuncGetAttributes(&attributes, transpose_squares));
-  known_device = device;
-  return attributes.ptxVersion;
-}
-
 void run_job(Stream& stream, const AnyJob& job) {
-  if (code_version() >= 90) stream.launch_early();
   stream.plan_and_run([&] { std::visit([&](const auto& chosen) { run(stream, chosen); }, job); });
 }
 

@@ -116,7 +116,6 @@ struct ProductTile {
 
 template <class T, class Output>
 BEOSKIT_TILE_KERNEL(3) void multiply_split(Product<T> product, Output output) {
-  await_turn();
   const ProductTile<T> tile{product};
   if (tile.is_empty()) return;
   LaneSums<T> sums = {};
@@ -126,7 +125,6 @@ BEOSKIT_TILE_KERNEL(3) void multiply_split(Product<T> product, Output output) {
 
 template <class T>
 BEOSKIT_TILE_KERNEL(2) void multiply_whole(Product<T> product, Sums<T> output) {
-  await_turn();
   const ProductTile<T> tile{product};
   if (tile.is_empty()) return;
   LaneSums<double> totals = {};
@@ -163,7 +161,6 @@ Product<T> start_product(Stream& stream, const Mask& mask, const Packed<T>& poin
 
 template <class T>
 BEOSKIT_KERNEL void store_uncentred(Packed<T> points, Sums<T> sums, T* result) {
-  await_turn();
   const Index row = thread_item() / sums.columns;
   const Index j = thread_item() % sums.columns;
   if (row >= sums.rows) return;

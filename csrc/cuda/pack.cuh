@@ -16,7 +16,6 @@ struct ColumnParts {
 // A warp takes 32 columns over every `parts`-th row.
 template <class T>
 BEOSKIT_KERNEL void measure_columns(Packed<T> points, ColumnParts found) {
-  await_turn();
   const Index part = warp_item() % found.parts;
   const Index j = warp_item() / found.parts * kWarpSize + lane();
   if (j >= points.d) return;
@@ -34,7 +33,6 @@ BEOSKIT_KERNEL void measure_columns(Packed<T> points, ColumnParts found) {
 
 template <class T>
 BEOSKIT_KERNEL void find_centre(Packed<T> points, ColumnParts found) {
-  await_turn();
   const Index j = blockIdx.x;
   const double sum = block_total(found.sums + j * found.parts, found.parts);
   if (thread() == 0) points.centre()[j] = static_cast<T>(sum / static_cast<double>(points.n));
@@ -62,7 +60,6 @@ BEOSKIT_DEVICE void put_entry(const Packed<T>& points, Index i, Index j, double 
 
 template <class T>
 BEOSKIT_KERNEL void pack_block(Packed<T> points) {
-  await_turn();
   BEOSKIT_BLOCK_MEMORY(tile, double[kWordBits][kWarpSize + 1]);
   BEOSKIT_BLOCK_MEMORY(distances, double[kThreads]);
   static_assert(kThreads == 2 * kWordBits && kWarpSize % kChunk == 0);
@@ -94,7 +91,6 @@ BEOSKIT_KERNEL void pack_block(Packed<T> points) {
 
 template <class T>
 BEOSKIT_KERNEL void find_extent(Packed<T> points) {
-  await_turn();
   const double radius = block_largest(points.radii(), points.blocks());
   const double centre_norm = warp_norm(points.centre(), points.d);
   if (thread() == 0) points.extent() = {radius, centre_norm};

@@ -46,16 +46,6 @@ __device__ inline void mma(int (&c)[4], const std::uint32_t (&a)[4], const std::
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-// Every kernel begins with this. From compute capability 9.0 on, its blocks may be set up while the
-// kernel before it still runs. They wait here for all of that one's work, and let the next be set
-// up.
-__device__ inline void await_turn() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 // Stops nvcc from working a value out again at each of its uses.
 __device__ inline void keep_in_register(std::uint32_t& value) { asm volatile("" : "+r"(value)); }
 

@@ -53,9 +53,6 @@ class Stream {
   // The next part of the job may have the same memory, since the stream keeps them in order.
   void release_scratch() { used_ = 0; }
 
-  // Only for code in which `await_turn` waits. Before CUDA 12.3 a graph cannot hold such launches.
-  void launch_early() { launches_early_ = !is_capturing(); }
-
   // Grids have one dimension, since the other two end at 65,535.
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), Index blocks, const Arguments&... arguments) const {
@@ -65,11 +62,6 @@ class Stream {
     config.gridDim = dim3(static_cast<unsigned>(blocks));
     config.blockDim = dim3(kThreads);
     config.stream = handle_;
-    cudaLaunchAttribute early{};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    config.attrs = &early;
-    config.numAttrs = launches_early_ ? 1 : 0;
     check(cudaLaunchKernelEx(&config, kernel, arguments...));
   }
 
@@ -79,25 +71,20 @@ class Stream {
     queued_work_ += is_planning_ ? 0 : static_cast<double>(work);
     if (queued_work_ < kWorkBetweenPolls) return;
     queued_work_ = 0;
-    if (!is_capturing()) check(cudaStreamSynchronize(handle_));
+    cudaStreamCaptureStatus capture{};
+    check(cudaStreamIsCapturing(handle_, &capture));
+    if (capture == cudaStreamCaptureStatusNone) check(cudaStreamSynchronize(handle_));
     poll_();
   }
 
  private:
   static constexpr Index kAlignment = 256;
 
-  bool is_capturing() const {
-    cudaStreamCaptureStatus capture{};
-    check(cudaStreamIsCapturing(handle_, &capture));
-    return capture != cudaStreamCaptureStatusNone;
-  }
-
   cudaStream_t handle_;
   std::function<std::byte*(Index bytes)> allocate_;
   void (*poll_)();
   double queued_work_ = 0;
   bool is_planning_ = false;
-  bool launches_early_ = false;
   std::byte* memory_ = nullptr;
   Index used_ = 0;
   Index most_used_ = 0;

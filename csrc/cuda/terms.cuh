@@ -50,7 +50,6 @@ struct PointRow {
 // source.row(member, i) gives something like a PointRow.
 template <class T, class Source>
 BEOSKIT_TILE_KERNEL(sizeof(T) == 4 ? 6 : 4) void write_terms(Source source, Terms<T> terms, Index shares) {
-  await_turn();
   const Index share = blockIdx.x % shares;
   const Index part = blockIdx.x / shares % terms.parts();
   const Index member = blockIdx.x / shares / terms.parts();

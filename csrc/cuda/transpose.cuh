@@ -7,7 +7,6 @@ namespace beoskit::cuda {
 
 // A block takes one word of each of 128 source rows: two squares of 64 by 64 bits.
 static BEOSKIT_KERNEL void transpose_squares(TransposeJob job) {
-  await_turn();
   BEOSKIT_BLOCK_MEMORY(words, Word[kThreads]);
   const Index block = blockIdx.x % job.source.blocks();
   const Index row = blockIdx.x / job.source.blocks() * kThreads + thread();

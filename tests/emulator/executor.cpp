@@ -45,7 +45,6 @@ const std::function<void()>* body;
 Thread threads[kMostThreads];
 unsigned thread_count;
 unsigned finished;
-std::uint64_t turns_awaited;
 unsigned ready[kMostThreads];
 unsigned ready_count;
 std::uint64_t shuffle_state;
@@ -131,7 +130,6 @@ const char* launch(unsigned blocks, unsigned count, const std::function<void()>&
   // Like a card after a fault, it stays broken: its fibers are stuck inside the kernel.
   static bool is_stuck = false;
   ++card.launches;
-  turns_awaited = 0;
   host.adopt_thread();
   body = &kernel;
   thread_count = count;
@@ -139,11 +137,8 @@ const char* launch(unsigned blocks, unsigned count, const std::function<void()>&
   // Backwards, so that a block cannot lean on those before it.
   for (blockIdx.x = blocks; blockIdx.x-- > 0 && !is_stuck;) is_stuck = !run_block();
   while (array_count > 0) std::free(arrays[--array_count].bytes);
-  if (is_stuck) return "some threads wait at a barrier or shuffle that others never reach";
-  return turns_awaited == std::uint64_t{blocks} * count ? nullptr : "a kernel lacks await_turn";
+  return is_stuck ? "some threads wait at a barrier or shuffle that others never reach" : nullptr;
 }
-
-void await_turn() { ++turns_awaited; }
 
 void block_barrier() { barrier(block_meeting, 0, thread_count); }
 

@@ -57,38 +57,13 @@ using cudaError_t = const char*;
 using cudaStream_t = void*;
 constexpr cudaError_t cudaSuccess = nullptr;
 
-constexpr int cudaLaunchAttributeProgrammaticStreamSerialization = 6;
-
-struct cudaLaunchAttribute {
-  int id;
-  struct {
-    int programmaticStreamSerializationAllowed;
-  } val;
-};
-
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
   cudaStream_t stream;
-  cudaLaunchAttribute* attrs;
-  unsigned numAttrs;
 };
-
-struct cudaFuncAttributes {
-  int ptxVersion;
-};
-
-template <class Kernel>
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
-  attributes->ptxVersion = 90;
-  return cudaSuccess;
-}
 
 inline const char* cudaGetErrorString(cudaError_t error) { return error; }
-inline cudaError_t cudaGetDevice(int* device) {
-  *device = 0;
-  return cudaSuccess;
-}
 inline cudaError_t cudaSetDevice(int device) {
   return device == 0 ? cudaSuccess : "invalid device ordinal";
 }

@@ -30,9 +30,6 @@ extern "C" __attribute__((visibility("default"))) Card card;
 // Returns null, or what went wrong.
 const char* launch(unsigned blocks, unsigned threads, const std::function<void()>& kernel);
 
-// A launch fails unless every thread calls this.
-void await_turn();
-
 // Only the barriers order memory, as far as ThreadSanitizer is told.
 void block_barrier();
 void warp_barrier();

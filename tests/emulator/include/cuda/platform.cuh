@@ -15,7 +15,6 @@ namespace beoskit::cuda {
 
 constexpr bool kIsBlackwell = false;
 
-using emulator::await_turn;
 using emulator::mma;
 
 inline void keep_in_register(std::uint32_t& /*value*/) {}

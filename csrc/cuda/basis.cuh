@@ -12,8 +12,7 @@ struct Sweep {
   Index splits;
   double* parts;    // (known, splits), of each row's dot product with the last
   double* largest;  // (blocks), of the sizes of the last row's entries
-  double*
-      squares;  // (blocks), of the same in units of the largest, so that none leaves double's range
+  double* squares;  // (blocks), in units of those, so that no square leaves double's range
 
   BEOSKIT_SHARED Index known() const { return job.rows - 1; }
   BEOSKIT_DEVICE T* row(Index r) const { return job.basis + r * job.size; }
@@ -115,12 +114,9 @@ template <class T>
 void run(Stream& stream, const OrthogonalizeJob<T>& job) {
   const Index blocks = lesser(blocks_of_threads(job.size), 4 * kWantedBlocks);
   const Index splits = ceil_div(blocks, 4);
-  const Sweep<T> sweep{job,
-                       blocks,
-                       splits,
-                       stream.scratch<double>(job.rows * splits),
-                       stream.scratch<double>(blocks),
-                       stream.scratch<double>(blocks)};
+  auto* parts = stream.scratch<double>(job.rows * splits);
+  auto* largest = stream.scratch<double>(blocks);
+  const Sweep<T> sweep{job, blocks, splits, parts, largest, stream.scratch<double>(blocks)};
   const int passes = sweep.known() > 0 ? 2 : 1;
   for (int pass = 0; pass < passes; ++pass) {
     stream.launch(measure_rows<T>, sweep.known() * splits, sweep);

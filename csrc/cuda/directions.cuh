@@ -97,8 +97,10 @@ BEOSKIT_TILE_KERNEL(5) void finish_halfspaces(Directions<T> group, SideSums sums
 
 template <class T, class SideSums>
 void finish(Stream& stream, const Directions<T>& group, const SideSums& sums) {
+  const Index wanted = greater(ceil_div(group.points.d, kFeaturesForLane),
+                               ceil_div(group.points.blocks(), kWordsForLane));
   int width = kLeastLanesForPlane;
-  while (width < kWarpSize && width * kFeaturesForLane < group.points.d) width *= 2;
+  while (width < lesser(wanted, kWarpSize)) width *= 2;
   stream.launch(finish_halfspaces<T, SideSums>,
                 blocks_of_threads(width * group.count * group.levels), group, sums, width);
 }

@@ -34,8 +34,10 @@ constexpr Index kMostBlocksInTurn = 8;
 // A warp can recheck a pair together in the time that one lane takes for this many of its features.
 constexpr Index kFeaturesForAsker = 12;
 
-// A hyperplane's results take as many lanes as leave each this many features, and at least these.
+// A hyperplane's results take a lane for so many features, or for so many words of points, whose
+// splits the lanes add up. The number of hyperplanes must have no say, or it would change the bits.
 constexpr Index kFeaturesForLane = 16;
+constexpr Index kWordsForLane = 8;
 constexpr int kLeastLanesForPlane = 4;
 
 // A block of a mask product sums between these many words of each row, in the working precision.

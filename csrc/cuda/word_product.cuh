@@ -94,9 +94,8 @@ BEOSKIT_DEVICE void add_word(LaneSums<double>& totals, const Word (&words)[kLane
   }
 }
 
-// Calls add(words, index) with a lane's rows of each of a mask's words from `first` to `end`. Of
-// the rows, the first `rows` count. Each word is on its way from memory while the one before is
-// added.
+// Calls add(words, index) with a lane's share of `rows` rows of a mask, for each word from `first`
+// to `end`. The next word is on its way from memory meanwhile.
 template <class Add>
 BEOSKIT_DEVICE void for_words(const Mask& mask, Index rows, Index tile, Index first, Index end,
                               const Add& add) {

@@ -5,6 +5,12 @@
 
 namespace beoskit::cuda {
 
+// A whole warp finds the bias that goes with centred data.
+template <class T>
+BEOSKIT_DEVICE double centred_bias(const Packed<T>& points, const T* w, T b) {
+  return b - warp_dot<T>(w, points.centre(), points.d);
+}
+
 template <class T>
 struct Forward {
   Packed<T> points;
@@ -18,7 +24,7 @@ struct Forward {
   // A whole warp calls this whenever neuron k has changed.
   BEOSKIT_DEVICE void prepare(Index k) const {
     const double norm = warp_norm(theta.w(k), points.d);
-    const double offset = theta.b(k) - warp_dot<T>(theta.w(k), points.centre(), points.d);
+    const double offset = centred_bias(points, theta.w(k), theta.b(k));
     put_plane(weights, k, theta.w(k), points.d);
     if (lane() > 0) return;
     biases[k] = theta.b(k);

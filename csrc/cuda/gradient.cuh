@@ -1,6 +1,7 @@
 // Gradients of weighted sums of the outputs, from one mask product.
 #pragma once
 
+#include "cuda/forward.cuh"
 #include "cuda/mask_product.cuh"
 
 namespace beoskit::cuda {
@@ -61,8 +62,7 @@ template <class T>
 BEOSKIT_KERNEL void finish_gradient(Gradient<T> gradient) {
   const Parameters<const T> theta = gradient.theta;
   if (const Index k = warp_item(); k < theta.width) {
-    gradient.find_neuron(k,
-                         theta.b(k) - warp_dot<T>(theta.w(k), gradient.points.centre(), theta.d));
+    gradient.find_neuron(k, centred_bias(gradient.points, theta.w(k), theta.b(k)));
   }
   if (blockIdx.x > 0) return;
   const T d_beta = gradient.beta_part();

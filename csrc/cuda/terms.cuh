@@ -49,7 +49,7 @@ struct PointRow {
 // A block takes every `parts`-th word, and a thread one row of it in every (2 * shares)-th strip.
 // source.row(member, i) gives something like a PointRow.
 template <class T, class Source>
-BEOSKIT_TILE_KERNEL(sizeof(T) == 4 ? 6 : 4) void write_terms(Source source, Terms<T> terms, Index shares) {
+BEOSKIT_TILE_KERNEL(kOnTensorCores<T> ? 6 : 4) void write_terms(Source source, Terms<T> terms, Index shares) {
   const Index share = blockIdx.x % shares;
   const Index part = blockIdx.x / shares % terms.parts();
   const Index member = blockIdx.x / shares / terms.parts();

@@ -31,7 +31,7 @@ constexpr Index kWantedBlocks = kEmulated ? 4 : 256;
 // A block of g's projection takes at most this many blocks of points, so that few end last.
 constexpr Index kMostBlocksInTurn = 8;
 
-// A warp can recheck a pair together in the time that one lane takes for this many of its features.
+// By estimate, a warp rechecks a pair together in the time that a lane takes for so many features.
 constexpr Index kFeaturesForAsker = 12;
 
 // A hyperplane's results take a lane for so many features, or for so many words of points, whose

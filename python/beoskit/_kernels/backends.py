@@ -207,7 +207,7 @@ def _cuda_kernels(device: torch.device) -> Iterator[_cpu.Kernels]:
     module = cuda_module()
     if module is None:
         raise InputError(f"beoskit cannot insist on CUDA: {_how_to_build()}.")
-    index = device.index  # which torch reads several microseconds sooner than a device
+    index = device.index  # which torch takes as it is, where it would parse a device
     with torch.cuda.device(index):
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
         yield module.Kernels(index, torch.cuda.current_stream(index).cuda_stream, allocate)

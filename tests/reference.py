@@ -84,6 +84,26 @@ def hessian(network, x, y):
     return hessian_operator(network, x, y)(torch.eye(len(flat(network))))
 
 
+def curvature(network, x, y):
+    """Return the mask, the coupling and the sizes of the Hessian's terms."""
+    x, w, b, v = map(wide, (x, network.w, network.b, network.v))
+    active, residuals = side_values(x, w, b) > 0, outputs(flat(network), network, x) - wide(y)
+    coupling = (active * residuals) @ torch.cat([x, -x.new_ones(len(x), 1)], 1) / len(x)
+    rates = active.double().mean(1)
+    offsets = b - w @ x.mean(0)
+    z = (w.square() @ x.var(0, correction=0) + offsets.square()).sqrt()
+    sizes = {
+        "v_squares": rates @ v.square(),
+        "z_squares": rates @ z.square(),
+        "products": rates @ (v.abs() * z),
+        "weight": max(w.norm(dim=1).max(), offsets.abs().max(), v.abs().max()),
+        "coupling": coupling.norm(dim=1).max(),
+        "radius": x.norm() / len(x) ** 0.5,
+        "residual": residuals.norm() / len(x) ** 0.5,
+    }
+    return active, coupling, {name: size.item() for name, size in sizes.items()}
+
+
 def norm_from_below(multiply, size):
     vector = torch.ones(size, 1)
     for _ in range(5):

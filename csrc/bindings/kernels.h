@@ -66,6 +66,16 @@ class Kernels : public Backend {
     this->run(TransposeJob{read_mask(source, rows, columns), read_mask(target, columns, rows)});
   }
 
+  void curvature(py::handle out, Tensor labels) {
+    with_points(out.attr("points"), [&]<class T>(Points<T> data) {
+      const HessianJob<T> hessian = read_hessian(out, data);
+      auto* sizes = read<double>(out.attr("sizes"), "sizes", {sizeof(TermSizes) / sizeof(double)});
+      this->run(CurvatureJob<T>{
+          data, hessian.theta, read<T>(labels, "labels", {data.n}), hessian.by_neuron,
+          hessian.by_point, const_cast<T*>(hessian.coupling), reinterpret_cast<TermSizes*>(sizes)});
+    });
+  }
+
   void hessian_product(py::handle curvature, Tensor vectors, Tensor products) {
     with_points(curvature.attr("points"), [&]<class T>(Points<T> data) {
       HessianJob<T> job = read_hessian(curvature, data);
@@ -209,6 +219,7 @@ py::class_<Kernels<Backend>> bind_kernels(py::module_& module) {
       .def("mask_product", &Bound::mask_product)
       .def("gradient", &Bound::gradient)
       .def("transpose", &Bound::transpose)
+      .def("curvature", &Bound::curvature)
       .def("hessian_product", &Bound::hessian_product)
       .def("lanczos", &Bound::lanczos)
       .def("descend", &Bound::descend)

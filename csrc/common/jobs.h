@@ -5,6 +5,7 @@
 
 #include <variant>
 
+#include "common/term_sizes.h"
 #include "common/views.h"
 
 namespace beoskit {
@@ -46,6 +47,18 @@ struct GradientJob {
 struct TransposeJob {
   Mask source;
   Mask target;
+};
+
+// Fills the masks and the coupling that a HessianJob takes, for the residuals r = f(x) - labels.
+template <class T>
+struct CurvatureJob {
+  Points<T> points;
+  Parameters<const T> theta;
+  const T* labels;  // (n)
+  Mask by_neuron;
+  Mask by_point;
+  T* coupling;
+  TermSizes* sizes;
 };
 
 // products[j] = scale * H vectors[j], for the Hessian H of the half mean squared error.
@@ -163,7 +176,8 @@ struct LanczosJob {
 template <template <class> class... Jobs>
 using InBothPrecisions = std::variant<TransposeJob, Jobs<float>..., Jobs<double>...>;
 
-using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, GradientJob, HessianJob,
-                                DescendJob, HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
+using AnyJob =
+    InBothPrecisions<PackJob, ProjectJob, MaskProductJob, GradientJob, CurvatureJob, HessianJob,
+                     DescendJob, HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
 
 }  // namespace beoskit

@@ -8,8 +8,9 @@
 
 namespace beoskit::cpu::BEOSKIT_ISA {
 
-template <class T>
-void find_mean_row(Team& team, const Points<T>& points, T* mean) {
+// For each feature j, the mean of term(i, j) over the points.
+template <class T, class Mean, class Term>
+void find_column_means(Team& team, const Points<T>& points, Mean* means, const Term& term) {
   const Index d = points.d;
   const Index slabs = ceil_div(points.n, kSlabSize);
   const Buffer<double> sums(slabs * d);
@@ -17,12 +18,12 @@ void find_mean_row(Team& team, const Points<T>& points, T* mean) {
   team.for_ranges(points.n, kSlabSize, d * kStreamCost, [&](Index first, Index last) {
     double* sum = sums.data() + first / kSlabSize * d;
     for (Index i = first; i < last; ++i) {
-      for (Index j = 0; j < d; ++j) sum[j] += points.row(i)[j];
+      for (Index j = 0; j < d; ++j) sum[j] += term(i, j);
     }
   });
   for (Index j = 0; j < d; ++j) {
     const double sum = sum_of(slabs, [&](Index slab) { return sums[slab * d + j]; });
-    mean[j] = static_cast<T>(sum / static_cast<double>(points.n));
+    means[j] = static_cast<Mean>(sum / static_cast<double>(points.n));
   }
 }
 
@@ -48,7 +49,8 @@ template <class T>
 void find_centre(Team& team, const Packed<T>& points) {
   const Index d = points.d;
   const auto bytes = static_cast<std::size_t>(d) * sizeof(T);
-  find_mean_row(team, points, points.centre());
+  find_column_means(team, points, points.centre(),
+                    [&](Index i, Index j) { return points.row(i)[j]; });
   if (points.n < kCentreSample) return;
 
   const auto sampled = [&](Index s) {

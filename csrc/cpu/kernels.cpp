@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with BEOSKIT_ISA naming it.
 #include "cpu/basis.h"
+#include "cpu/curvature.h"
 #include "cpu/descend.h"
 #include "cpu/dispatch.h"
 #include "cpu/forward.h"

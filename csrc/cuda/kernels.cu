@@ -1,5 +1,6 @@
 // Every CUDA kernel, in one translation unit.
 #include "cuda/basis.cuh"
+#include "cuda/curvature.cuh"
 #include "cuda/descend.cuh"
 #include "cuda/forward.cuh"
 #include "cuda/gradient.cuh"

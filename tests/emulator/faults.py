@@ -29,6 +29,7 @@ FAULTS = {
     "transpose: a bit": lambda source, target: _flip(target),
     "mask_product: a sum": lambda points, mask, weights, sums: _nudge(sums),
     "gradient: an entry": lambda points, theta, mask, slopes, result: _nudge(result),
+    "curvature: a size": lambda out, labels: _nudge(out.sizes[:1]),
     "hessian_product: NaN": lambda curvature, vectors, products: products[-1, 0].fill_(torch.nan),
     "descend: a parameter": lambda objective, theta, velocity, rates, records: _nudge(theta),
     "halfspaces: g": lambda points, u, t, out: _nudge(out.g),

@@ -53,6 +53,11 @@ def test_products(cost, case, count):
     assert cost(lambda: hessian @ vectors) == (6, 0, 1)
 
 
+def test_making_a_hessian(cost, case):
+    """The waits are the checks of the weights, x and y, and the sizes of the terms."""
+    assert cost(lambda: bk.Hessian(*case)) == (4 + 9, 4, 2)
+
+
 def test_steps_of_descent(cost, case):
     objective = Objective(ops.pack(case.x), case.y, (True,) * 4, 1.0, StepRule())
     theta, rates = Weights.of(case.network).theta, case.y[:3].double() * 0

@@ -99,3 +99,15 @@ def test_outputs_that_cancel_between_neurons(device, gain):
         device=device,
     )
     assert_accurate_products(*pairs)
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "v_unit"), [(1e-37, 1), (1e-25, 1), (1e-17, 1), (1e17, 1), (1e37, 1e-37)]
+)
+@pytest.mark.parametrize("features", [1, 5])
+def test_features_in_units_at_the_ends_of_float32(device, x_unit, v_unit, features):
+    network, x, y = random_problem(300, 5, 40)
+    w, b, v, _ = (p.detach() for p in network.parameters())
+    units = torch.tensor([x_unit] * features + [1] * (5 - features), dtype=torch.float64)
+    parts = x * units, y * v_unit, w / units, b, v * v_unit
+    assert_accurate_products(*problem(*parts, dtype=torch.float32, device=device))

@@ -7,7 +7,8 @@ float64, the tensors that are always float64 are on the host.
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -26,6 +27,18 @@ class Points:
     """The backend that packed them, and so the only one that can work on them."""
 
 
+class TermSizes(NamedTuple):
+    """How large the terms of a Hessian are. See csrc/common/term_sizes.h."""
+
+    v_squares: float
+    z_squares: float
+    products: float
+    weight: float
+    coupling: float
+    radius: float
+    residual: float
+
+
 @dataclass(frozen=True)
 class Curvature:
     """All that a Hessian-vector product needs."""
@@ -35,7 +48,13 @@ class Curvature:
     by_neuron: Tensor
     by_point: Tensor
     coupling: Tensor
+    sizes: Tensor
     scale: float
+
+    @cached_property
+    def term_sizes(self) -> TermSizes:
+        """The sizes on the host, which has to wait for them."""
+        return TermSizes(*self.sizes.tolist())
 
 
 @dataclass(frozen=True)

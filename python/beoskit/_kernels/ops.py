@@ -8,7 +8,14 @@ from torch import Tensor
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import wide_device
 from beoskit._kernels.backends import choose_backend, kernels_for
-from beoskit._kernels.interface import WORD_BITS, Curvature, Halfspaces, Objective, Points
+from beoskit._kernels.interface import (
+    WORD_BITS,
+    Curvature,
+    Halfspaces,
+    Objective,
+    Points,
+    TermSizes,
+)
 
 
 def _require_masks(like: Tensor, rows: int, inner: int) -> None:
@@ -83,6 +90,18 @@ def unpack(mask: Tensor, inner: int) -> Tensor:
     octets = mask.T.flatten().contiguous().view(torch.uint8).view(mask.shape[1], -1)
     bits = octets[:, :, None] >> torch.arange(8, dtype=torch.uint8, device=mask.device) & 1
     return bits.flatten(1)[:, :inner].bool()
+
+
+def curvature(points: Points, theta: Tensor, labels: Tensor, scale: float) -> Curvature:
+    """Prepare `scale` times the Hessian of the half mean squared error."""
+    n, dim = points.x.shape
+    width = len(theta) // (dim + 2)
+    masks = _empty_mask(theta, width, n), _empty_mask(theta, n, width)
+    coupling, sizes = theta.new_empty((width, dim + 1)), _empty_wide(theta, len(TermSizes._fields))
+    out = Curvature(points, theta, *masks, coupling, sizes, scale)
+    with kernels_for(theta, points.backend) as kernels:
+        kernels.curvature(out, labels)
+    return out
 
 
 def hessian_product(curvature: Curvature, vectors: Tensor, out: Tensor | None = None) -> Tensor:

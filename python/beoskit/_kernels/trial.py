@@ -21,6 +21,7 @@ from beoskit._kernels.interface import (
     Objective,
     Points,
     StepRule,
+    TermSizes,
 )
 
 # Each is ragged, and more than one tile of the kernels that it meets.
@@ -89,7 +90,14 @@ class _Trial:
         kernels.gradient(points, theta, by_neuron, self._draw(_ROWS), gradient)
         yield "gradient", [gradient]
 
-        curvature, products = Curvature(points, theta, by_neuron, by_point, coupling, 2.0), []
+        masks = self._mask(_WIDTH, _ROWS), self._mask(_ROWS, _WIDTH)
+        coupling = self._blank(_WIDTH, _DIM + 1)
+        sizes = self._blank(len(TermSizes._fields), dtype=np.float64)
+        curvature = Curvature(points, theta, *masks, coupling, sizes, 2.0)
+        kernels.curvature(curvature, self._draw(_ROWS))
+        yield "curvature", [*masks, coupling, *sizes.split(1)]
+
+        products = []
         for count in (1, _BATCH):
             products.append(self._blank(count, _SIZE))
             kernels.hessian_product(curvature, self._draw(count, _SIZE), products[-1])

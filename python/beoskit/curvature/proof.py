@@ -21,13 +21,13 @@ def bytes_to_prove(n: int) -> int:
 def is_sharpness_below(snapshot: Snapshot, limit: float) -> bool:
     """Decide it for the half mean squared error and all parameters, given a float64 snapshot."""
     weights, x = snapshot.weights, snapshot.curvature.points.x
-    n = len(x)
-    norms = torch.linalg.vector_norm(snapshot.coupling, dim=1)
+    n, coupling = len(x), snapshot.curvature.coupling
+    norms = torch.linalg.vector_norm(coupling, dim=1)
     if not limit > norms.max():
         return False
     w, b, v, _ = weights.split()
     extended = torch.cat([x, -x.new_ones(n, 1)], 1)
-    axes = snapshot.coupling / norms.where(norms > 0, 1)[:, None]
+    axes = coupling / norms.where(norms > 0, 1)[:, None]
 
     inner = x.new_zeros(n, n)
     gram = x.new_full((n, n), weights.has_output_bias / limit)

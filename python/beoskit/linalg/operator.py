@@ -24,7 +24,7 @@ class Start(NamedTuple):
     """A random vector that leans towards the large eigenvalues' vectors."""
 
     vector: Tensor
-    fair_above: Tensor
+    fair_above: float
     """The eigenvector of any eigenvalue above this is about as well represented as any below it."""
 
 

@@ -100,7 +100,7 @@ class TopSearch:
         least = _LEAST_WHEN_LEANING if self._tol >= _LOOSE else _LEAST_WHEN_COLD
         while space.pending > 0 and space.done < least:
             space.expand(expected=least - space.done)
-        if space.done > 0 and (ritz := space.ritz()).values[0] >= float(start.fair_above):
+        if space.done > 0 and (ritz := space.ritz()).values[0] >= start.fair_above:
             return ritz
         space.clear()
         return None

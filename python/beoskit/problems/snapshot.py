@@ -5,16 +5,17 @@ through G_k = mean of M_ik r_i [x_i, −1], for the activation mask M and the re
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import HOST, like, wide, without_autocast
+from beoskit._base.devices import HOST, like, wide
 from beoskit._base.randomness import torch_generator
 from beoskit._kernels import ops
-from beoskit._kernels.interface import Curvature, Points
+from beoskit._kernels.interface import Points
 from beoskit.linalg.operator import Start
 from beoskit.network import Weights
 from beoskit.problems.problem import LossOperator
@@ -42,8 +43,7 @@ class Sample:
     @cached_property
     def wide_points(self) -> Points:
         """The points in float64."""
-        x = self.points.x
-        return self.points if x.dtype == torch.float64 else ops.pack(wide(x))
+        return ops.pack(wide(self.points.x))
 
 
 class Snapshot(LossOperator):
@@ -63,33 +63,23 @@ class Snapshot(LossOperator):
         rough: bool = False,
     ) -> None:
         self.weights = weights
-        n, labels = len(sample.labels), wide(sample.labels)
-
-        # G is summed over `source`, and products over `points`. Either may move to float64.
-        source = points = sample.points
-        outputs, by_neuron = ops.project(points, weights.theta)
-        self.residuals = outputs - labels
-        if weights.theta.dtype == torch.float32 and not rough:
-            with without_autocast(points.x.device):
-                rounding = Rounding.estimate(weights, points, by_neuron, self.residuals)
+        theta = weights.theta
+        curvature = ops.curvature(sample.points, theta, sample.labels, scale)
+        if theta.dtype == torch.float32 and not rough:
+            rounding = Rounding.estimate(weights, curvature)
             if rounding.products_cancel or rounding.residuals_cancel:
-                source = sample.wide_points
-                self.residuals = ops.predict(source, wide(weights.theta)) - labels
-            if rounding.products_cancel:
-                points = source
-        shares = like(self.residuals / n, source.x)
-        self.coupling = ops.mask_product(source, by_neuron.to(shares.device), shares)
-
-        theta = like(weights.theta, points.x)
-        by_neuron = by_neuron.to(theta.device)
-        coupling = like(0 * self.coupling if gauss_newton else self.coupling, theta)
-        by_point = ops.transpose(by_neuron, n)
-        self.curvature = Curvature(points, theta, by_neuron, by_point, coupling, scale)
+                exact = ops.curvature(sample.wide_points, wide(theta), wide(sample.labels), scale)
+                mixed = replace(curvature, coupling=like(exact.coupling, theta), sizes=exact.sizes)
+                curvature = exact if rounding.products_cancel else mixed
+        if gauss_newton:
+            curvature.coupling.mul_(0)
+        self.curvature = curvature
+        self._has_coupling = not gauss_newton
 
         width = weights.width
         size = sum(compress([width * weights.dim, width, width, 1], weights.trainable))
-        super().__init__(size, weights.theta.dtype, weights.theta.device)
-        if points.backend == "cuda" and n * len(theta) <= _QUICK_WORK:
+        super().__init__(size, theta.dtype, theta.device)
+        if sample.points.backend == "cuda" and len(sample.labels) * len(theta) <= _QUICK_WORK:
             self._steps_ahead = _STEPS_FOR_WAIT
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
@@ -123,7 +113,7 @@ class Snapshot(LossOperator):
         is within ‖E‖ of the eigenvalue. ‖E‖ is the length of the longest G_k. Only z's mean is not
         left to chance, since the top eigenvector mostly lies near the mean gradient.
         """
-        curvature, n = self.curvature, len(self.residuals)
+        curvature, n = self.curvature, len(self.curvature.points.x)
         if n * self.weights.width < _LEAST_PAIRS_FOR_START:
             return None
         theta, rng = curvature.theta, torch_generator(number, "start")
@@ -131,8 +121,7 @@ class Snapshot(LossOperator):
         entries = z.numpy()  # whose sum does not depend on the number of threads
         entries += _MEAN_OF_Z / math.sqrt(n) - entries.sum() / n
         vector = ops.gradient(curvature.points, theta, curvature.by_neuron, like(z, theta))
-        longest = torch.linalg.vector_norm(curvature.coupling, dim=1).max()
-        longest.clamp_(min=math.sqrt(torch.finfo(theta.dtype).tiny))  # which covers an underflow
+        longest = curvature.term_sizes.coupling if self._has_coupling else 0
         fair_above = _FAIR_OVER_COUPLING * curvature.scale * longest
         return Start(self.weights.to_model_vectors(vector), fair_above)
 
@@ -146,7 +135,7 @@ class Snapshot(LossOperator):
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""
         x = wide(self.curvature.points.x)
         w, b, v, beta = self.weights.split(wide(self.weights.theta))
-        shares = torch.full_like(self.residuals, 1 / len(x))
+        shares = x.new_full([len(x)], 1 / len(x))
         mask = self.curvature.by_neuron.to(x.device)
         moments = ops.mask_product(ops.pack(x.square()), mask, shares)
         inner = moments.abs() * v.square()[:, None]

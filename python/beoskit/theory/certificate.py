@@ -1,6 +1,5 @@
 """The bounds that stability puts on a network's weighted path norm."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -108,10 +107,10 @@ def certify(
     top = top_eigenpairs(snapshot, tol=_TOLERANCE).values.item()
     limit = threshold / scale * (1 + _ROUNDING)
     neurons = neuron_table(weights, x)
-    neurons["coupling"] = torch.linalg.vector_norm(snapshot.coupling, dim=1).cpu().numpy()
+    neurons["coupling"] = torch.linalg.vector_norm(snapshot.curvature.coupling, dim=1).cpu().numpy()
     radius = torch.linalg.vector_norm(x, dim=1).max().item()
     sharpness_term = (top - weights.has_output_bias) / 2
-    residual_term = (radius + 1) * math.sqrt(snapshot.residuals.square().mean().item())
+    residual_term = (radius + 1) * snapshot.curvature.term_sizes.residual
     coupling_term = float(neurons.coupling.max()) / 2
     return Certificate(
         sharpness=scale * top,

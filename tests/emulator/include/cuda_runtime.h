@@ -25,6 +25,7 @@ inline unsigned __ballot_sync(unsigned /*lanes*/, bool holds) {
   return static_cast<unsigned>(emulator::warp_or(std::uint64_t{holds} << emulator::lane()));
 }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __popcll(unsigned long long bits) { return std::popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

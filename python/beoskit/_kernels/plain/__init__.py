@@ -4,7 +4,7 @@ Work goes in tiles, and sums over tiles are taken in float64. Whatever is float6
 `wide_device`. Of the n×K pairs of points and hyperplanes, only one tile is ever in memory.
 """
 
-from beoskit._kernels.plain import basis, centred, descent, halfspaces, masks, network
+from beoskit._kernels.plain import basis, centred, descent, halfspaces, hessians, masks, network
 
 
 class Kernels:
@@ -16,6 +16,7 @@ class Kernels:
     mask_product = staticmethod(network.mask_product)
     gradient = staticmethod(network.gradient)
     transpose = staticmethod(masks.transpose)
+    curvature = staticmethod(hessians.curvature)
     hessian_product = staticmethod(network.hessian_product)
     descend = staticmethod(descent.descend)
     halfspaces = staticmethod(halfspaces.halfspaces)

@@ -16,6 +16,15 @@ def read(mask: Tensor, tile: slice, dtype: torch.dtype) -> Tensor:
     return bits.view(mask.shape[1], -1)[:, : tile.stop - tile.start]
 
 
+def count(mask: Tensor, tile: slice) -> Tensor:
+    """Return how many ones each row has in a tile."""
+    octets = mask[_words(tile)].view(torch.uint8)
+    ones = (
+        _bits_of_octets(torch.float32, mask.device).sum(1).index_select(0, octets.flatten().int())
+    )
+    return ones.view(octets.shape).sum(0).view(-1, 8).sum(1)
+
+
 def write(mask: Tensor, tile: slice, bits: Tensor) -> None:
     """Store booleans as a tile of a mask's columns."""
     padded = torch.nn.functional.pad(bits.byte(), (0, -bits.shape[1] % WORD_BITS))

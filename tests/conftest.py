@@ -1,3 +1,4 @@
+import gc
 import signal
 from pathlib import Path
 
@@ -66,6 +67,10 @@ def pytest_collection_modifyitems(config, items):
         return KINDS.get(name, ["cpu"])
 
     items[:] = [item for item in items if config.option.backend in (None, *kinds(item))]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the objects of torch and of every test
 
 
 @pytest.fixture(params=backends.instruction_sets())

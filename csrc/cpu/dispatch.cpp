@@ -5,16 +5,18 @@ namespace {
 
 std::vector<InstructionSet> detect() {
   std::vector<InstructionSet> sets;
-#ifdef BEOSKIT_X86
-  // These mirror the flags in CMakeLists.txt. The builtin also asks whether the operating system
+#ifdef BEOSKIT_WITH_AVX2
+  // These mirror the flags in cpu.cmake. The builtin also asks whether the operating system
   // saves the wide registers.
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                         __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
                         __builtin_cpu_supports("popcnt");
+#ifdef BEOSKIT_WITH_AVX512
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
                           __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   if (has_avx512) sets.push_back({"avx512", avx512::run_job});
+#endif
   if (has_avx2) sets.push_back({"avx2", avx2::run_job});
 #endif
   sets.push_back({"portable", portable::run_job});

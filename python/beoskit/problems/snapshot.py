@@ -69,8 +69,11 @@ class Snapshot(LossOperator):
             rounding = Rounding.estimate(weights, curvature)
             if rounding.products_cancel or rounding.residuals_cancel:
                 exact = ops.curvature(sample.wide_points, wide(theta), wide(sample.labels), scale)
-                mixed = replace(curvature, coupling=like(exact.coupling, theta), sizes=exact.sizes)
-                curvature = exact if rounding.products_cancel else mixed
+                if rounding.products_cancel:
+                    curvature = exact
+                else:
+                    coupling = like(exact.coupling, theta)
+                    curvature = replace(curvature, coupling=coupling, sizes=exact.sizes)
         if gauss_newton:
             curvature.coupling.mul_(0)
         self.curvature = curvature

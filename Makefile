@@ -17,6 +17,8 @@ SOURCES := CMakeLists.txt $(shell find csrc python -name __pycache__ -prune -o -
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 TEST_EXTRA = $(shell $(PYTHON) -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['test'])")
+LOWER_BOUNDS = $(shell sed -n '/^dependencies/,/^test /p' pyproject.toml | \
+	grep -o '[a-z0-9-]*>=[0-9.]*' | sed 's/>=/==/')
 
 # Python itself is not instrumented, so a sanitizer's runtime is preloaded.
 preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
@@ -37,7 +39,7 @@ FIRST_COMMANDS = set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "
 
 .PHONY: demo install test test-kernels test-commands test-library bench bench-rest docs
 .PHONY: lint lint-python lint-cpu lint-cuda sanitize sanitize-address sanitize-thread
-.PHONY: install-check wheel-check gpu-check clang-check oldest-torch-check
+.PHONY: install-check wheel-check gpu-check clang-check oldest-check
 .PHONY: emulator sanitized-emulators
 
 demo: .venv/.installed
@@ -121,10 +123,10 @@ clang-check: install
 		--config-settings=build-dir=build/clang --config-settings=cmake.define.BEOSKIT_WERROR=ON .
 	PYTHONPATH=build/clang-site $(BIN)/pytest tests/kernels
 
-# That torch goes ahead of the one in .venv, and takes 5 GB.
-oldest-torch-check: install emulator
-	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest-torch torch==2.4.0
-	PYTHONPATH="$(CURDIR)/build/oldest-torch" $(PYTEST)
+# These go ahead of the packages in .venv.
+oldest-check: install emulator
+	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest $(LOWER_BOUNDS)
+	PYTHONPATH="$(CURDIR)/build/oldest" $(PYTEST)
 
 emulator: build/tools/.installed
 	$(CONFIGURE) -S tests/emulator -B build/emulator

@@ -35,7 +35,11 @@ def by_nnls(x, row):
 @pytest.mark.parametrize("contender", ["beoskit", "scipy"])
 @pytest.mark.parametrize("data", ["Fashion-MNIST", "sphere"])
 def test_every_row(race, contender, data):
-    x = bk.Sphere(784).sample(ROWS).double().numpy() if data == "sphere" else fashion()[:ROWS]
+    x = (
+        bk.Sphere(784).sample(ROWS, seed=0).double().numpy()
+        if data == "sphere"
+        else fashion()[:ROWS]
+    )
 
     def ours():
         return bk.hull_distance(x).value[SCIPY_ROWS].tolist()

@@ -96,7 +96,7 @@ def test_a_grid_of_thresholds(race, device, contender, prepare):
 @pytest.mark.parametrize("contender", ["beoskit", "data-depth"])
 def test_depth(race, note, device, contender):
     """data-depth has 1,000 directions for its best solver. The lower mean is the better bound."""
-    x = bk.Gaussian(10).sample(2000, dtype=torch.float64)
+    x = bk.Gaussian(10).sample(2000, dtype=torch.float64, seed=0)
     if contender == "beoskit":
 
         def call():

@@ -87,7 +87,7 @@ def test_data(note, job, name):
 def test_weight_decay(note, dim):
     """Without care, the weights of dead neurons are subnormal from about step 1,000."""
     network, _, y = problem(SHAPE._replace(dim=dim), "cpu")
-    x = bk.Ball(dim).sample(SHAPE.n, dtype=SHAPE.dtype)
+    x = bk.Ball(dim).sample(SHAPE.n, dtype=SHAPE.dtype, seed=0)
 
     def steps_from(start, steps):
         return bk.train(start, x, y, lr=0.9, steps=steps, weight_decay=0.1)

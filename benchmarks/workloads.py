@@ -37,9 +37,11 @@ def problem(shape, device, density=None, after=0):
 
     The network is as it is `after` so many steps of the paper's run.
     """
-    x = (bk.Sphere if shape.dim > 1 else bk.Ball)(shape.dim).sample(shape.n, dtype=shape.dtype)
-    y = bk.add_noise(bk.QuadraticTeacher.random(shape.dim)(x))
-    network = bk.TwoLayerReLU.random(shape.dim, shape.width, dtype=shape.dtype)
+    x = (bk.Sphere if shape.dim > 1 else bk.Ball)(shape.dim).sample(
+        shape.n, dtype=shape.dtype, seed=0
+    )
+    y = bk.add_noise(bk.QuadraticTeacher.random(shape.dim, seed=0)(x), seed=0)
+    network = bk.TwoLayerReLU.random(shape.dim, shape.width, dtype=shape.dtype, seed=0)
     if after:
         network = copy.deepcopy(trained(shape, after))
     if density is not None:

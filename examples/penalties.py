@@ -6,7 +6,7 @@ from torch.nn.functional import mse_loss
 import beoskit as bk
 
 rng = torch.Generator().manual_seed(0)
-teacher = bk.QuadraticTeacher.random(5)
+teacher = bk.QuadraticTeacher.random(5, seed=0)
 x, fresh = (bk.Ball(5).sample(n, seed=rng) for n in (100, 2000))
 y = bk.add_noise(teacher(x), seed=rng)
 
@@ -18,7 +18,7 @@ penalties = {
 }
 errors = {}
 for name, penalty in penalties.items():
-    net = bk.TwoLayerReLU.random(5, 64)
+    net = bk.TwoLayerReLU.random(5, 64, seed=0)
     optimizer = torch.optim.Adam(net.parameters(), lr=0.03)
     for _ in range(150):
         optimizer.zero_grad()

@@ -10,7 +10,7 @@ x, y = transform.inputs(data.x), transform.labels(data.y)
 print(*data.notes, sep="\n")
 print(f"mean depth: at most {bk.halfspace_depth(x[:200], x).value.mean():.4f}")
 
-network = bk.TwoLayerReLU.random(x.shape[1], 128)
+network = bk.TwoLayerReLU.random(x.shape[1], 128, seed=0)
 run = bk.train(network, x, y, lr=0.3, steps=3000, warmup=100, sharpness_every=25)
 certificate = bk.certify(run.network, x, y, lr=0.3)
 print(f"sharpness {certificate.sharpness:.3f}, threshold {certificate.threshold:.3f}")

@@ -49,7 +49,7 @@ def one_neuron(label, **placement):
 
 
 def paper_mixture(n=2000, **options):
-    return bk.BallMixture.random(50, m=1, components=20).sample(n, **options)
+    return bk.BallMixture.random(50, m=1, components=20, seed=0).sample(n, **{"seed": 0} | options)
 
 
 class Apply(torch.nn.Module):

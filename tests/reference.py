@@ -97,7 +97,6 @@ def curvature(network, x, y):
         "z_squares": rates @ z.square(),
         "products": rates @ (v.abs() * z),
         "weight": max(w.norm(dim=1).max(), offsets.abs().max(), v.abs().max()),
-        "coupling": coupling.norm(dim=1).max(),
         "radius": x.norm() / len(x) ** 0.5,
         "residual": residuals.norm() / len(x) ** 0.5,
     }

@@ -74,15 +74,17 @@ def test_a_network_that_has_gone_nan():
         (lambda: bk.train(NET, X, Y, lr=1, steps=10**12), "GB of memory"),
         (lambda: bk.certify(NET, X, Y, lr=-1), "lr must be a positive"),
         (lambda: bk.TwoLayerReLU(X, Y, Y[:3]), r"v has shape \(3,\)"),
-        (lambda: bk.TwoLayerReLU.random(3, 10**12), "GB of memory"),
+        (lambda: bk.TwoLayerReLU.random(3, 10**12, seed=0), "GB of memory"),
         (
-            lambda: bk.Hessian(bk.TwoLayerReLU.random(1, 10**7), *[torch.ones(10**7, 1)] * 2),
+            lambda: bk.Hessian(
+                bk.TwoLayerReLU.random(1, 10**7, seed=0), *[torch.ones(10**7, 1)] * 2
+            ),
             "25,000.0 GB",
         ),
-        (lambda: bk.TwoLayerReLU.random(3, 10**400), "over 10¹⁵ GB of memory"),
-        (lambda: bk.QuadraticTeacher.random(10**7), "GB of memory"),
+        (lambda: bk.TwoLayerReLU.random(3, 10**400, seed=0), "over 10¹⁵ GB of memory"),
+        (lambda: bk.QuadraticTeacher.random(10**7, seed=0), "GB of memory"),
         (lambda: bk.Gaussian(10**13), "GB of memory"),
-        (lambda: bk.BallMixture.random(9, m=2, components=10**13), "GB of memory"),
+        (lambda: bk.BallMixture.random(9, m=2, components=10**13, seed=0), "GB of memory"),
         (lambda: bk.train(NET, X, Y, lr=10**400, steps=1), "lr must be a positive"),
         (lambda: bk.scan_halfspaces(X, 0, directions=10**13), "directions is .* would not end"),
         (lambda: bk.halfspace_depth(X, X, directions=10**13), "directions is .* would not end"),
@@ -100,7 +102,7 @@ def test_a_network_that_has_gone_nan():
         (lambda: bk.scan_halfspaces(0 * X, 0, kind="data"), "Every row of x is the same"),
         (lambda: bk.Gaussian(2, covariance=[[1, 2], [2, 1]]), "positive semi-definite"),
         (lambda: bk.Sphere(3).sample(5, seed=-1), "seed must be a whole number of at least 0"),
-        (lambda: bk.BallMixture.random(2, m=3, components=1), "Lower m"),
+        (lambda: bk.BallMixture.random(2, m=3, components=1, seed=0), "Lower m"),
     ],
 )
 def test_the_message_names_the_argument(call, message):

@@ -3,6 +3,7 @@ import importlib
 from pathlib import Path
 
 import pytest
+import torch
 
 import beoskit
 
@@ -32,5 +33,6 @@ def test_the_examples_in_the_manual_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     blocks = [part.split("```")[0] for part in page.read_text().split("```python")[1:]]
     names = {}
+    torch.manual_seed(0)
     exec("\n".join(blocks), names)
     assert names["bk"] is beoskit

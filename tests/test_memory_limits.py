@@ -14,7 +14,7 @@ ONE_GB = "1000000000\n"
 
 
 def ask_for_two_gigabytes():
-    bk.TwoLayerReLU.random(123, 10**6)
+    bk.TwoLayerReLU.random(123, 10**6, seed=0)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Wherever there is a seed, it may be a generator."""
 
 import inspect
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import beoskit as bk
 from problems import random_problem
 
 NET, X, Y = random_problem(30, 3, 5)
-LAW, TEACHER = bk.Ball(3), bk.LinearTeacher.random(3)
+LAW, TEACHER = bk.Ball(3), bk.LinearTeacher.random(3, seed=0)
 GENERATORS = {
     "torch": lambda: torch.Generator().manual_seed(1),
     "numpy": lambda: np.random.default_rng(1),
@@ -79,3 +80,29 @@ def test_those_are_all_the_seeds():
     functions = [f for f in public + methods if inspect.isfunction(f) or inspect.ismethod(f)]
     seeded = {f.__qualname__ for f in functions if "seed" in inspect.signature(f).parameters}
     assert seeded == set(DRAWS)
+
+
+UNSEEDED = [name for name in DRAWS if name.endswith(("sample", "labels", "random", "noise"))]
+
+
+@pytest.mark.parametrize("name", UNSEEDED)
+def test_data_and_weights_come_from_torch_s_global_generator(name):
+    def two_draws():
+        torch.manual_seed(3)
+        return [DRAWS[name](None).tolist() for _ in range(2)]
+
+    first, second = two_draws()
+    assert first != second
+    assert two_draws() == [first, second]
+    assert inspect.signature(attrgetter(name)(bk)).parameters["seed"].default is None
+
+
+def test_two_samples_share_no_row():
+    x, directions = bk.Sphere(50).sample(200), bk.Sphere(50).sample(300)
+    assert (x @ directions.T).max() < 0.9
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_measurement_s_directions_are_not_a_sample_with_its_seed(seed):
+    x = bk.Sphere(50).sample(200, seed=seed)
+    assert bk.scan_halfspaces(x, 0.9, directions=200, seed=seed).g.mean.item() == 0

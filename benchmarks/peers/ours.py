@@ -37,4 +37,4 @@ def halfspace_weights(x, u, t):
 
 def backend(device):
     """Return what does beoskit's work on a device, which is not its kernels if they failed."""
-    return bk.Hessian(bk.TwoLayerReLU.random(1, 1).to(device), [[1.0]], [1.0]).backend
+    return bk.Hessian(bk.TwoLayerReLU.random(1, 1, seed=0).to(device), [[1.0]], [1.0]).backend

@@ -14,14 +14,13 @@ struct NeuronSizes {
   double z_squares;
   double products;  // |v z|
   double weight;    // the largest |w_k|, |offset_k| or |v_k|
-  double coupling;  // the largest |G_k|
 
   // Of one neuron, which is active at this rate. `spread` is the part of z^2 that w gives.
   static BEOSKIT_SHARED NeuronSizes of(double rate, double v, double spread, double offset,
-                                       double w_norm, double coupling) {
+                                       double w_norm) {
     const double z_square = spread + offset * offset;
     const double weight = fmax(w_norm, fmax(fabs(offset), fabs(v)));
-    return {rate * v * v, rate * z_square, rate * fabs(v) * sqrt(z_square), weight, coupling};
+    return {rate * v * v, rate * z_square, rate * fabs(v) * sqrt(z_square), weight};
   }
 
   BEOSKIT_SHARED void add(const NeuronSizes& other) {
@@ -29,7 +28,6 @@ struct NeuronSizes {
     z_squares += other.z_squares;
     products += other.products;
     weight = fmax(weight, other.weight);
-    coupling = fmax(coupling, other.coupling);
   }
 };
 

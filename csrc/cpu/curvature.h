@@ -39,8 +39,7 @@ BEOSKIT_NOINLINE NeuronSizes measure_neurons(const CurvatureJob<T>& job, const d
     const double spread = sum_of(d, [&](Index j) { return double{w[j]} * w[j] * variances[j]; });
     const double rate = static_cast<double>(active[k - first]) / static_cast<double>(points.n);
     const double offset = centred_bias(points, w, job.theta.b(k));
-    const double coupling = norm(job.coupling + k * (d + 1), d + 1);
-    sizes.add(NeuronSizes::of(rate, job.theta.v(k), spread, offset, norm(w, d), coupling));
+    sizes.add(NeuronSizes::of(rate, job.theta.v(k), spread, offset, norm(w, d)));
   }
   return sizes;
 }

@@ -55,9 +55,8 @@ BEOSKIT_KERNEL void measure_neurons(Curvature<T> curvature) {
   spread = warp_sum(spread);
   const double offset = centred_bias(points, w, job.theta.b(k));
   const double w_norm = warp_norm(w, points.d);
-  const double coupling = warp_norm(job.coupling + k * (points.d + 1), points.d + 1);
   if (lane() > 0) return;
-  curvature.of_neuron[k] = NeuronSizes::of(rate, job.theta.v(k), spread, offset, w_norm, coupling);
+  curvature.of_neuron[k] = NeuronSizes::of(rate, job.theta.v(k), spread, offset, w_norm);
 }
 
 template <class T>
@@ -68,8 +67,7 @@ BEOSKIT_KERNEL void total_sizes(Curvature<T> curvature) {
     own.add(curvature.of_neuron[k]);
   }
   const NeuronSizes neurons{block_sum(own.v_squares), block_sum(own.z_squares),
-                            block_sum(own.products), block_max(own.weight),
-                            block_max(own.coupling)};
+                            block_sum(own.products), block_max(own.weight)};
   const Index of_x = points.d * curvature.splits;
   const double spread = block_total(curvature.mean_squares, of_x);
   const double square_residual = block_total(curvature.mean_squares + of_x, curvature.splits);

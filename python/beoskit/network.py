@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
+from types import MethodType
 from typing import Any, NamedTuple, Self, cast
 
 import torch
@@ -22,7 +23,7 @@ from beoskit._base.arrays import (
 )
 from beoskit._base.checks import require_memory, whole_number
 from beoskit._base.devices import like
-from beoskit._base.errors import InputError, InputTypeError
+from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 from beoskit._kernels.differentiable import two_layer
@@ -71,7 +72,7 @@ class TwoLayerReLU(nn.Module):
         dim: int,
         width: int,
         *,
-        seed: Seed = 0,
+        seed: Seed | None = None,
         output_bias: bool = True,
         dtype: torch.dtype | None = None,
     ) -> Self:
@@ -152,7 +153,7 @@ class Parts(NamedTuple):
 def two_layer_parts(model: nn.Module) -> Parts | str:
     """Return the model's parameters if the kernels compute just what it does, and else why not."""
     if not isinstance(model, nn.Module):
-        raise InputTypeError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
     layers: list[Any] = list(model) if _computes(model, nn.Sequential) else []  # type: ignore[call-overload]
     if layers and _computes(layers[0], nn.Flatten) and _flattens_rows(layers[0]):
         del layers[0]
@@ -170,6 +171,8 @@ def two_layer_parts(model: nn.Module) -> Parts | str:
         return "it has hooks"
     if [id(part) for part in parts if part is not None] != list(map(id, model.parameters())):
         return "it has shared or further parameters"
+    if any(type(part) not in (nn.Parameter, Tensor) for part in model.parameters()):
+        return "its parameters are of a tensor subclass"
     if parts.v.numel() != len(parts.w):
         return "it has more than one output"
     return "its parameters are complex" if parts.w.is_complex() else parts
@@ -193,8 +196,11 @@ def on_kernels(model: nn.Module) -> Callable[[Any], Tensor] | None:
 
 
 def _computes(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Say whether neither a subclass nor the module itself has another `forward`."""
-    return getattr(module.forward, "__func__", None) is kind.forward
+    """Say whether calling the module runs `kind`'s own code on it, and nothing else."""
+    return all(
+        getattr(module, name) == MethodType(getattr(kind, name), module)
+        for name in ("__call__", "_call_impl", "forward")
+    )
 
 
 def _flattens_rows(layer: nn.Flatten) -> bool:
@@ -222,7 +228,7 @@ class Weights:
         """Copy the model's present parameters."""
         layout = two_layer_parts(model)
         if isinstance(layout, str):
-            raise InputTypeError(
+            raise InputError(
                 "The model must be a beoskit.TwoLayerReLU or a plain one-output "
                 f"Sequential(Linear, ReLU, Linear), not this {type(model).__name__}: {layout}."
             )

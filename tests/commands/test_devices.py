@@ -19,7 +19,7 @@ def mps(monkeypatch, no_figures):
 
 
 def test_a_run_and_its_geometry(beoskit):
-    x = bk.Gaussian(2).sample(40).numpy()
+    x = bk.Gaussian(2).sample(40, seed=0).numpy()
     np.savetxt("t.csv", np.column_stack([x, x[:, 0]]), delimiter=",", header="a,b,y", comments="")
     summaries = []
     for device in ("mps", "cpu"):

@@ -35,7 +35,7 @@ def test_the_paper_s_mixture_is_deep(beoskit):
 
 @pytest.mark.usefixtures("no_figures")
 def test_a_gpu_finds_the_same(beoskit, gpu):
-    np.save("x.npy", bk.Gaussian(2).sample(40))
+    np.save("x.npy", bk.Gaussian(2).sample(40, seed=0))
     assert beoskit(f"geometry x.npy --device {gpu} {QUICK} --directions 5").status == 0
     found = geometry()
     beoskit(f"geometry x.npy {QUICK} --overwrite")
@@ -43,7 +43,9 @@ def test_a_gpu_finds_the_same(beoskit, gpu):
 
 
 def test_the_plane(beoskit):
-    table = pd.DataFrame(bk.Gaussian(2).sample(40).numpy() * [1, 1e4], columns=["$a", "<b>"])
+    table = pd.DataFrame(
+        bk.Gaussian(2).sample(40, seed=0).numpy() * [1, 1e4], columns=["$a", "<b>"]
+    )
     table.iloc[17] = [9, 0]
     table.assign(kind=list("xyzw") * 10).to_csv("t.csv", index=False)
     assert beoskit(f"geometry t.csv --target kind {QUICK}").status == 0
@@ -56,7 +58,7 @@ def test_the_plane(beoskit):
 
 
 def test_a_name_that_the_font_lacks_gives_way_to_its_number():
-    x = bk.Gaussian(2).sample(9, dtype=torch.float64)
+    x = bk.Gaussian(2).sample(9, dtype=torch.float64, seed=0)
     with plot_style():
         ax = plane_figure(plane_tables(x, x), ["μήκος", "体重 (kg)"]).axes[1]
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("μήκος", "Feature 2")

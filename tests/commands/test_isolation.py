@@ -34,7 +34,7 @@ def test_the_square_s_distances_are_in_rms_radii(beoskit):
 
 def test_files_are_ranked_at_one_size(beoskit, digits):
     np.save("lines.npy", paper_mixture())
-    np.save("sphere.npy", 1e6 * bk.Sphere(50).sample(250))
+    np.save("sphere.npy", 1e6 * bk.Sphere(50).sample(250, seed=0))
     done = beoskit(f"geometry digits.csv lines.npy sphere.npy --target target {QUICK}")
     assert "lines.npy: It has no column 'target' to leave out." in done.out
     assert "at 250 rows each: sphere.npy (1." in done.out

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 import subprocess
@@ -7,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import beoskit as bk
 from beoskit.experiments.sweeps import runners, trial
@@ -144,6 +147,39 @@ def test_a_spec_takes_the_options_for_reading(tmp_path):
     (tmp_path / "s.toml").write_text(spec + 'positive = "b"')
     (rows,) = read_spec(tmp_path / "s.toml").files.values()
     assert (rows.x.shape, rows.y.tolist()) == ((4, 2), [-1, 1, -1, 1])
+
+
+def test_a_spec_that_is_not_text(tmp_path):
+    (tmp_path / "s.toml").write_bytes(np.random.default_rng(0).bytes(999))
+    with pytest.raises(bk.InputError, match="not text in UTF-8"):
+        read_spec(tmp_path / "s.toml")
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_the_reader_s_notes_are_in_the_report(beoskit):
+    rows = "".join(f"{row},{row * row % 7},{row * 5 % 11}\n" for row in range(1, 41))
+    Path("t.csv").write_text("id,a,b\n" + rows)
+    Path("s.toml").write_text('file = "t.csv"\nn = 15\nlr = 0.1\nsteps = 2')
+    (note,) = (text for text in bk.read_dataset("t.csv").notes if "id" in text)
+    assert note in beoskit("sweep s.toml --out a").out
+    assert note in html.unescape(Path("a/report.html").read_text(encoding="utf-8"))
+
+
+def test_cells_in_threads_of_one_process_all_complete():
+    spec = TINY | {"activation": "tanh", "optimizer": "adam", "steps": 30, "seeds": 6}
+    cells, threads = read_spec(spec).cells, torch.get_num_threads()
+    with ThreadPoolExecutor(4) as pool:
+        rows = list(pool.map(lambda cell: trial.run_cell(cell, None, "cpu", threads), cells))
+    assert [row["status"] for row in rows] == ["completed"] * 12
+    assert rows[5]["gap"] == trial.run_cell(cells[5], None, "cpu", threads)["gap"]
+
+
+def test_each_process_keeps_to_one_card(tmp_path, monkeypatch):
+    monkeypatch.setattr(runners, "run_cell", lambda _, __, device, ___: device)
+    options = {"devices": ["cuda:0", "cuda:1", "cuda:2"], "claims": str(tmp_path), "threads": 1}
+    with filelock.FileLock(tmp_path / "0"):  # as another worker's
+        used = {runners._run(cell, None, **options)[1] for cell in read_spec(TINY).cells}
+    assert used == {"cuda:1"}
 
 
 def test_slopes_and_their_intervals():

@@ -97,7 +97,7 @@ def test_minibatches():
 
 
 def test_the_mean_distance_to_the_hull():
-    expected = bk.hull_distance(bk.Ball(3).sample(20)).value.mean().item()
+    expected = bk.hull_distance(bk.Ball(3).sample(20, seed=0)).value.mean().item()
     assert row_of(TINY | {"distance": True})["mean_distance"] == pytest.approx(expected)
     assert row_of(TINY | {"distance": True, "n": 1})["mean_distance"] is None
 

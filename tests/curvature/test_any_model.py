@@ -367,7 +367,7 @@ class TestPenalties:
             bk.GaussNewton(model, X, Y, loss=lambda o, t: mse(o, t) + squares(model))
 
     def test_in_sharpness_and_the_monitor(self):
-        network = bk.TwoLayerReLU.random(3, 8, dtype=torch.float64)
+        network = bk.TwoLayerReLU.random(3, 8, dtype=torch.float64, seed=0)
         expected = pytest.approx(bk.sharpness(network, X, Y).value + 2, rel=1e-3)
         assert bk.sharpness(network, X, Y, penalty=squares).value == expected
         monitor = bk.SharpnessMonitor(network, X, Y, loss="half_mse", penalty=squares)

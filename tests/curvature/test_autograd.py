@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
 import reference
+from fresh_process import printed_by
 from problems import Apply, normal, random_problem
 
 X = normal(7, 3, seed=0)
@@ -264,10 +265,31 @@ def test_a_model_that_shares_parts_is_measured_and_goes_on_training(kind):
     torch.testing.assert_close(matrix[0], parameters_to_vector(first_row))
 
 
-@pytest.mark.parametrize("allowed", [True, False])
-def test_convolutions_do_not_round_to_tf32_and_the_setting_is_put_back(gpu, allowed, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", allowed)
-    seen = set()
-    model = deep(Apply(lambda _, x: seen.add(torch.backends.cudnn.allow_tf32) or x)).to(gpu)
+def convolutions_use_tf32():
+    cudnn = torch.backends.cudnn
+    return cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32
+
+
+def test_convolutions_do_not_round_to_tf32_and_the_setting_is_put_back(gpu):
+    seen, before = set(), convolutions_use_tf32()
+    model = deep(Apply(lambda _, x: seen.add(convolutions_use_tf32()) or x)).to(gpu)
     bk.Hessian(model, X, CLASSES, loss="cross_entropy") @ torch.ones(26)
-    assert (seen, torch.backends.cudnn.allow_tf32) == ({False}, allowed)
+    assert (seen, convolutions_use_tf32()) == ({False}, before)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one switch")
+def test_convolutions_still_follow_torch_s_general_precision_afterwards():
+    code = """
+import torch
+from beoskit._base.devices import exact_convolutions
+def choose():
+    torch.backends.fp32_precision = "ieee"
+    print(torch.backends.cudnn.conv.fp32_precision)
+    torch.backends.fp32_precision = "none"
+choose()
+with exact_convolutions(torch.device("cuda")):
+    pass
+choose()
+"""
+    before, after = printed_by(code)
+    assert after == before

@@ -87,22 +87,20 @@ def test_operators_add_and_scale():
         hessian - bk.Hessian(nn.Linear(6, 1), X, Y)
 
 
-@pytest.mark.parametrize("kind", [TypeError, bk.InputError])
-def test_the_wrong_kind_of_thing_raises_both_errors(kind):
+def test_the_wrong_kind_of_thing_is_an_input_error():
     for bad in ("H", X, X[:6]):
-        with pytest.raises(kind, match="symmetric"):
+        with pytest.raises(bk.InputError, match="symmetric"):
             bk.top_eigenpairs(bad)
-    with pytest.raises(kind, match="Module"):
+    with pytest.raises(bk.InputError, match="Module"):
         bk.Hessian(torch.relu, X, Y)
-    with pytest.raises(kind, match="Module"):
+    with pytest.raises(bk.InputError, match="Module"):
         bk.SharpnessMonitor(torch.relu, X, Y, loss="mse")
-    with pytest.raises(kind, match="callback"):
+    with pytest.raises(bk.InputError, match="callback"):
         bk.train(NETWORK, X, Y, lr=0.1, steps=1, callback="print")
 
 
-@pytest.mark.parametrize("kind", [RuntimeError, bk.InputError])
-def test_a_model_that_fails_on_the_data_raises_both_errors(kind):
-    with pytest.raises(kind, match=r"failed on the first batch.*shapes"):
+def test_so_is_a_model_that_fails_on_the_data():
+    with pytest.raises(bk.InputError, match=r"failed on the first batch.*shapes"):
         bk.Hessian(nn.Linear(5, 1), X, Y)
 
 
@@ -111,6 +109,17 @@ def test_sharpness_compares_and_formats_as_its_value():
     assert 9.9 < found < 10.1
     assert found.value <= found <= found
     assert f"{found:.2f}" == "10.00"
+
+
+def test_results_print_as_one_short_line():
+    results = [
+        bk.sharpness(NETWORK, X, Y),
+        bk.sharpness(NETWORK, X, Y, differentiable=True),
+        bk.top_eigenpairs(bk.Hessian(NETWORK, X, Y)),
+    ]
+    for text in [show(result) for result in results for show in (str, repr, "{}".format)]:
+        assert len(text) < 160
+        assert "\n" not in text
 
 
 def test_autocast_changes_no_answer():

@@ -57,14 +57,19 @@ class Doubled(nn.Sequential):
         return 2 * super().forward(x)
 
 
+class Tripled(nn.Sequential):
+    def __call__(self, x):
+        return 3 * super().__call__(x)
+
+
 def test_whatever_could_compute_something_else_goes_to_autograd():
     hooked, normed, extended = sequential(), sequential(), sequential()
     hooked[1].register_forward_hook(lambda *seen: 2 * seen[-1])
     parametrizations.weight_norm(normed[0])
     extended.spare = nn.Parameter(torch.ones(1).double())
-    for model in (hooked, normed, extended, Doubled(*sequential())):
+    for model in (hooked, normed, extended, Doubled(*sequential()), Tripled(*sequential())):
         assert bk.Hessian(model, X, Y).backend == "autograd"
-        with pytest.raises(TypeError, match="plain one-output"):
+        with pytest.raises(bk.InputError, match="plain one-output"):
             bk.certify(model, X, Y, lr=1)
         run = bk.train(model, X, Y, lr=1, steps=0, loss="mse")
         assert run.history.loss[0] == pytest.approx((model(X) - Y).square().mean().item())

@@ -52,7 +52,7 @@ def test_two_axes(device):
         bk.Gaussian(3, covariance=0.2),
         bk.Gaussian(3, mean=[0.3, 0, -0.1], covariance=[[0.5, 0.2, 0], [0.2, 0.1, 0], [0, 0, 0]]),
         bk.BallMixture(
-            bk.BallMixture.random(3, m=2, components=3).bases,
+            bk.BallMixture.random(3, m=2, components=3, seed=0).bases,
             centres=normal(3, 3, seed=0) / 3,
             radii=[1, 0.5, 0],
             weights=[5, 2, 1],
@@ -62,7 +62,7 @@ def test_two_axes(device):
 )
 def test_a_large_sample_has_the_population_s_weight(law):
     u, t = torch.cat([normal(6, 3, seed=1), torch.eye(3)]), [[-0.4, -0.05, 0, 0.3]]
-    sampled = bk.halfspace_weight(law.sample(400_000, dtype=torch.float64), u, t)
+    sampled = bk.halfspace_weight(law.sample(400_000, dtype=torch.float64, seed=0), u, t)
     torch.testing.assert_close(law.halfspace_weight(u, t), sampled, rtol=0.02, atol=1e-4)
 
 

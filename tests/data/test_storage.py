@@ -55,11 +55,8 @@ def test_columns_are_matched_as_people_read_their_names(names, order):
     assert torch.equal(found, network.predict(x[:, order]))
 
 
-def test_other_names_are_never_taken_by_position_in_silence():
-    with pytest.warns(bk.BeoskitWarning, match="no single column for 'area'.* by position"):
-        found, network, x = house_prices(["size", "rooms", "age"])
-    assert torch.equal(found, network.predict(x))
-    for names in (["age", "rooms", "size"], ["Age", "AGE", "area"]):
+def test_other_names_are_never_taken_by_position():
+    for names in (["size", "rooms", "age"], ["age", "rooms", "size"], ["Age", "AGE", "area"]):
         with pytest.raises(bk.InputError, match="Name its columns 'area', 'rooms', 'age'"):
             house_prices(names)
 

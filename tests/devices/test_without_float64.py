@@ -100,8 +100,8 @@ CALLS = {
     "searched depth": lambda net, x, y: bk.halfspace_depth(9 * x[:2], x).value,
     "population": lambda net, x, y: SPHERE.halfspace_weight(net.w, net.b),
     "deviation": lambda net, x, y: bk.weight_deviation(x, SPHERE, directions=5).value,
-    "labels": lambda net, x, y: bk.add_noise(bk.ReLUTeacher(net)(x)),
-    "noisy classes": lambda net, x, y: bk.add_noise((y > 0).long()),
+    "labels": lambda net, x, y: bk.add_noise(bk.ReLUTeacher(net)(x), seed=0),
+    "noisy classes": lambda net, x, y: bk.add_noise((y > 0).long(), seed=0),
     "standardized": lambda net, x, y: standardized(bk.Standardizer.fit(x, y), x, y),
     "gap": lambda net, x, y: (
         bk.generalization_gap(net, x, y, SPHERE, net.predict, noise=1, samples=50).value

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import _device_constructors
 from torch.utils._pytree import tree_leaves
 
 from beoskit._kernels import backends, trial
@@ -42,7 +43,7 @@ def install(module, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
     monkeypatch.setattr(torch.cuda, "device", lambda _: nullcontext())
-    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda _: torch.zeros(1))
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda _: torch.zeros(1, device="cpu"))
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *_: None)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(
@@ -61,13 +62,15 @@ def install(module, monkeypatch):
 
 class _Generator(torch.Generator):
     def __new__(cls, device="cpu"):
-        return super().__new__(cls)
+        generator = super().__new__(cls)
+        generator.is_on_gpu = torch.device(device).type != "cpu"
+        return generator
 
 
 def install_mps(monkeypatch):
     """The same for a device without float64."""
     monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: torch.zeros(1))
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: torch.zeros(1, device="cpu"))
     monkeypatch.setattr(torch.mps, "set_rng_state", lambda *_: None)
     monkeypatch.setattr(torch.mps, "_lazy_init", lambda: None, raising=False)
     return _WithoutFloat64(MPS, Card())
@@ -114,6 +117,8 @@ class _Mode(TorchFunctionMode):
     def __init__(self, device, card):
         super().__init__()
         self.device, self.card = device, card
+        self.is_default = False
+        """As after `torch.set_default_device`: a new tensor is on the GPU unless it is told not."""
         self.answers = {
             Tensor.device.__get__: device,
             Tensor.is_cuda.__get__: device == GPU,
@@ -135,8 +140,13 @@ class _Mode(TorchFunctionMode):
         name = func.__name__
         if name in ("to", "cpu", "cuda"):
             return _moved(*args, *([] if name == "to" else [name]), **kwargs)
+        if self.is_default and func in _device_constructors() and kwargs.get("device") is None:
+            kwargs = {**kwargs, "device": self.device}
         if kwargs.get("device") is not None:
             device = torch.device(kwargs["device"])
+            generator = kwargs.get("generator")
+            if generator and getattr(generator, "is_on_gpu", False) != (device.type != "cpu"):
+                raise RuntimeError(f"Expected a {device.type!r} device type for generator")
             if device.type == "meta":
                 return func(*args, **kwargs)
             result = func(*args, **{**kwargs, "device": "cpu"})

@@ -73,8 +73,8 @@ def test_g(cost, case):
 def test_lanczos_waits_once_in_four_steps(cost, case):
     hessian, found = bk.Hessian(*case), []
     counted = cost(lambda: found.append(bk.top_eigenpairs(hessian)))
-    assert 4 < found[0].products <= 8
-    assert counted == (2 + 8 * 11 + 1, 5 + 2, 1 + 2)
+    assert 5 < found[0].products <= 5 + 4
+    assert counted == (2 + 9 * 11 + 1, 5 + 2, 1 + 2)
 
 
 def test_steps_taken_ahead_change_no_bit(gpu, case, monkeypatch):

@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
 from beoskit.flows import equations
-from beoskit.flows.leading import LeadingPairs
 from beoskit.flows.semidefinite import Triangle, minimise
+from beoskit.linalg.eigen import LeadingPairs
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
 from problems import Apply, Diagonal, normal, random_problem
@@ -115,7 +115,7 @@ def test_the_solver_finds_a_planted_minimum(size, rank, parameters, scale):
 
 
 def test_every_eigenvalue_above_the_level_is_found_and_none_stays_hidden():
-    values, pairs = torch.linspace(0.5, 0, 60).double(), LeadingPairs(0, level=1)
+    values, pairs = torch.linspace(0.5, 0, 60).double(), LeadingPairs(0, floor=1)
     values[:5] = 2
     assert pairs.follow(Diagonal(values))[0].tolist() == pytest.approx([2] * 5, rel=1e-4)
     values[:5], values[-1] = torch.linspace(0.9, 0.6, 5), 3

@@ -76,7 +76,7 @@ def test_lattices_in_the_plane_are_exact_in_any_units(seed, n, spread):
 
 @pytest.mark.parametrize("law", [bk.Gaussian(3), bk.Ball(3)], ids=repr)
 def test_the_bound_is_close_in_three_dimensions(law):
-    x = law.sample(200, dtype=torch.float64)
+    x = law.sample(200, dtype=torch.float64, seed=0)
     depth = bk.halfspace_depth(x, x)
     excess = torch.tensor(counts(depth, 200)) - torch.tensor([exact_in_space(z, x) for z in x])
     assert excess.min() >= 0
@@ -105,7 +105,11 @@ def test_rounding_off_the_span_cuts_off_no_point():
 
 
 def test_the_paper_s_data_and_digits():
-    mixture, sphere, digits = paper_mixture(), bk.Sphere(50).sample(2000), load_digits().data
+    mixture, sphere, digits = (
+        paper_mixture(),
+        bk.Sphere(50).sample(2000, seed=0),
+        load_digits().data,
+    )
     assert 0.01 < bk.halfspace_depth(mixture, mixture).value.mean() < 0.018
     assert set(counts(bk.halfspace_depth(sphere, sphere), 2000)) == {1}
     assert bk.halfspace_depth(digits, digits).value.mean() < 1.01 / len(digits)

@@ -93,7 +93,7 @@ HARD = {
     "more rows than features": lambda: normal(150, 8, seed=1),
     "fewer": lambda: normal(60, 90, seed=2),
     "float32": lambda: normal(60, 20, seed=3).float(),
-    "a circle": lambda: bk.Sphere(2).sample(400, dtype=torch.float64),
+    "a circle": lambda: bk.Sphere(2).sample(400, dtype=torch.float64, seed=0),
     "raw units": lambda: torch.from_numpy(load_wine().data[:80]),
     "ten orders of magnitude": lambda: normal(60, 6, seed=4) * torch.logspace(-5, 5, 6),
     "an outlier": lambda: with_outlier(normal(60, 12, seed=5)),
@@ -141,7 +141,7 @@ def test_some_rows_are_measured_against_all(rows, monkeypatch):
 
 def test_long_data_takes_no_matrix_of_pairs(capsys):
     """Which here would be 720 GB."""
-    x = bk.Ball(3).sample(300_000, dtype=torch.float64)
+    x = bk.Ball(3).sample(300_000, dtype=torch.float64, seed=0)
     x[:2] = torch.tensor([[3.0, 0, 0], [0, 0, 0]])
     found = bk.hull_distance(x, rows=[0, 1], progress="hull")
     assert found.value.tolist() == pytest.approx([2, 0], abs=0.02)

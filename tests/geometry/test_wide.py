@@ -28,9 +28,9 @@ def test_depth_in_a_plane_of_many_dimensions():
 
 
 def test_gaussians():
-    assert bk.Gaussian(DIM, covariance=4).sample(2).std() == pytest.approx(2, rel=0.01)
+    assert bk.Gaussian(DIM, covariance=4).sample(2, seed=0).std() == pytest.approx(2, rel=0.01)
     line = torch.linspace(1, 2, DIM, dtype=torch.float64)
-    drawn = bk.Gaussian.like(torch.stack([line, 3 * line])).sample(3, dtype=line.dtype)
+    drawn = bk.Gaussian.like(torch.stack([line, 3 * line])).sample(3, dtype=line.dtype, seed=0)
     torch.testing.assert_close(drawn, drawn[:, :1] * line)
 
 
@@ -40,5 +40,7 @@ def test_a_gaussian_like_few_rows_is_that_of_their_covariance():
     like = bk.Gaussian.like(x)
     given = bk.Gaussian(9, mean=x.mean(0), covariance=np.cov(x.T, bias=True))
     u = normal(5, 9, seed=1)
-    torch.testing.assert_close(like.sample(6, dtype=x.dtype), given.sample(6, dtype=x.dtype))
+    torch.testing.assert_close(
+        like.sample(6, dtype=x.dtype, seed=0), given.sample(6, dtype=x.dtype, seed=0)
+    )
     torch.testing.assert_close(like.halfspace_weight(u, 1), given.halfspace_weight(u, 1))

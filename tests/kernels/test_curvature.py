@@ -37,10 +37,10 @@ def test_long_sums(device, dtype, n, width):
 
 
 @pytest.mark.parametrize("size", [1e-170, 1e170])
-def test_a_coupling_whose_square_does_not_fit(device, size):
-    network, x, y = problem([[0.75]], [size], [[1]], [0], [0], device=device)
+def test_a_weight_whose_square_does_not_fit(device, size):
+    network, x, y = problem([[0, 0]], [1], [[0.75 * size, size]], [0], [0], device=device)
     found = ops.curvature(ops.pack(x), Weights.of(network).theta, y, 1.0)
-    assert found.term_sizes.coupling / size == pytest.approx(1.25)
+    assert found.term_sizes.weight / size == pytest.approx(1.25)
 
 
 @pytest.mark.parametrize(("bias", "gradients"), [(0, 1), (2.5, 0)])

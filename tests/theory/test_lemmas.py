@@ -24,9 +24,9 @@ def test_lemma_23_projection_keeps_the_function_on_the_subspace(device, offset):
 
 @given(seed=seeds)
 def test_lemma_25_holds_in_the_unit_ball(seed):
-    x, labels = bk.BallMixture.random(4, m=2, components=3, weights=[1, 2, 6]).sample_with_labels(
-        90, seed=seed
-    )
+    x, labels = bk.BallMixture.random(
+        4, m=2, components=3, weights=[1, 2, 6], seed=0
+    ).sample_with_labels(90, seed=seed)
     u = bk.Sphere(4).sample(40, seed=seed)
     found = bk.local_weights(x, labels, u, torch.linspace(-1, 1, 9)[None])
     assert (found.g >= found.floor).all()
@@ -57,7 +57,7 @@ def test_theorem_22_the_deviation_falls_as_the_root_of_n():
 
 def test_the_deviation_says_where_it_is(device):
     law = bk.Sphere(3)
-    x = law.sample(30).to(device)
+    x = law.sample(30, seed=0).to(device)
     worst = bk.weight_deviation(x, law, directions=9)
     plane = worst.direction, worst.threshold
     assert abs(
@@ -79,8 +79,8 @@ def test_the_gap_of_a_known_function(device):
 
 
 def test_fresh_samples_are_not_the_training_sample():
-    law, teacher = bk.Sphere(30), bk.LinearTeacher.random(30)
-    x = law.sample(200)
+    law, teacher = bk.Sphere(30), bk.LinearTeacher.random(30, seed=0)
+    x = law.sample(200, seed=0)
     flat = bk.flat_interpolant(x, teacher(x))
     gap = bk.generalization_gap(flat, x, teacher(x), law, teacher, noise=0, samples=200)
     assert gap.empirical_risk < 1e-8 < 0.3 < gap.value == pytest.approx(gap.components.gap[0])

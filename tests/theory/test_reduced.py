@@ -37,6 +37,6 @@ def test_it_depends_on_the_function_alone(seed):
 
 def test_hyperplanes_that_miss_the_ball_are_affine_on_it():
     network = bk.TwoLayerReLU([[1, 0], [0, 2], [1, 1], [-1, -1]], [0.5, 3, -2, 2], [1, 1, 1, 5])
-    form, x = bk.reduced_form(network, radius=1), bk.Ball(2).sample(50)
+    form, x = bk.reduced_form(network, radius=1), bk.Ball(2).sample(50, seed=0)
     assert (form.variation(), form.slope.tolist()) == (1, pytest.approx([1, 1]))
     torch.testing.assert_close(form(x), network(x))

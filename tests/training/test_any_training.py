@@ -3,8 +3,10 @@
 import copy
 import functools
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn, optim
@@ -12,7 +14,7 @@ from torch.nn import functional
 
 import beoskit as bk
 from beoskit._kernels import ops
-from problems import normal
+from problems import Apply, normal
 
 X, Y = normal(22, 4, seed=0), normal(22, 3, seed=1)
 CLASSES = Y.argmax(1)
@@ -132,7 +134,7 @@ def test_randomness_and_running_statistics_through_an_interruption(measures, tmp
     assert not torch.equal(torch.get_rng_state(), before[0])  # the callback's own draws
     resumed = bk.train(model, X, CLASSES, **options)
     assert resumed.history.equals(whole.history)
-    assert np.isnan(whole.history.edge_ratio.iloc[-1]) == (not measures)
+    assert np.isfinite(whole.history.edge_ratio.iloc[-1]) if measures else len(whole.history.T) == 4
     for run in (whole, resumed):
         assert_same_bits(run.network, expected)
         assert all(layer.training for layer in run.network.modules())
@@ -243,8 +245,23 @@ def test_a_two_layer_network_stays_on_the_kernels(make, loss, monkeypatch):
     monkeypatch.setattr(ops, "project", lambda *given: calls.append(0) or project(*given))
     run = bk.train(model, x, y, lr=0.01, steps=3, loss=loss, optimizer=make)
     assert len(calls) >= 4
-    assert type(run.network) is bk.TwoLayerReLU
-    torch.testing.assert_close(run.network.to_sequential().state_dict(), expected.state_dict())
+    torch.testing.assert_close(run.network.state_dict(), expected.state_dict())
+
+
+@pytest.mark.parametrize("options", [{}, {"optimizer": optim.Adam}], ids=["kernels", "torch"])
+def test_a_two_layer_model_comes_back_as_its_own_class(options):
+    class Own(nn.Sequential):
+        pass
+
+    model, seen = Own(*mlp(nn.ReLU(), outputs=1)), []
+    model.note = "mine"
+    expected, _ = plain_loop(
+        model, X, Y[:, 0], mse, options.get("optimizer", optim.SGD), lr=0.1, steps=3
+    )
+    run = bk.train(model, X, Y[:, 0], lr=0.1, steps=3, loss="mse", callback=seen.append, **options)
+    for network in (run.network, seen[-1].network):
+        assert (type(network), network.note) == (Own, "mine")
+        torch.testing.assert_close(network.state_dict(), expected.state_dict())
 
 
 def test_a_model_that_flattens_comes_back_as_itself():
@@ -259,7 +276,7 @@ def test_batch_statistics_on_many_rows_get_batch_sharpness_alone(monkeypatch):
     options = {"lr": 0.1, "steps": 1, "batch_size": 8, "sharpness_every": 1}
     history = bk.train(mlp(nn.BatchNorm1d(6)), X, Y, **options).history
     assert history.batch_sharpness.notna().all()
-    assert history.sharpness.isna().all()
+    assert "sharpness" not in history
     found = bk.train(mlp(), X, Y, **options).history.sharpness[0]
     assert found == pytest.approx(bk.sharpness(mlp(), X, Y).value, rel=1e-3)
 
@@ -292,7 +309,7 @@ def test_runs_that_go_wrong():
     def sink(model):
         return 100 * model[0].bias.sum()
 
-    with pytest.warns(bk.BeoskitWarning, match="dead"):
+    with pytest.warns(bk.BeoskitWarning, match="become a constant"):
         assert bk.train(mlp(nn.ReLU()), X, Y, lr=0.1, steps=3, penalty=sink).collapsed
     assert not bk.train(mlp(), X, Y, lr=0.01, steps=30, loss=lambda o, _: o.mean() - 9).collapsed
     with pytest.warns(bk.BeoskitWarning, match="5 of the 5 held-out rows"):
@@ -317,6 +334,81 @@ def test_a_checkpoint_of_another_run_is_refused(changed, message, tmp_path):
     bk.train(**options)
     with pytest.raises(bk.InputError, match=message):
         bk.train(**options | changed)
+
+
+def test_a_checkpoint_of_a_layer_that_starts_out_the_same_is_refused(tmp_path):
+    options = {"lr": 0.1, "steps": 2, "checkpoint": tmp_path / "c"}
+    bk.train(mlp(nn.ReLU()), X, Y, **options)
+    with pytest.raises(bk.InputError, match="layer '1' is ReLU6 but was ReLU"):
+        bk.train(mlp(nn.ReLU6()), X, Y, **options)
+
+
+def test_a_checkpoint_of_code_that_differs_only_once_trained_is_refused(tmp_path):
+    def train(most):
+        model = mlp(Apply(lambda _, x: x.clamp(0, most)))
+        bk.train(model, X, Y + 30, lr=0.01, steps=20, checkpoint=tmp_path / "c")
+
+    train(100)
+    with pytest.raises(bk.InputError, match="at its last step, the loss is"):
+        train(3)
+
+
+def test_counters_outside_any_state_dict_are_resumed(tmp_path):
+    class Slowing(optim.SGD):
+        count = 0
+
+        def step(self, closure):
+            self.count += 1
+            self.param_groups[0]["lr"] = 0.3 / self.count
+            return super().step(closure)
+
+    def fade(layer, x):
+        layer.calls += 1
+        return x.tanh() / layer.calls
+
+    model = mlp(Apply(fade))
+    model[1].calls = 0
+    expected, _ = plain_loop(model, X, Y, mse, Slowing, lr=0.3, steps=6)
+    options = {"lr": 0.3, "loss": "mse", "optimizer": Slowing, "checkpoint": tmp_path / "c"}
+    for steps in (3, 6):
+        run = bk.train(model, X, Y, steps=steps, **options)
+    assert_same_bits(run.network, expected)
+
+
+def test_threads_that_train_at_once_get_the_results_of_each_alone():
+    def train(seed):
+        options = {"optimizer": optim.Adam, "sharpness_every": 5, "seed": seed}
+        return bk.train(models[seed % 2], X, Y, lr=0.05, steps=30, **options).history
+
+    models = mlp(), mlp(nn.Dropout(), nn.Tanh())
+    state = torch.get_rng_state()
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(train, range(8)))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert all(history.equals(train(seed)) for seed, history in enumerate(together))
+
+
+@pytest.mark.parametrize("model", [mlp(), mlp(nn.ReLU(), outputs=1)], ids=["torch", "kernels"])
+def test_held_out_columns_are_matched_by_name(model):
+    x = pd.DataFrame(X.numpy(), columns=list("abcd"))
+    y = pd.DataFrame(Y.numpy(), columns=list("pqr")).iloc[:, : model[-1].out_features]
+
+    def error(*heldout):
+        return bk.train(model, x, y, lr=0.1, steps=0, heldout=heldout).history.heldout_mse[0]
+
+    assert error(1 + x.iloc[:, ::-1], y.iloc[:, ::-1]) == error(1 + X, y.to_numpy())
+    with pytest.raises(bk.InputError, match="no single column for 'a'"):
+        error(x.rename(columns={"a": "z"}), y)
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", nn.CrossEntropyLoss(), functional.cross_entropy])
+@pytest.mark.parametrize("y", [CLASSES % 2, (CLASSES % 2).double(), 0 * CLASSES])
+@pytest.mark.parametrize("model", [mlp(outputs=1), bk.TwoLayerReLU.random(4, 5, seed=0)])
+def test_cross_entropy_of_one_output_is_refused(model, y, loss):
+    with pytest.raises(bk.InputError, match="loss='logistic'"):
+        bk.train(model, X, y, lr=0.1, steps=1, loss=loss)
+    with pytest.raises(bk.InputError, match="loss='logistic'"):
+        bk.sharpness(model, X, y, loss=loss)
 
 
 @pytest.mark.parametrize(

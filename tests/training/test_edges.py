@@ -172,10 +172,10 @@ def test_settings_without_an_edge():
     model = Quadratic(1)
     still = last_row(model, optim.SGD(model.parameters(), lr=0))
     assert (still.threshold, still.edge_ratio) == (math.inf, 0)
-    assert math.isnan(last_row(model, None).edge_ratio)
-    assert math.isnan(last_row(model, optim.SGD(model.parameters(), 0.1, 1)).edge_ratio)
+    assert "edge_ratio" not in last_row(model, None)
+    assert "edge_ratio" not in last_row(model, optim.SGD(model.parameters(), 0.1, 1))
     with pytest.warns(bk.BeoskitWarning, match="maximize"):
-        assert math.isnan(last_row(model, optim.SGD(model.parameters(), maximize=True)).edge_ratio)
+        assert "edge_ratio" not in last_row(model, optim.SGD(model.parameters(), maximize=True))
     for optimizer in (None, optim.Adagrad(model.parameters())):
         with pytest.raises(bk.InputError, match="that SAM is built on"):
             last_row(model, optimizer, sam_radius=0.1)
@@ -209,7 +209,9 @@ class TestBatchSharpness:
 
     @pytest.mark.parametrize("is_two_layer", [False, True])
     def test_it_is_the_mean_over_all_batches(self, is_two_layer):
-        model = bk.TwoLayerReLU.random(3, 5, dtype=X.dtype) if is_two_layer else tanh_network()
+        model = (
+            bk.TwoLayerReLU.random(3, 5, dtype=X.dtype, seed=0) if is_two_layer else tanh_network()
+        )
         x, y = X[:5], Y[:5, 0] if is_two_layer else Y[:5]
         pairs = torch.combinations(torch.arange(5))
         every = np.array([self.quotient(model, x[pair], y[pair]) for pair in pairs])
@@ -253,7 +255,9 @@ class TestCriticalSharpness:
 
     @pytest.mark.parametrize("is_two_layer", [False, True])
     def test_it_finds_the_first_rise(self, is_two_layer):
-        model = bk.TwoLayerReLU.random(3, 5, dtype=X.dtype) if is_two_layer else tanh_network()
+        model = (
+            bk.TwoLayerReLU.random(3, 5, dtype=X.dtype, seed=0) if is_two_layer else tanh_network()
+        )
         y = Y[:, 0] if is_two_layer else Y
         step = 2 / bk.critical_sharpness(model, X, y, batch_size=7, tol=1e-6).value
         loss, theta = loss_of(model, X, y)
@@ -286,6 +290,27 @@ class TestCriticalSharpness:
         assert (row.edge_ratio, row.critical_sharpness) == pytest.approx((ratio, 4 * ratio))
         assert returned == pytest.approx(30 if statistic == "auto" else 4 * ratio)
 
+    @pytest.mark.parametrize("options", [{}, {"optimizer": optim.SGD}])
+    def test_a_warmup_does_not_change_it(self, options):
+        line = nn.Linear(1, 1, bias=False).double()
+        options = options | {"sharpness_every": 1, "statistic": "critical", "warmup": 5}
+        history = bk.train(line, [[10**0.5]], [9.0], lr=0.05, steps=6, **options).history
+        assert history.critical_sharpness[1:].tolist() == pytest.approx([10] * 6)
+
+    @pytest.mark.parametrize("is_scheduled_first", [False, True])
+    def test_nor_does_a_schedule(self, is_scheduled_first):
+        model = Quadratic(1)
+        model.hessian = 10 * torch.eye(3).double()
+        sgd = optim.SGD(model.parameters(), lr=0.05)
+        schedule = optim.lr_scheduler.ExponentialLR(sgd, 0.5)
+        options = {"loss": own_output, "optimizer": sgd, "statistic": "critical", "every": 1}
+        monitor = bk.SharpnessMonitor(model, ZERO, ZERO, **options)
+        for _ in range(3):
+            step(model, sgd)
+            for stepped in (schedule, monitor) if is_scheduled_first else (monitor, schedule):
+                stepped.step()
+        assert monitor.history.critical_sharpness[1:].tolist() == pytest.approx([10] * 3)
+
     def test_it_needs_no_second_derivative(self):
         model, bags = nn.EmbeddingBag(5, 2), torch.arange(48).view(24, 2) % 5
         with pytest.raises(bk.InputError):
@@ -295,7 +320,10 @@ class TestCriticalSharpness:
         assert found == pytest.approx(bk.critical_sharpness(model, bags, Y).value, rel=1e-2)
 
     def test_on_the_kernels_it_changes_no_step(self):
-        network, options = bk.TwoLayerReLU.random(3, 5, dtype=X.dtype), {"lr": 0.5, "steps": 4}
+        network, options = (
+            bk.TwoLayerReLU.random(3, 5, dtype=X.dtype, seed=0),
+            {"lr": 0.5, "steps": 4},
+        )
         run = bk.train(network, X, Y[:, 0], sharpness_every=9, statistic="critical", **options)
         assert run.history.loss.equals(bk.train(network, X, Y[:, 0], **options).history.loss)
         before = bk.train(network, X, Y[:, 0], lr=0.5, steps=3).network

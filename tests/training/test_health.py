@@ -6,8 +6,8 @@ import torch
 import beoskit as bk
 from problems import normal
 
-X = bk.Ball(10).sample(512)
-Y = bk.add_noise(bk.LinearTeacher.random(10)(X) / 3)
+X = bk.Ball(10).sample(512, seed=0)
+Y = bk.add_noise(bk.LinearTeacher.random(10, seed=0)(X) / 3, seed=0)
 
 
 def kaiming(width=2048):
@@ -55,13 +55,13 @@ def test_the_same_for_any_optimizer():
 @pytest.mark.parametrize(("lr", "clip"), [(2.1, 50), (2.1, 3), (10, 3)])
 def test_a_blow_up_that_clipping_hides(lr, clip):
     with pytest.warns(bk.BeoskitWarning, match="blown up .* only clipping keeps it finite"):
-        run = bk.train(bk.TwoLayerReLU.random(10, 64), X, Y, lr=lr, steps=300, clip=clip)
+        run = bk.train(bk.TwoLayerReLU.random(10, 64, seed=0), X, Y, lr=lr, steps=300, clip=clip)
     assert (run.status, run.collapsed) == ("completed", True)
 
 
 def test_a_blow_up_that_has_not_overflowed_yet():
     with pytest.warns(bk.BeoskitWarning, match="blown up from"):
-        assert bk.train(bk.TwoLayerReLU.random(10, 64), X, Y, lr=10, steps=4).collapsed
+        assert bk.train(bk.TwoLayerReLU.random(10, 64, seed=0), X, Y, lr=10, steps=4).collapsed
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_blow_up_that_has_not_overflowed_yet():
     [
         (kaiming, {"lr": 0.9, "clip": 50}),
         (kaiming, {"lr": 0.01, "clip": 1e-3}),
-        (lambda: bk.TwoLayerReLU.random(10, 64), {"lr": 1.5, "clip": 3}),
+        (lambda: bk.TwoLayerReLU.random(10, 64, seed=0), {"lr": 1.5, "clip": 3}),
     ],
     ids=["a spike that passes", "always clipped", "at the edge"],
 )
@@ -79,12 +79,22 @@ def test_rough_runs_that_are_sound(network, options):
 
 def test_held_out_rows_that_are_training_rows():
     def train(x, heldout):
-        network = bk.TwoLayerReLU.random(10, 8)
+        network = bk.TwoLayerReLU.random(10, 8, seed=0)
         bk.train(network, x, x[:, 0], lr=0.1, steps=1, heldout=(heldout, heldout[:, 1]))
 
     sphere, rng = bk.Sphere(10), torch.Generator().manual_seed(0)
     with pytest.warns(bk.BeoskitWarning, match="100 of the 100 held-out rows are also training"):
-        train(sphere.sample(200), sphere.sample(100))
+        train(sphere.sample(200, seed=0), sphere.sample(100, seed=0))
     with pytest.warns(bk.BeoskitWarning, match="1 of the 2 held-out rows"):
         train(torch.eye(10), torch.stack([-torch.eye(10)[3], -(0 - torch.eye(10)[3])]).double())
     train(sphere.sample(200, seed=rng), sphere.sample(100, seed=rng))
+
+
+@pytest.mark.parametrize("options", [{}, {"optimizer": torch.optim.SGD}], ids=["kernels", "torch"])
+def test_a_network_that_weight_decay_has_made_constant(options):
+    network = bk.TwoLayerReLU.random(10, 64, seed=0)
+    with pytest.warns(bk.BeoskitWarning, match="become a constant.* or weight_decay"):
+        assert bk.train(network, X, Y + 1, lr=0.1, steps=200, weight_decay=1, **options).collapsed
+    assert not bk.train(
+        network, X, Y + 1, lr=0.1, steps=200, weight_decay=1e-3, **options
+    ).collapsed

@@ -39,7 +39,7 @@ def test_row_s_describes_the_network_after_s_updates(device):
 def test_sharpness_meets_both_phases(every, steps):
     run = bk.train(*random_problem(21, 3, 9), lr=0.1, steps=10, sharpness_every=every)
     assert measured(run, "sharpness") == steps
-    assert measured(run, "heldout_mse") == []
+    assert run.history.notna().any().all()
 
 
 def test_watching_changes_nothing(device, dtype):
@@ -90,9 +90,11 @@ def test_no_steps():
 
 
 def test_sharpness_rises_to_the_threshold_and_stays():
-    x = bk.Sphere(10).sample(200)
-    y = bk.add_noise(bk.QuadraticTeacher.random(10)(x))
-    run = bk.train(bk.TwoLayerReLU.random(10, 64), x, y, lr=0.4, steps=3000, sharpness_every=51)
+    x = bk.Sphere(10).sample(200, seed=0)
+    y = bk.add_noise(bk.QuadraticTeacher.random(10, seed=0)(x), seed=0)
+    run = bk.train(
+        bk.TwoLayerReLU.random(10, 64, seed=0), x, y, lr=0.4, steps=3000, sharpness_every=51
+    )
     sharpness = run.history.sharpness.dropna()
     assert sharpness.iloc[0] < 0.7 * run.threshold
     assert sharpness.iloc[-20:].mean() == pytest.approx(run.threshold, rel=0.05)

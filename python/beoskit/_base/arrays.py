@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beoskit._base.devices import moved
 from beoskit._base.errors import InputError, NotFiniteError
+from beoskit._base.threads import PROCESS_STATE
 from beoskit._base.waiting import is_capturing
 
 ArrayLike: TypeAlias = Any
@@ -38,9 +39,10 @@ def _from_numpy(name: str, value: ArrayLike) -> Tensor:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
     if any(stride < 0 for stride in array.strides):  # NumPy ignores them on axes of length one
         array = array.copy()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return torch.from_numpy(array)
+    if not array.flags.writeable:  # torch would warn of it, and pandas gives such views
+        with PROCESS_STATE, warnings.catch_warnings(action="ignore"):
+            return torch.from_numpy(array)
+    return torch.from_numpy(array)
 
 
 def working_dtype(*tensors: Tensor) -> torch.dtype:

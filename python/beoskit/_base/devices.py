@@ -1,7 +1,8 @@
-"""Where float64 numbers live, since some devices have none."""
+"""The precision of a device's arithmetic, and where float64 numbers live if it has none."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,21 +23,38 @@ def without_autocast(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
+def without_cudnn(device: torch.device) -> AbstractContextManager[object]:
+    """Switch cuDNN off for a while, if it serves this device."""
+    is_on = device.type == "cuda" and torch.backends.cudnn.enabled
+    return _changed(torch.backends.cudnn, "enabled", False) if is_on else nullcontext()
+
+
 @contextmanager
-def cudnn_without(flag: str, device: torch.device) -> Iterator[None]:
-    """Switch off a flag of `torch.backends.cudnn` for a while, if it matters on this device."""
-    try:
-        was_on = device.type == "cuda" and getattr(torch.backends.cudnn, flag)
-    except RuntimeError:  # the user has chosen a precision by torch's newer settings
-        was_on = False
-    if not was_on:
+def exact_convolutions(device: torch.device) -> Iterator[None]:
+    """Switch off cuDNN's TF32 for a while, unless the user has asked for it.
+
+    Since torch 2.9 a setting follows the one above it until it is first set, and nothing can make
+    it follow again. So the setting of convolutions is touched only if it has been set before.
+    """
+    cudnn: Any = torch.backends.cudnn
+    with ExitStack() as changes:
+        if device.type == "cuda" and not hasattr(torch.backends, "fp32_precision"):
+            changes.enter_context(_changed(cudnn, "allow_tf32", False))
+        elif device.type == "cuda" and cudnn.fp32_precision == "none":
+            changes.enter_context(_changed(cudnn, "fp32_precision", "ieee"))
+            if cudnn.conv.fp32_precision == "tf32":
+                changes.enter_context(_changed(cudnn.conv, "fp32_precision", "ieee"))
         yield
-        return
-    setattr(torch.backends.cudnn, flag, False)
+
+
+@contextmanager
+def _changed(settings: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(settings, name)
+    setattr(settings, name, value)
     try:
         yield
     finally:
-        setattr(torch.backends.cudnn, flag, True)
+        setattr(settings, name, before)
 
 
 def holder(dtype: torch.dtype, device: torch.device) -> torch.device:

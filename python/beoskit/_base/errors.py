@@ -5,12 +5,8 @@ class InputError(ValueError):
     """An argument, file or setting that beoskit cannot use. The message says what to change."""
 
 
-class InputTypeError(InputError, TypeError):
-    """An argument of the wrong kind."""
-
-
-class ModelError(InputError, NotImplementedError, TypeError, IndexError):
-    """Torch's own error in a user's model or loss. It is still of each class that torch raises."""
+class ModelError(InputError):
+    """Torch's own error in a user's model or loss, which is its cause."""
 
 
 class NotFiniteError(InputError):
@@ -27,7 +23,3 @@ class CheckpointError(InputError):
 
 class BeoskitWarning(UserWarning):
     """A result that needs care, such as a diverged run or an unconverged eigenvalue."""
-
-
-class TrainingWarning(BeoskitWarning):
-    """What `train` says of its run. Commands and sweeps say it in their own reports instead."""

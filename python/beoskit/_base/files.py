@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -23,10 +24,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def is_draft(path: Path) -> bool:
     """Say whether this is what `write_atomically` leaves when its process is killed."""
-    return path.name.startswith(".") and path.suffix == ".partial"
+    return re.fullmatch(r"\..+\.[0-9a-f]{8}\.partial", path.name) is not None
 
 
 def remove_drafts(path: Path) -> None:
     """Remove the leftovers of earlier attempts to write `path`."""
-    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+    for draft in filter(is_draft, path.parent.glob(f".{glob.escape(path.name)}.????????.partial")):
         draft.unlink()

@@ -1,4 +1,4 @@
-"""Seeded random streams that leave the global generators alone."""
+"""Seeded random streams, and the borrowing of the global generators."""
 
 import random
 import zlib
@@ -11,6 +11,7 @@ import torch
 
 from beoskit._base.checks import whole_number
 from beoskit._base.devices import HOST
+from beoskit._base.threads import PROCESS_STATE
 
 Seed: TypeAlias = int | torch.Generator | np.random.Generator | np.random.RandomState
 """A number gives the same draw every time. A generator is advanced, so that each draw differs."""
@@ -18,8 +19,11 @@ Seed: TypeAlias = int | torch.Generator | np.random.Generator | np.random.Random
 _SEEDS = 1 << 62
 
 
-def seed_number(seed: Seed) -> int:
-    """Return the seed itself, or the next one from a generator."""
+def seed_number(seed: Seed | None) -> int:
+    """Return the seed itself, or the next one from a generator. None is torch's global one."""
+    if seed is None:
+        with PROCESS_STATE:
+            return seed_number(torch.default_generator)
     if isinstance(seed, torch.Generator):
         return int(torch.randint(_SEEDS, (), generator=seed, device=seed.device))
     if isinstance(seed, np.random.Generator | np.random.RandomState):
@@ -27,14 +31,9 @@ def seed_number(seed: Seed) -> int:
     return whole_number("seed", seed, least=0)
 
 
-def generator(seed: Seed, purpose: str) -> np.random.Generator:
+def generator(seed: Seed | None, purpose: str) -> np.random.Generator:
     """Return a stream that is independent of those of other purposes with the same seed."""
     return np.random.default_rng([seed_number(seed), zlib.crc32(purpose.encode())])
-
-
-def torch_generator(seed: int, purpose: str) -> torch.Generator:
-    """Do the same with torch, whose generator has only 2³² streams but is quicker to make."""
-    return torch.Generator(HOST).manual_seed(zlib.crc32(f"{purpose} {seed}".encode()))
 
 
 @contextmanager
@@ -43,11 +42,12 @@ def global_generators_kept(device: torch.device) -> Iterator[Callable[[], bool]]
 
     The function that it yields says whether torch's have been drawn from since the start.
     """
-    before = generator_states(device)
-    try:
-        yield lambda: not all(map(torch.equal, before["torch"], _torch_states(device)))
-    finally:
-        set_generator_states(device, before)
+    with PROCESS_STATE:
+        before = generator_states(device)
+        try:
+            yield lambda: not all(map(torch.equal, before["torch"], _torch_states(device)))
+        finally:
+            set_generator_states(device, before)
 
 
 def generator_states(device: torch.device) -> dict[str, Any]:
@@ -59,18 +59,20 @@ def generator_states(device: torch.device) -> dict[str, Any]:
 def seeded_states(device: torch.device, seed: int) -> dict[str, Any]:
     """Return the `generator_states` that follow seeding each library with this number."""
     devices = [HOST, device][: len(_torch_states(device))]
-    with global_generators_kept(device):
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        random.seed(seed)
-        of_torch = [torch.Generator(each).manual_seed(seed % 2**64).get_state() for each in devices]
-        return generator_states(device) | {"torch": of_torch}
+    return {
+        "torch": [torch.Generator(each).manual_seed(seed % 2**64).get_state() for each in devices],
+        "python": random.Random(seed).getstate(),
+        "numpy": np.random.RandomState(seed % 2**32).get_state(legacy=False),
+    }
 
 
 def set_generator_states(device: torch.device, states: dict[str, Any]) -> None:
     """Do the reverse of `generator_states`."""
     torch.set_rng_state(states["torch"][0])
     for state in states["torch"][1:]:
-        getattr(torch, device.type).set_rng_state(state, device)
+        # Setting even the same state would make cuDNN draw a new seed for its dropout.
+        if not torch.equal(state, _torch_states(device)[1]):
+            getattr(torch, device.type).set_rng_state(state, device)
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])  # noqa: NPY002
 

@@ -7,7 +7,7 @@ products M (s ⊙ [x, −1]). The derivative of such a product is another, with 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from beoskit._base.errors import InputError
+from beoskit._base.threads import cached_property
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import backends, ops
 from beoskit._kernels.interface import Points

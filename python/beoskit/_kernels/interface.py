@@ -7,11 +7,11 @@ float64, the tensors that are always float64 are on the host.
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from beoskit._base.threads import cached_property
 from beoskit._kernels.screen import Screen
 
 WORD_BITS = 64
@@ -34,7 +34,6 @@ class TermSizes(NamedTuple):
     z_squares: float
     products: float
     weight: float
-    coupling: float
     radius: float
     residual: float
 

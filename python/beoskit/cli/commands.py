@@ -80,7 +80,7 @@ def run(
     )
     settings = _settings(TableSettings, context)
     outcome = run(
-        file,
+        [file] if labels is None else [file, labels],
         data,
         settings,
         checkpoint_every=checkpoint_every,

@@ -55,5 +55,7 @@ Device = Annotated[str, Option(help="A device of torch: cpu, cuda, cuda:N or mps
 Out = Annotated[
     Path | None, Option(help="The folder to write.", show_default="a new one under results/")
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results in that folder.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the files that beoskit wrote in that folder.")
+]
 Progress = Annotated[bool, Option(help="Show progress bars.")]

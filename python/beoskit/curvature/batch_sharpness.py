@@ -21,7 +21,7 @@ from beoskit.problems.losses import Loss, Penalty
 from beoskit.problems.problem import Problem
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BatchSharpness(ActsAsValue):
     """The result of `batch_sharpness`. It compares, formats and converts as its value."""
 

@@ -24,7 +24,7 @@ _NOISE = 4
 _FIRST_LENGTH = 2**-8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CriticalSharpness(ActsAsValue):
     """The result of `critical_sharpness`. It compares, formats and converts as its value."""
 

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.devices import moved
-from beoskit.linalg.operator import Start, SymmetricOperator
+from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
 from beoskit.problems.losses import Loss, Penalty
@@ -71,9 +71,6 @@ class Hessian(SymmetricOperator):
 
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
         return self._snapshot._lanczos(basis, steps)
-
-    def _draw_start(self, number: int) -> Start | None:
-        return self._snapshot._draw_start(number)
 
     def __repr__(self) -> str:
         name = type(self).__name__

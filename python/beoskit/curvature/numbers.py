@@ -11,6 +11,16 @@ class ActsAsValue:
     def __float__(self) -> float:
         return float(self.value)
 
+    def __repr__(self) -> str:
+        """Show the numbers in one short line, without any vector."""
+        numbers = {**vars(self), "value": float(self)}
+        shown = (
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in numbers.items()
+            if isinstance(value, int | float)
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
     def __format__(self, spec: str) -> str:
         return format(float(self), spec) if spec else str(self)
 

@@ -18,7 +18,7 @@ from beoskit.problems.containers import arrays_in
 from beoskit.problems.losses import Loss, Penalty
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Sharpness(ActsAsValue):
     """The result of `sharpness`. It compares, formats and converts to `float` as its value."""
 

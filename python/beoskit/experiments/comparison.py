@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from beoskit._base.devices import wide_device
+from beoskit._base.devices import HOST, wide_device
 from beoskit._base.errors import InputError
 from beoskit._kernels.backends import resolve_device
 from beoskit.experiments.geometry_study import GeometrySettings, sample_rows
@@ -27,7 +27,9 @@ def compare_geometries(
     device = wide_device(resolve_device(settings.device))
     shortest = max(min(len(data.x) for data in datasets), 2)
     at_one_size = replace(settings, max_rows=min(settings.max_rows, shortest))
-    samples = [sample_rows(data, torch.arange(len(data.x)), at_one_size) for data in datasets]
+    samples = [
+        sample_rows(data, torch.arange(len(data.x), device=HOST), at_one_size) for data in datasets
+    ]
     for name, sample in zip(names, samples, strict=True):
         if (sample.x == sample.x[0]).all():
             raise InputError(f"{name}: Every row is the same, so there is no geometry to compare.")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import convert
 from beoskit._base.checks import repeat_count, whole_number
-from beoskit._base.devices import like, wide_device
+from beoskit._base.devices import HOST, like, wide_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
@@ -28,6 +28,11 @@ from beoskit.tables.dataset import Dataset
 from beoskit.tables.transform import Standardizer
 
 PROFILE_KINDS = ("uniform", "data")
+GEOMETRY_TABLES = (
+    *("profile", "depths", "distances", "extremes"),
+    *("plane_depth", "plane_points", "plane_weight"),
+)
+"""All that `measure_geometry` may give."""
 _LEVELS = 48
 _QUANTILES = np.array([0.05, 0.5, 0.95])
 
@@ -47,7 +52,7 @@ def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool)
     """Scale a table as `beoskit run` would, and measure it."""
     repeat_count("--directions", settings.directions)
     transform = Standardizer.fit(data.x) if settings.standardize else None
-    sample = sample_rows(data, torch.arange(len(data.x)), settings)
+    sample = sample_rows(data, torch.arange(len(data.x), device=HOST), settings)
     found = measure_geometry(sample, transform, settings, progress=progress)
     if found is None:
         raise InputError("Every row is the same, so there is no geometry to measure.")
@@ -119,9 +124,10 @@ def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:
     rank = whitening.axes.shape[1]
     # Regressing x on its whitened coordinates gives the map back from them.
     colouring = (whitening.points(wide) @ whitening.axes).T @ (wide - whitening.mean) / len(x)
+    rng = generator(seed, "references")  # the data may itself be a sample with this seed
     samples = {
-        "sphere": rank**0.5 * Sphere(rank).sample(len(x), seed=seed, dtype=wide.dtype),
-        "gaussian": Gaussian(rank).sample(len(x), seed=seed + 1, dtype=wide.dtype),
+        "sphere": rank**0.5 * Sphere(rank).sample(len(x), seed=rng, dtype=wide.dtype),
+        "gaussian": Gaussian(rank).sample(len(x), seed=rng, dtype=wide.dtype),
     }
     return {
         name: z.to(wide.device) @ colouring + whitening.mean for name, z in samples.items()

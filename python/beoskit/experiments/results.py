@@ -14,6 +14,7 @@ from beoskit._base.errors import DamagedFileError
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import check_version, migrated, version_of
 from beoskit.storage.networks import SavedNetwork, save_network
+from beoskit.storage.ownership import require_replaceable
 
 SUMMARY = "summary.json"
 # A spreadsheet would run a cell that begins with one of these; an apostrophe keeps it text.
@@ -72,6 +73,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     """Store a table as CSV, with its format version as the last column. Its name is its kind."""
     stored = table.replace(_FORMULA_START, "'", regex=True)
     stored["format_version"] = version_of(path.stem)
+    require_replaceable(path)
     write_atomically(path, stored.to_csv(index=False).encode())
 
 
@@ -88,6 +90,8 @@ def read_table(path: Path) -> pd.DataFrame:
 
 def _part(folder: Path, name: str) -> Path:
     """Return the place of a new file. An earlier run's summary must not stand beside it."""
+    for path in (folder / SUMMARY, folder / name):  # either may have come since the command began
+        require_replaceable(path)
     (folder / SUMMARY).unlink(missing_ok=True)
     (folder / name).parent.mkdir(exist_ok=True)
     return folder / name

@@ -56,9 +56,9 @@ def compare_backends() -> Iterator[Comparison]:
 
 def _problem() -> tuple[TwoLayerReLU, Tensor, Tensor, Tensor]:
     """Return numbers that float32 holds exactly, so that both precisions have one answer."""
-    network = TwoLayerReLU.random(_DIM, _WIDTH, dtype=torch.float32).double()
-    x = Ball(_DIM).sample(_ROWS, dtype=torch.float32).double()
-    vector = Ball(1).sample(_WIDTH * (_DIM + 2) + 1, dtype=torch.float32).double()
+    network = TwoLayerReLU.random(_DIM, _WIDTH, dtype=torch.float32, seed=0).double()
+    x = Ball(_DIM).sample(_ROWS, dtype=torch.float32, seed=0).double()
+    vector = Ball(1).sample(_WIDTH * (_DIM + 2) + 1, dtype=torch.float32, seed=0).double()
     return network, x, x[:, 0].sign(), vector[:, 0]
 
 

@@ -1,6 +1,6 @@
 """Trains on a user's table."""
 
-import warnings
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from torch import Tensor
 from beoskit._base.arrays import convert
 from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.devices import wide
-from beoskit._base.errors import InputError, TrainingWarning
+from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
+from beoskit._base.names import listed
 from beoskit._base.randomness import generator
 from beoskit._base.stability import stability_threshold
 from beoskit._kernels.backends import resolve_device
@@ -25,12 +26,11 @@ from beoskit.geometry.span import RowSpan
 from beoskit.network import TwoLayerReLU
 from beoskit.storage.networks import SavedNetwork
 from beoskit.tables.dataset import Dataset
-from beoskit.tables.table import listed
 from beoskit.tables.transform import Standardizer
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.checkpoint import COMMAND_SETTINGS, Checkpoint
 from beoskit.training.health import count_shared_rows
-from beoskit.training.train import train
+from beoskit.training.train import quiet_training, train
 
 # Without a step size, the run starts at this share of the threshold: stable, but close enough for
 # the sharpness to reach the edge.
@@ -95,7 +95,7 @@ def study_table(
     rule: dict[str, Any] = {name: getattr(settings, name) for name in _RULE}
     lr = rule["lr"] = _default_lr(start, x, y, settings) if settings.lr is None else settings.lr
     identity = {name: getattr(settings, name) for name in COMMAND_SETTINGS}
-    with warnings.catch_warnings(action="ignore", category=TrainingWarning):
+    with quiet_training():
         run = train(
             start,
             x,
@@ -124,7 +124,7 @@ def study_table(
         "settings": {**asdict(settings), "lr": lr},
         **summarise(run, x, y, **rule),
         "train_mse": 2 * float(run.history.loss.iloc[-1]) / loss_scale(settings.loss),
-        "heldout_mse": float(run.history.heldout_mse.iloc[-1]),
+        "heldout_mse": float(run.history.iloc[-1].get("heldout_mse", math.nan)),
         "baseline_mse": wide(y).var(correction=0).item(),
         "notes": data.notes,
     }

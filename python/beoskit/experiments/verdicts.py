@@ -96,7 +96,8 @@ def on_depth(geometry: dict[str, Any]) -> Verdict:
 def cautions(run: TrainingRun, summary: dict[str, Any]) -> list[str]:
     """Return what may make the run mislead, or differ from the theory's gradient descent."""
     history, settings = run.history, summary["settings"]
-    found = [f"{run._collapse} Lower --lr, or use --warmup."] if run.collapsed else []
+    lower = "--lr or --weight-decay" if settings["weight_decay"] > 0 else "--lr"
+    found = [f"{run._collapse} Lower {lower}, or use --warmup."] if run.collapsed else []
     if summary["shared_rows"] > 0:
         shared = shared_rows_warning(summary["shared_rows"], summary["heldout_rows"])
         found.append(f"{shared} The table has rows with the same features.")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from torch import Tensor
 
 from beoskit._base.errors import NotFiniteError
-from beoskit.flows.equations import NEAR_EDGE, State, finite_value_and_gradient
-from beoskit.flows.leading import LeadingPairs
+from beoskit.flows.equations import State, finite_value_and_gradient
+from beoskit.linalg.eigen import LeadingPairs
 from beoskit.problems.problem import Problem
 
 _COLUMNS = ("gd_loss", "gd_sharpness", "gd_variance")
@@ -35,7 +35,7 @@ def _until_diverged(states: Iterator[State]) -> Iterator[State]:
 
 def _midpoints(problem: Problem, lr: float, seed: int) -> Iterator[State]:
     """Yield (w₋ + 2w + w₊)/4 for each iterate w, with w's loss and the midpoint's sharpness."""
-    pairs, before = LeadingPairs(seed, NEAR_EDGE / lr), None
+    pairs, before = LeadingPairs(seed), None
     theta = _oscillating_start(problem, lr, pairs)
     while True:
         loss, gradient = finite_value_and_gradient(problem, theta)

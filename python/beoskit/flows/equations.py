@@ -15,8 +15,8 @@ from torch import Tensor
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide
 from beoskit._base.errors import InputError, NotFiniteError
-from beoskit.flows.leading import LeadingPairs
 from beoskit.flows.semidefinite import Triangle, minimise
+from beoskit.linalg.eigen import LeadingPairs
 from beoskit.problems.problem import Problem
 
 _EULER_STEPS = 4
@@ -43,7 +43,7 @@ def gradient_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
     theta, pairs, left = problem.theta, LeadingPairs(seed), 0.0
     while True:
         loss, gradient = finite_value_and_gradient(problem, theta)
-        top = pairs.follow(problem.hessian(theta))[0][0]
+        top = pairs.follow(problem.hessian(theta), checks=left == 0)[0][0]
         if lr * top > _MOST_RUNGE_KUTTA_STEPS:
             raise InputError(f"One step would take {lr * top:.0e} of Runge-Kutta's. Lower lr.")
         if left == 0:
@@ -64,14 +64,15 @@ def central_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
     problem.third_derivatives(theta, theta[None])  # to refuse a wrong one now, and not at the edge
     for index in itertools.count():
         loss, gradient = finite_value_and_gradient(problem, theta)
-        values, vectors = pairs.follow(problem.hessian(theta))
+        is_reported = index % _EULER_STEPS == 0
+        values, vectors = pairs.follow(problem.hessian(theta), checks=is_reported)
         variances, pull = np.zeros(0), torch.zeros_like(gradient)
         if lr * values[0] > NEAR_EDGE:
             _require_room(vectors)
             thirds = problem.third_derivatives(theta, vectors)
             covariance, pull = oscillation(values, thirds, gradient, lr)
             variances = np.linalg.eigvalsh(covariance)
-        if index % _EULER_STEPS == 0:
+        if is_reported:
             yield _state(theta, lr, loss, gradient, values[0], variances)
         theta = theta - lr / _EULER_STEPS * (gradient + pull)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import positive_number, require_memory, whole_number
-from beoskit._base.devices import like, without_autocast
+from beoskit._base.devices import without_autocast
 from beoskit._base.errors import BeoskitWarning, InputError, NotFiniteError
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
@@ -17,9 +17,9 @@ from beoskit.flows.comparison import beside_descent
 from beoskit.flows.equations import Equation, State, central_states, gradient_states
 from beoskit.flows.result import Flow, Status
 from beoskit.problems.batches import Data
-from beoskit.problems.choice import choose_problem, trainable_parameters
+from beoskit.problems.choice import choose_problem
 from beoskit.problems.losses import Loss, Penalty
-from beoskit.problems.model_copy import copy_with
+from beoskit.problems.model_copy import copy_at
 from beoskit.problems.problem import Problem
 
 _NAMES: dict[Equation, str] = {gradient_states: "gradient flow", central_states: "central flow"}
@@ -122,7 +122,7 @@ def _integrate(
     with torch.inference_mode(False), torch.no_grad(), without_autocast(problem.theta.device):
         with progress_bar(progress, steps, "step") as bar:
             rows, theta, error = _collect(itertools.islice(states, steps + 1), bar.update)
-        network = _copy_at(model, theta)
+        network = copy_at(model, theta)
 
     history = pd.DataFrame(rows).rename_axis("step").reset_index()
     status: Status = "completed" if len(history) > steps else "stopped"
@@ -155,15 +155,6 @@ def _collect(
     except KeyboardInterrupt:
         pass
     return rows[: reached[0] + 1], reached[1], failure
-
-
-def _copy_at(model: nn.Module, theta: Tensor) -> nn.Module:
-    trainable = trainable_parameters(model)
-    parts = theta.split([part.numel() for part in trainable])
-    moved = {id(own): part.view_as(own) for own, part in zip(trainable, parts, strict=True)}
-    named = [*model.named_parameters(), *model.named_buffers()]
-    values = {name: like(moved.get(id(own), own), own).clone() for name, own in named}
-    return copy_with(model, values)
 
 
 def _warn(message: str) -> None:

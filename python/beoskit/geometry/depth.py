@@ -8,6 +8,7 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
 from beoskit._base.checks import repeat_count
 from beoskit._base.devices import moved, without_autocast
+from beoskit._base.names import column_names, with_columns
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
 from beoskit._kernels import ops
@@ -55,7 +56,7 @@ def halfspace_depth(
     >>> (7 * halfspace_depth([[0, 0], [1, 0], [2, 2]], x).value).tolist()
     [5.0, 1.0, 0.0]
     """
-    x = as_matrix("x", x)
+    points, x = with_columns("points", points, column_names(x)), as_matrix("x", x)
     points = as_matrix("points", points, x.shape[1])
     directions, seed = repeat_count("directions", directions), seed_number(seed)
     dtype, device = working_dtype(x, points), working_device(x, points)

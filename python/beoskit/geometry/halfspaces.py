@@ -9,6 +9,7 @@ from torch import Tensor
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide
+from beoskit._base.names import column_names, with_columns
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
 from beoskit._kernels.differentiable import never_compiled, wants_gradient
@@ -104,7 +105,7 @@ def to_stats(found: Halfspaces) -> HalfspaceStats:
 
 
 def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bool) -> Halfspaces:
-    x = as_matrix("x", x)
+    u, x = with_columns("u", u, column_names(x)), as_matrix("x", x)
     planes = Hyperplanes(u, t, x.shape[1])
     points = _packed(x, planes, 1 + 8 * sides + 2 * x.shape[1] * means)
     found = ops.empty_halfspaces(points.x, planes.grid_shape, sides=sides, means=means)
@@ -114,7 +115,7 @@ def _measure(x: ArrayLike, u: ArrayLike, t: ArrayLike, *, sides: bool, means: bo
 
 
 def _differentiable_weight(x: ArrayLike, u: ArrayLike, t: ArrayLike) -> Tensor:
-    x = as_matrix("x", x)
+    u, x = with_columns("u", u, column_names(x)), as_matrix("x", x)
     n, dim = x.shape
     planes = Hyperplanes(u, t, dim)
     points = _packed(x, planes, 3 * (dim + 2))

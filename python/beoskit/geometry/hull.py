@@ -60,7 +60,7 @@ def hull_distance(
     require_memory(8 * (3 * x.numel() + 4 * size * sum(x.shape)), what, "Give x fewer rows.")
     chosen, dtype, device = _chosen_rows(rows, len(x)), working_dtype(x), x.device
     search = HullSearch(convert("x", x, torch.float64, HOST), tol, len(chosen))
-    lengths = torch.empty(3, len(chosen), dtype=torch.float64)
+    lengths = torch.empty(3, len(chosen), dtype=torch.float64, device=HOST)
     direction = lengths.new_empty(len(chosen), x.shape[1])
     loose: list[int] = []
     with progress_bar(progress, len(chosen), "row") as bar:

@@ -28,7 +28,7 @@ def quick_weights(products: Tensor) -> Tensor:
     nearest = (squares - 2 * cross + own).amin(1, keepdim=True).abs()
     matrix = (among - cross[:, None]).sub_((cross - own - nearest)[:, :, None])
     diagonal = matrix.diagonal(dim1=1, dim2=2) + _EPS * cross.shape[1] * (squares + own)
-    weights, pending = torch.ones_like(cross), torch.arange(len(cross))
+    weights, pending = torch.ones_like(cross), torch.arange(len(cross), device=cross.device)
     for _ in range(_MOST_PIVOTS):
         free = weights[pending] > 0
         matrix.diagonal(dim1=1, dim2=2).copy_(diagonal[pending].where(free, _HELD))

@@ -72,7 +72,7 @@ def scan_halfspaces(
     A CUDA card draws and tallies its own directions, so a seed gives others there than on the CPU.
 
     >>> import beoskit as bk
-    >>> scan = bk.scan_halfspaces(bk.Sphere(3).sample(2000), [0.0, 0.5])
+    >>> scan = bk.scan_halfspaces(bk.Sphere(3).sample(2000, seed=0), [0.0, 0.5])
     >>> scan.mass.mean.round(decimals=2)
     tensor([0.5000, 0.2500])
     """

@@ -1,17 +1,21 @@
 """The largest eigenvalues of a symmetric operator."""
 
+import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
-from beoskit._base.randomness import Seed
+from beoskit._base.randomness import Seed, generator
 from beoskit.linalg.operator import SymmetricOperator, as_operator
 from beoskit.linalg.search import TopSearch
+
+_FOLLOWING_TOL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Eigenpairs:
 
     values: Tensor
     """(k,), descending, with repeats as often as they occur."""
-    vectors: Tensor
+    vectors: Tensor = field(repr=False)
     """(P, k), orthonormal."""
     residuals: Tensor
     """(k,), each ‖Hv − λv‖."""
@@ -40,10 +44,10 @@ def top_eigenpairs(
 ) -> Eigenpairs:
     """Find the k algebraically largest eigenvalues of a `Hessian` or matrix, and their vectors.
 
-    Converged means ‖Hv − λv‖ ≤ tol × the largest Ritz value in size. `start`, (P,) or (P, j), is a
-    guess at the vectors; an independent random vector then checks that it hides nothing larger.
-    After `max_products` (by default 1000 + 100 k) it warns and returns what it has. The smallest
-    are the largest of `-H`.
+    Converged means that ‖Hv − λv‖ ≤ tol × the largest Ritz value in size, and that a random vector
+    has shown no eigenvalue to be hidden more than 10 tol, or 1%, above the last. `start`, (P,) or
+    (P, j), is a guess at the vectors. After `max_products` (by default 1000 + 100 k) it warns and
+    returns what it has. The smallest are the largest of `-H`.
 
     >>> import beoskit as bk
     >>> x = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]
@@ -55,7 +59,7 @@ def top_eigenpairs(
     k, tol = whole_number("k", k), positive_number("tol", tol)
     if k > operator.shape[0]:
         raise InputError(f"k is {k}, but there are only {operator.shape[0]} eigenvalues. Lower k.")
-    budget = 1000 + 100 * k if max_products is None else max_products
+    budget = _usual_budget(k) if max_products is None else max_products
     budget = whole_number("max_products", budget, least=k)
     starts = None
     if start is not None:
@@ -84,3 +88,38 @@ def top_eigenpairs(
         converged=converged,
         products=search.space.products,
     )
+
+
+class LeadingPairs:
+    """Follows the top eigenpair, and any others above `floor`, through similar operators."""
+
+    def __init__(self, seed: Seed, floor: float = math.inf) -> None:
+        self._floor, self._rng = floor, generator(seed, "leading pairs")
+        self._vectors: Tensor | None = None
+
+    def follow(
+        self, operator: SymmetricOperator, *, checks: bool = True
+    ) -> tuple[np.ndarray, Tensor]:
+        """Return the values, largest first, and their vectors as rows. See `TopSearch`."""
+        while True:
+            k = 1 if self._vectors is None else len(self._vectors)
+            search = TopSearch(
+                operator,
+                k,
+                _FOLLOWING_TOL,
+                self._vectors,
+                self._rng,
+                floor=self._floor,
+                checks=checks,
+            )
+            ritz, finished = search.run(_usual_budget(k))
+            if not finished:
+                raise InputError(f"The top {k} eigenvalues did not converge.")
+            count = max(int((ritz.values > self._floor).sum()), 1)
+            self._vectors = search.space.vectors(ritz.vectors[:, :count])
+            if count <= k:
+                return ritz.values[:count], self._vectors
+
+
+def _usual_budget(k: int) -> int:
+    return 1000 + 100 * k

@@ -36,10 +36,15 @@ class KrylovSpace:
 
     The product of every multiplied row lies in the span of all the rows, so residuals cost no
     further products. With one pending row this is Lanczos with full reorthogonalisation.
+
+    A product that is new only within rounding adds no row, unless the space is `thorough`. Such a
+    remainder may still hold an eigenvector that the basis lacks.
     """
 
-    def __init__(self, operator: SymmetricOperator, capacity: int) -> None:
-        self._operator = operator
+    def __init__(
+        self, operator: SymmetricOperator, capacity: int, *, thorough: bool = False
+    ) -> None:
+        self._operator, self._is_thorough = operator, thorough
         shape = (capacity + 1, operator.shape[0])
         self._rows = torch.empty(shape, dtype=operator.dtype, device=operator.device)
         self._limits = torch.finfo(operator.dtype)
@@ -67,8 +72,12 @@ class KrylovSpace:
         if not all(map(math.isfinite, found)):
             raise NotFiniteError(NOT_FINITE)
         limits = self._limits
-        rounding = max(4 * limits.eps * max(map(abs, found)), limits.tiny / limits.eps)
-        if found[-1] > rounding and size < self._operator.shape[0]:
+        rounding = 4 * limits.eps * max(map(abs, found))
+        is_new = found[-1] > limits.tiny / limits.eps and size < self._operator.shape[0]
+        if is_new and found[-1] <= rounding:
+            self._ahead.clear()
+            is_new = self._is_thorough and self._orthogonalize_spare_row()[-1] > 1 / 2
+        if is_new:
             self.pending += 1
             size += 1
         coefficients = np.zeros(len(self.tracked))
@@ -117,7 +126,8 @@ class KrylovSpace:
         """Solve the projected eigenproblem."""
         square = self._projection[: self.done, : self.done]
         # torch's LAPACK shares its threads with the kernels; NumPy's would spin against them.
-        solved = torch.linalg.eigh(torch.from_numpy((square + square.T) / 2))
+        # Only the lower triangle is read. Its zeros are exact, so tiny leaks keep their size.
+        solved = torch.linalg.eigh(torch.from_numpy(square))
         values, vectors = solved.eigenvalues.numpy()[::-1], solved.eigenvectors.numpy()[:, ::-1]
         leaks = self._projection[self._pending_rows, : self.done] @ vectors
         return Ritz(values, vectors, leaks, [math.hypot(*leak) for leak in leaks.T.tolist()])

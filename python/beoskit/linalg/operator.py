@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,20 +12,12 @@ from torch.nn.functional import pad
 
 from beoskit._base.arrays import ArrayLike, as_data, as_tensor, as_vector, convert
 from beoskit._base.devices import moved, without_autocast
-from beoskit._base.errors import InputError, InputTypeError
+from beoskit._base.errors import InputError
 from beoskit._base.waiting import start_finite_check
 from beoskit._kernels import ops
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
-
-
-class Start(NamedTuple):
-    """A random vector that leans towards the large eigenvalues' vectors."""
-
-    vector: Tensor
-    fair_above: float
-    """The eigenvector of any eigenvalue above this is about as well represented as any below it."""
 
 
 class SymmetricOperator(ABC):
@@ -63,10 +55,6 @@ class SymmetricOperator(ABC):
             shares = torch.stack([ops.orthogonalize(basis[: row + 1]) for basis in bases])
             found.append(pad(shares, (0, rows - row - 1)))
         return torch.stack(found, 1).tolist()
-
-    def _draw_start(self, number: int) -> Start | None:
-        """Return that seed's start for the top eigenvector, if it has a better one than noise."""
-        return None
 
     def _as_rows(self, name: str, vectors: Tensor) -> Tensor:
         size = self.shape[0]
@@ -185,8 +173,8 @@ def as_operator(operator: SymmetricOperator | ArrayLike) -> SymmetricOperator:
     try:
         matrix = as_data("operator", operator)
     except InputError as error:
-        raise InputTypeError(f"Give a beoskit.Hessian or a symmetric matrix: {error}") from None
+        raise InputError(f"Give a beoskit.Hessian or a symmetric matrix: {error}") from None
     allowed = math.sqrt(torch.finfo(matrix.dtype).eps) * matrix.abs().max()
     if len(matrix) != matrix.shape[1] or (matrix - matrix.T).abs().max() > allowed:
-        raise InputTypeError(f"operator, of shape {tuple(matrix.shape)}, is not symmetric.")
+        raise InputError(f"operator, of shape {tuple(matrix.shape)}, is not symmetric.")
     return _Dense(matrix / 2 + matrix.T / 2)

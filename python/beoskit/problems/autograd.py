@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import torch
@@ -15,6 +14,7 @@ from beoskit._base.arrays import working_dtype
 from beoskit._base.devices import wide_device
 from beoskit._base.errors import InputError, ModelError
 from beoskit._base.randomness import global_generators_kept
+from beoskit._base.threads import cached_property
 from beoskit.network import TwoLayerReLU
 from beoskit.problems import batching_check, graphs
 from beoskit.problems.batches import Batch, first_rows, take_rows

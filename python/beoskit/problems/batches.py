@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -16,6 +15,7 @@ from beoskit._base.checks import whole_number
 from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import global_generators_kept
+from beoskit._base.threads import cached_property
 from beoskit.problems.containers import arrays_in, count_rows, map_arrays
 
 Batch: TypeAlias = tuple[Any, Any]
@@ -74,7 +74,7 @@ def join(batches: list[Batch]) -> Batch:
 
 def take_rows(batches: list[Batch], rows: Tensor) -> Batch:
     """Return the rows with these numbers as one batch. Each batch's keep the order given."""
-    starts = torch.tensor([0, *(count_rows(y) for _, y in batches)]).cumsum(0)
+    starts = torch.tensor([0, *(count_rows(y) for _, y in batches)], device=HOST).cumsum(0)
     owners = torch.bucketize(rows, starts, right=True) - 1
     parts = [
         _take(batches[owner], rows[owners == owner] - starts[owner])
@@ -158,8 +158,12 @@ def _copy(name: str, value: ArrayLike, first_row: int, *, is_container: bool) ->
     """Copy it, and check it unless it is a container, where a mask may hold infinities."""
     with torch.inference_mode(False):
         if is_container:
-            return map_arrays(lambda part: torch.as_tensor(part).detach().clone(), value)
+            return map_arrays(_copy_array, value)
         tensor = as_tensor(name, value)
         if not isinstance(value, Tensor) and np.asarray(value).dtype.kind in "iu":
             return tensor.long()
         return convert(name, tensor, tensor.dtype, tensor.device, first_row=first_row).clone()
+
+
+def _copy_array(part: Tensor | np.ndarray) -> Tensor:
+    return part.detach().clone() if isinstance(part, Tensor) else torch.from_numpy(part.copy())

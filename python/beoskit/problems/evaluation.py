@@ -17,7 +17,15 @@ from beoskit._base.errors import BeoskitWarning, InputError, ModelError
 from beoskit.problems.batches import Batch
 from beoskit.problems.containers import map_arrays
 from beoskit.problems.graphs import Map, Parts, leaves
-from beoskit.problems.losses import Loss, Penalty, as_scalar, built_in_loss, is_alike, is_built_in
+from beoskit.problems.losses import (
+    Loss,
+    Penalty,
+    as_scalar,
+    built_in_loss,
+    is_alike,
+    is_built_in,
+    require_classes,
+)
 from beoskit.problems.model_copy import ModelCopy
 
 _CONVERSIONS = ("to", "type_as", "view_as", "reshape_as")
@@ -105,6 +113,7 @@ class Evaluation:
         """Return a batch's loss, with the parameters that `outputs` last placed."""
         if self._is_built_in:
             return built_in_loss(self._loss, outputs, y)
+        require_classes(self._loss, outputs)
         y = self._handed_over(y, False)
         if self.handover.reshapes_labels and _differs_in_shape_alone(y, outputs):
             y = y.view_as(outputs)

@@ -19,12 +19,11 @@ from beoskit.problems.snapshot import Sample, Snapshot
 
 @dataclass
 class FusedProblem(Problem):
-    """`scale` times the half mean squared error. See `Snapshot` for `rough`."""
+    """`scale` times the half mean squared error."""
 
     weights: Weights
     sample: Sample
     scale: float
-    rough: bool = False
 
     def __post_init__(self) -> None:
         if not any(self.weights.trainable):
@@ -64,9 +63,7 @@ class FusedProblem(Problem):
     def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> Snapshot:
         """Return the Hessian at any vector, or else at the model's own."""
         weights = self.weights if theta is None else replace(self.weights, theta=self._full(theta))
-        return Snapshot(
-            weights, self.sample, self.scale, gauss_newton=gauss_newton, rough=self.rough
-        )
+        return Snapshot(weights, self.sample, self.scale, gauss_newton=gauss_newton)
 
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
         """Return the gradient of u_iᵀ H u_j for each i ≤ j."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from beoskit._base.devices import without_autocast
 from beoskit._base.errors import InputError
@@ -77,18 +77,19 @@ class LiveModel:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        """Put back the buffers, the modes and the random generators."""
+        """Put back the buffers, each layer's attributes and mode, and the random generators."""
         buffers = {name: part.clone() for name, part in self.model.named_buffers()}
-        with self.modes_kept(), global_generators_kept(self.device):
+        with self.attributes_kept(), global_generators_kept(self.device):
             yield
         self.load(buffers)
 
     @contextmanager
-    def modes_kept(self) -> Iterator[dict[nn.Module, bool]]:
-        """Put back each layer's mode, which this yields."""
-        modes = {layer: layer.training for layer in self.model.modules()}
+    def attributes_kept(self) -> Iterator[None]:
+        """Put back each layer's attributes, among which is its mode."""
+        before = [(vars(layer), dict(vars(layer))) for layer in self.model.modules()]
         try:
-            yield modes
+            yield
         finally:
-            for layer, mode in modes.items():
-                layer.training = mode
+            for attributes, first in before:
+                attributes.clear()
+                attributes.update(first)

@@ -16,6 +16,8 @@ from beoskit.problems.containers import count_rows
 Loss: TypeAlias = str | Callable[[Tensor, Any], Tensor]
 Penalty: TypeAlias = Callable[[Any], Tensor]
 
+_OVER_CLASSES = ("cross_entropy", functional.cross_entropy, functional.nll_loss)
+
 
 def squared_error_name(loss: Loss) -> str | None:
     """Return the name of a loss that the kernels have, or None for any other."""
@@ -75,7 +77,7 @@ def check_labels(loss: Loss, labels: list[Any]) -> None:
 
 def batch_sizes(loss: Loss, labels: list[Any]) -> list[float]:
     """Return what each batch's loss is a mean over. Classes may be weighted or ignored."""
-    if loss in ("cross_entropy", functional.cross_entropy, functional.nll_loss):
+    if loss in _OVER_CLASSES:
         loss = nn.CrossEntropyLoss()
     return [_size(loss, y) for y in labels]
 
@@ -89,18 +91,32 @@ def _size(loss: Loss, y: Any) -> float:
     return len(counted) if loss.weight is None else loss.weight[counted].sum().item()
 
 
+def require_classes(loss: Loss, outputs: Tensor) -> None:
+    """Refuse a loss over classes if there is one output: it would be 0, or a softmax over rows."""
+    if _is_over_classes(loss) and (outputs.ndim < 2 or outputs.shape[1] == 1):
+        raise InputError(
+            f"Cross-entropy needs an output for each class, but the outputs have shape "
+            f"{tuple(outputs.shape)}. For two classes and one output, use loss='logistic'."
+        )
+
+
+def _is_over_classes(loss: Loss) -> bool:
+    return loss in _OVER_CLASSES or type(loss) in (nn.CrossEntropyLoss, nn.NLLLoss)
+
+
 def _cross_entropy(outputs: Tensor, y: Tensor) -> Tensor:
-    if is_alike(y, outputs):
-        return functional.cross_entropy(outputs, like(y, outputs))
     # Torch has the classes on the second axis, and a sequence model on the last.
     if outputs.ndim > 2 and outputs.shape[:-1] == y.shape != outputs.shape[:1] + outputs.shape[2:]:
         outputs = outputs.movedim(-1, 1)
+    require_classes("cross_entropy", outputs)
+    if is_alike(y, outputs):
+        return functional.cross_entropy(outputs, like(y, outputs))
     return functional.cross_entropy(outputs, _classes(y, outputs).to(outputs.device))
 
 
 def _classes(y: Tensor, outputs: Tensor) -> Tensor:
     shape = outputs.shape[:1] + outputs.shape[2:]
-    classes = outputs.shape[1] if outputs.ndim > 1 else 1
+    classes = outputs.shape[1]
     is_class = (y == y.long()) & (
         ((y >= 0) & (y < classes)) | (y.long() == nn.CrossEntropyLoss().ignore_index)
     )

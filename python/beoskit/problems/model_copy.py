@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from beoskit._base.arrays import convert
-from beoskit._base.devices import cudnn_without, without_autocast
+from beoskit._base.devices import exact_convolutions, like, without_autocast, without_cudnn
 from beoskit._base.errors import InputError, ModelError
+from beoskit._base.threads import PROCESS_STATE
 from beoskit.problems.graphs import Parts
 from beoskit.problems.stand_ins import StandIns
 
@@ -94,12 +95,13 @@ class ModelCopy:
     def differentiable(self) -> Iterator[None]:
         """Allow second derivatives, which fused attention and cuDNN's recurrent layers lack."""
         with (
+            PROCESS_STATE,
             torch.inference_mode(False),
             torch.enable_grad(),
             without_autocast(self.device),
             sdpa_kernel(SDPBackend.MATH),
-            cudnn_without("enabled", self.device) if self._is_recurrent else nullcontext(),
-            cudnn_without("allow_tf32", self.device),  # which is on unless the user says otherwise
+            without_cudnn(self.device) if self._is_recurrent else nullcontext(),
+            exact_convolutions(self.device),
         ):
             yield
 
@@ -111,6 +113,17 @@ def copy_with(model: nn.Module, values: Mapping[str, Tensor]) -> nn.Module:
         tensors[id(part)] = nn.Parameter(values[name], part.requires_grad)
     copied: nn.Module = _copy_modules(list(model.modules()), tensors)[id(model)]
     return copied
+
+
+def copy_at(model: nn.Module, theta: Tensor) -> nn.Module:
+    """Return a copy of the model whose trainable parameters are those of this flat vector."""
+    trainable = [part for part in model.parameters() if part.requires_grad]
+    parts = theta.split([part.numel() for part in trainable])
+    moved = {id(own): part.view_as(own) for own, part in zip(trainable, parts, strict=True)}
+    named = [*model.named_parameters(), *model.named_buffers()]
+    with torch.inference_mode(False):
+        values = {name: like(moved.get(id(own), own), own).detach().clone() for name, own in named}
+        return copy_with(model, values)
 
 
 def _copy_parameter(name: str, part: Tensor, dtype: torch.dtype | None) -> Tensor:

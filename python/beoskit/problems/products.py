@@ -1,12 +1,12 @@
 """The Hessian and the Gauss-Newton matrix of any model, as sums of autograd's products."""
 
 import math
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from beoskit._base.randomness import generator
+from beoskit._base.threads import cached_property
 from beoskit.network import TwoLayerReLU
 from beoskit.problems import graphs
 from beoskit.problems.evaluation import Evaluation, Term

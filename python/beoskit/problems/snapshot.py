@@ -4,19 +4,16 @@ H = JᵀJ/n + E, where J holds the gradients of f at each input. E couples v_k w
 through G_k = mean of M_ik r_i [x_i, −1], for the activation mask M and the residuals r.
 """
 
-import math
 from dataclasses import replace
-from functools import cached_property
 from itertools import compress
 
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import HOST, like, wide
-from beoskit._base.randomness import torch_generator
+from beoskit._base.devices import like, wide
+from beoskit._base.threads import cached_property
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
-from beoskit.linalg.operator import Start
 from beoskit.network import Weights
 from beoskit.problems.problem import LossOperator
 from beoskit.problems.rounding import Rounding
@@ -24,13 +21,6 @@ from beoskit.problems.rounding import Rounding
 _DIAGONAL_CHUNK = 1 << 22
 # A card should do a product of this many multiply-adds in about the time that a wait for it costs.
 _QUICK_WORK, _STEPS_FOR_WAIT = 1 << 29, 4
-# With fewer pairs of a point and a neuron, a product is quicker than making a start of Jᵀz.
-_LEAST_PAIRS_FOR_START = 1 << 17
-# Above this many times ‖E‖, an eigenvector has at least a fifth of the variance of any below it.
-_FAIR_OVER_COUPLING = 1.5
-# In standard errors. An eigenvector along the mean gradient gets 2.5 times the share that chance
-# would give it on average, and so hides a slightly larger eigenvalue that much more often.
-_MEAN_OF_Z = 2
 
 
 class Sample:
@@ -49,23 +39,16 @@ class Sample:
 class Snapshot(LossOperator):
     """The principal submatrix of the Hessian for the trainable parameters.
 
-    A float32 network's is made in float64 where that is needed. A `rough` one never is: it is as
-    accurate as a training step, and makes no promise beyond that.
+    A float32 network's is made in float64 where that is needed.
     """
 
     def __init__(
-        self,
-        weights: Weights,
-        sample: Sample,
-        scale: float,
-        *,
-        gauss_newton: bool = False,
-        rough: bool = False,
+        self, weights: Weights, sample: Sample, scale: float, *, gauss_newton: bool = False
     ) -> None:
         self.weights = weights
         theta = weights.theta
         curvature = ops.curvature(sample.points, theta, sample.labels, scale)
-        if theta.dtype == torch.float32 and not rough:
+        if theta.dtype == torch.float32:
             rounding = Rounding.estimate(weights, curvature)
             if rounding.products_cancel or rounding.residuals_cancel:
                 exact = ops.curvature(sample.wide_points, wide(theta), wide(sample.labels), scale)
@@ -77,7 +60,6 @@ class Snapshot(LossOperator):
         if gauss_newton:
             curvature.coupling.mul_(0)
         self.curvature = curvature
-        self._has_coupling = not gauss_newton
 
         width = weights.width
         size = sum(compress([width * weights.dim, width, width, 1], weights.trainable))
@@ -108,25 +90,6 @@ class Snapshot(LossOperator):
         if self.weights.adds_bias:
             width = self.weights.width
             rows.narrow(1, width * self.weights.dim, width).neg_()
-
-    def _draw_start(self, number: int) -> Start | None:
-        """Return Jᵀz for a random z. It costs half a product, and saves one or two.
-
-        Its variance along a unit vector u is in proportion to uᵀJᵀJu/n, which for an eigenvector
-        is within ‖E‖ of the eigenvalue. ‖E‖ is the length of the longest G_k. Only z's mean is not
-        left to chance, since the top eigenvector mostly lies near the mean gradient.
-        """
-        curvature, n = self.curvature, len(self.curvature.points.x)
-        if n * self.weights.width < _LEAST_PAIRS_FOR_START:
-            return None
-        theta, rng = curvature.theta, torch_generator(number, "start")
-        z = torch.randn(n, generator=rng, dtype=theta.dtype, device=HOST)
-        entries = z.numpy()  # whose sum does not depend on the number of threads
-        entries += _MEAN_OF_Z / math.sqrt(n) - entries.sum() / n
-        vector = ops.gradient(curvature.points, theta, curvature.by_neuron, like(z, theta))
-        longest = curvature.term_sizes.coupling if self._has_coupling else 0
-        fair_above = _FAIR_OVER_COUPLING * curvature.scale * longest
-        return Start(self.weights.to_model_vectors(vector), fair_above)
 
     @property
     def _fits_kernels(self) -> bool:

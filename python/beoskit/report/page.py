@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from beoskit import __version__
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import version_of
+from beoskit.storage.ownership import FIGURE_METADATA, REPORT, may_replace, require_replaceable
 
-REPORT = "report.html"
+FIGURES = "figures"
 
 
 @dataclass(frozen=True)
@@ -45,17 +46,24 @@ class Page:
     warnings: list[str]
     sections: list[Section]
 
-    def write(self, folder: Path) -> None:
-        """Write report.html, and each figure as PNG and PDF under figures/."""
-        (folder / "figures").mkdir(exist_ok=True)
-        images = {}
+    def write(self, folder: Path) -> list[Path]:
+        """Write report.html, and each figure as PNG and PDF under figures/.
+
+        Return the figures' paths that are left as they are, since they may be the user's own.
+        """
+        require_replaceable(folder / REPORT)
+        (folder / FIGURES).mkdir(exist_ok=True)
+        images, taken = {}, []
         for picture in (picture for section in self.sections for picture in section.pictures):
             png = _saved(picture.figure, "png")
             picture.figure.set_layout_engine("none")  # the PDF keeps the PNG's layout
-            write_atomically(folder / "figures" / f"{picture.name}.png", png)
-            write_atomically(
-                folder / "figures" / f"{picture.name}.pdf", _saved(picture.figure, "pdf")
-            )
+            # The PDF goes first, since an old one is recognised by the PNG beside it.
+            for kind, content in {"pdf": _saved(picture.figure, "pdf"), "png": png}.items():
+                path = folder / FIGURES / f"{picture.name}.{kind}"
+                if may_replace(path):
+                    write_atomically(path, content)
+                else:
+                    taken.append(path)
             images[picture.name] = base64.b64encode(png).decode()
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("beoskit.report", "."),
@@ -67,6 +75,7 @@ class Page:
             page=self, images=images, version=__version__, format_version=version_of("summary")
         )
         write_atomically(folder / REPORT, html.encode(errors="replace"))
+        return taken
 
 
 def number(value: float | None) -> str:
@@ -78,5 +87,5 @@ def number(value: float | None) -> str:
 
 def _saved(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind)
+    figure.savefig(buffer, format=kind, metadata=FIGURE_METADATA[kind])
     return buffer.getvalue()

@@ -65,7 +65,9 @@ def sweep_page(results: Results) -> Page:
         [f"Cells that are in no mean or fit: {counts}. results.csv says why."] if counts else []
     )
 
-    sections = [_rate_section(done, fitted)] if len(fitted) > 0 else []
+    notes = results.summary.get("notes")
+    sections = [Section("Data", notes)] if notes else []
+    sections += [_rate_section(done, fitted)] if len(fitted) > 0 else []
     planes = find_planes(cells)
     if planes:
         sections.append(_phase_section(planes))

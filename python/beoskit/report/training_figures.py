@@ -20,7 +20,7 @@ _DRAWABLE = (1e-30, 1e30)
 
 def loss_figure(histories: Tables, loss_label: str, error: str, error_label: str) -> Figure:
     """Draw the training loss and, if it was measured, the column `error`."""
-    measured = any(history[error].notna().any() for history in histories.values())
+    measured = any(error in each and each[error].notna().any() for each in histories.values())
     figure, axes = panels(1 + measured)
     for ax, column, label in zip(axes, ["loss", error], [loss_label, error_label], strict=False):
         ax.set(xlabel="Step", ylabel=label, yscale="log")

@@ -1,18 +1,17 @@
 """Stored networks."""
 
-import warnings
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.errors import InputError
+from beoskit._base.names import with_columns
 from beoskit.network import TwoLayerReLU, Weights
 from beoskit.storage.tensor_files import read_tensors, write_tensors
-from beoskit.tables.table import listed, normalise
 from beoskit.tables.transform import Standardizer
 
 
@@ -28,42 +27,13 @@ class SavedNetwork:
     def predict(self, x: ArrayLike) -> Tensor:
         """Map raw inputs to predictions in the target's units.
 
-        A DataFrame that has every feature's name, in any letter case, may have them in any order,
-        and other columns. Otherwise columns are taken by position, with a warning if they have
-        other names.
+        A DataFrame's columns are found by name, in any order and letter case, and it may have
+        others. An array's are taken by position.
         """
-        columns = [name for name in getattr(x, "columns", ()) if isinstance(name, str)]
-        if self.feature_names and columns and (found := _match(self.feature_names, columns)):
-            x = x[found]
+        x = with_columns("x", x, self.feature_names)
         if self.transform is None:
             return self.network.predict(x)
         return self.transform.predictions(self.network.predict(self.transform.inputs(x)))
-
-
-def _match(features: list[str], columns: list[str]) -> list[str] | None:
-    """Return the column of each feature, or None if they are to be taken by position."""
-    if features == columns:
-        return None
-    exact, alike = set(columns), defaultdict(list)
-    for column in columns:
-        alike[normalise(column)].append(column)
-    found = [[name] if name in exact else alike[normalise(name)] for name in features]
-    uses = Counter(column for matches in found for column in matches)
-    missing = [
-        name
-        for name, matches in zip(features, found, strict=True)
-        if [uses[column] for column in matches] != [1]
-    ]
-    if not missing:
-        return [matches[0] for matches in found]
-    fault = f"x has no single column for {listed(missing)}"
-    if len(columns) != len(features) or any(
-        matches and column not in matches for column, matches in zip(columns, found, strict=True)
-    ):
-        raise InputError(f"{fault}. Name its columns {listed(features)}.")
-    message = f"{fault}, so its columns were taken by position, as {listed(features)}."
-    warnings.warn(message, BeoskitWarning, stacklevel=3)
-    return None
 
 
 def save_network(
@@ -77,12 +47,14 @@ def save_network(
         model if isinstance(model, SavedNetwork) else SavedNetwork(Weights.of(model).to_network())
     )
     parameters = dict(network.network.named_parameters())
-    facts = {
-        "feature_names": network.feature_names,
+    facts: dict[str, Any] = {
         "target_name": network.target_name,
         "frozen": [name for name, parameter in parameters.items() if not parameter.requires_grad],
     }
-    transform = {} if network.transform is None else vars(network.transform)
+    transform = {} if network.transform is None else dict(vars(network.transform))
+    # The file has one list of names, which a network without its own takes from its transform.
+    facts["feature_names"] = network.feature_names or transform.get("feature_names")
+    transform.pop("feature_names", None)
     write_tensors(path, "network", {**parameters, **transform}, facts)
 
 
@@ -92,5 +64,5 @@ def load_network(path: str | PathLike[str]) -> SavedNetwork:
     network = TwoLayerReLU(*(tensors.pop(name, None) for name in ("w", "b", "v", "beta")))
     for name in facts["frozen"]:
         network.get_parameter(name).requires_grad_(False)
-    transform = Standardizer(**tensors) if tensors else None
+    transform = Standardizer(**tensors, feature_names=facts["feature_names"]) if tensors else None
     return SavedNetwork(network, transform, facts["feature_names"], facts["target_name"])

@@ -18,9 +18,10 @@ def flatten_tree(name: str, tree: Any) -> dict[str, Tensor]:
     def outline(node: Any) -> Any:
         if isinstance(node, Tensor | np.ndarray):
             key = f"{name}.{len(tensors)}"
-            tensors[key] = torch.as_tensor(node).to_dense()
             if isinstance(node, np.ndarray):
+                tensors[key] = torch.from_numpy(node)
                 return {"array": key}
+            tensors[key] = node.to_dense()
             return {"sparse" if node.is_sparse else "tensor": key, "on_host": node.is_cpu}
         if isinstance(node, dict):
             return {"dict": [outline([key, value]) for key, value in node.items()]}

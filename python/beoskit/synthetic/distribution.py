@@ -13,7 +13,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, float_dtype, working_device
 from beoskit._base.checks import require_memory, whole_number
-from beoskit._base.devices import wide_device
+from beoskit._base.devices import HOST, wide_device
 from beoskit._base.randomness import Seed, generator
 from beoskit.geometry.hyperplanes import Hyperplanes
 
@@ -52,12 +52,17 @@ class Distribution(ABC):
         require_memory(32 * self.dim, f"A point of {self.dim:,} dimensions", "Lower dim.")
         self._components = components or [Component(1, np.zeros(self.dim), ())]
 
-    def sample(self, n: int, *, seed: Seed = 0, dtype: torch.dtype | None = None) -> Tensor:
-        """Draw (n, dim) points on the CPU, in torch's default dtype unless another is given."""
+    def sample(
+        self, n: int, *, seed: Seed | None = None, dtype: torch.dtype | None = None
+    ) -> Tensor:
+        """Draw (n, dim) points on the CPU, in torch's default dtype unless another is given.
+
+        Without a `seed` they come from torch's global generator, so each call gives other points.
+        """
         return self.sample_with_labels(n, seed=seed, dtype=dtype)[0]
 
     def sample_with_labels(
-        self, n: int, *, seed: Seed = 0, dtype: torch.dtype | None = None
+        self, n: int, *, seed: Seed | None = None, dtype: torch.dtype | None = None
     ) -> tuple[Tensor, Tensor]:
         """Draw the points that `sample` would, and the (n,) index of each one's component."""
         return self._draw(generator(seed, "sample"), n, float_dtype(dtype))
@@ -74,7 +79,7 @@ class Distribution(ABC):
         planes = Hyperplanes(u, t, self.dim)
         count, levels = planes.grid_shape
         require_memory(8 * count * levels, f"Keeping {count * levels:,} results", "Split u.")
-        g = torch.empty(planes.grid_shape, dtype=torch.float64)
+        g = torch.empty(planes.grid_shape, dtype=torch.float64, device=HOST)
         size = max(_NUMBERS_AT_ONCE // max(levels * self.dim, 1), 1)
         for rows, directions, grid in planes.tiles(g.dtype, g.device, size):
             norms = np.hypot.reduce(np.abs(directions.numpy()), axis=1, keepdims=True)

@@ -23,7 +23,7 @@ def _ball_points(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:
 class Sphere(Distribution):
     """The uniform law on the unit sphere in R^dim.
 
-    >>> Sphere(3).sample(2).norm(dim=1)
+    >>> Sphere(3).sample(2, seed=0).norm(dim=1)
     tensor([1.0000, 1.0000])
     """
 
@@ -166,7 +166,13 @@ class BallMixture(Distribution):
 
     @classmethod
     def random(
-        cls, dim: int, *, m: int, components: int, weights: ArrayLike = None, seed: Seed = 0
+        cls,
+        dim: int,
+        *,
+        m: int,
+        components: int,
+        weights: ArrayLike = None,
+        seed: Seed | None = None,
     ) -> Self:
         """Choose linear subspaces uniformly at random."""
         dim, m = whole_number("dim", dim), whole_number("m", m)

@@ -44,7 +44,7 @@ class QuadraticTeacher(_Teacher):
             raise InputError(f"matrix must be square, not {tuple(self.matrix.shape)}.")
 
     @classmethod
-    def random(cls, dim: int, *, seed: Seed = 0) -> Self:
+    def random(cls, dim: int, *, seed: Seed | None = None) -> Self:
         """Draw each entry of A from N(0, 1), as in the paper's experiment."""
         dim = whole_number("dim", dim)
         what = f"A quadratic teacher in {dim:,} dimensions"
@@ -68,7 +68,7 @@ class LinearTeacher(_Teacher):
         self.dim = len(self.slope)
 
     @classmethod
-    def random(cls, dim: int, *, seed: Seed = 0) -> Self:
+    def random(cls, dim: int, *, seed: Seed | None = None) -> Self:
         """Draw each entry of a from N(0, 1), so that labels on the sphere have variance near 1."""
         return cls(generator(seed, "teacher").standard_normal(whole_number("dim", dim)))
 
@@ -85,7 +85,7 @@ class ReLUTeacher(_Teacher):
         self.dim = self.network.dim
 
     @classmethod
-    def random(cls, dim: int, *, width: int = 16, seed: Seed = 0) -> Self:
+    def random(cls, dim: int, *, width: int = 16, seed: Seed | None = None) -> Self:
         """Draw neurons with ‖w‖ = √dim and |b| < 1, so that labels on the sphere are of size 1."""
         dim, width = whole_number("dim", dim), whole_number("width", width)
         rng = generator(seed, "teacher")
@@ -96,8 +96,8 @@ class ReLUTeacher(_Teacher):
         return self.network.predict(x).numpy()
 
 
-def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: Seed = 0) -> Tensor:
-    """Return `labels` plus independent N(0, std²) noise."""
+def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: Seed | None = None) -> Tensor:
+    """Return `labels` plus independent N(0, std²) noise, by default from torch's generator."""
     clean, std = as_tensor("labels", labels), positive_number("std", std, or_zero=True)
     noise = generator(seed, "noise").normal(0, std, clean.shape)
     added = moved(torch.from_numpy(noise), working_dtype(clean), clean.device)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.names import listed, normalise, shown
 from beoskit.tables.cells import to_column
-from beoskit.tables.table import Options, Table, listed, normalise, option, shown
+from beoskit.tables.table import Options, Table, option
 
 PICKLED = np.empty((), object)
 """Stands for an array of Python objects, which is never loaded."""

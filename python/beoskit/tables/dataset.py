@@ -12,11 +12,12 @@ from torch import Tensor
 
 from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
+from beoskit._base.names import normalise, shown
 from beoskit.tables.features import read_features
 from beoskit.tables.formats import read_table
 from beoskit.tables.labels import read_labels
 from beoskit.tables.numbers import find_decimal_mark
-from beoskit.tables.table import Options, Table, normalise, option, shown
+from beoskit.tables.table import Options, Table, option
 from beoskit.tables.target import read_classes, read_target
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
+from beoskit._base.names import listed, shown
 from beoskit.tables.files import FEWER_ROWS
 from beoskit.tables.numbers import is_missing, to_numbers
-from beoskit.tables.table import Table, listed, option, shown
+from beoskit.tables.table import Table, option
 
 # Columns in one message: all of text must go, while those with gaps only may.
 _MOST_NAMED, _MOST_OFFERED = 50, 12

@@ -9,12 +9,13 @@ import numpy as np
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
+from beoskit._base.names import listed, normalise
 from beoskit.tables.cells import to_cell, to_column
 from beoskit.tables.files import FEWER_ROWS, open_archive
 from beoskit.tables.foreign import PARQUET_FOLDER, conversion_error
 from beoskit.tables.grid import Grid
 from beoskit.tables.layout import to_table
-from beoskit.tables.table import Options, Table, listed, normalise, option
+from beoskit.tables.table import Options, Table, option
 
 if TYPE_CHECKING:
     from pandas import Series

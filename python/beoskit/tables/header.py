@@ -3,8 +3,9 @@
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.names import normalise
 from beoskit.tables.numbers import is_number, to_numbers
-from beoskit.tables.table import is_position, normalise, option
+from beoskit.tables.table import is_position, option
 from beoskit.tables.top import COLUMNS_AT_EACH_END, Top
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.names import listed, shown
 from beoskit.tables.bundles import one_hot_classes
 from beoskit.tables.formats import read_table
 from beoskit.tables.layout import NO_HEADER
 from beoskit.tables.numbers import to_numbers
-from beoskit.tables.table import Options, Table, listed, option, shown
+from beoskit.tables.table import Options, Table, option
 
 _SAME_ROWS = "Give one label for each row, in the same order, and a name above them if in text."
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.names import normalise, shown
 from beoskit.tables.cells import to_column
 from beoskit.tables.grid import Grid
 from beoskit.tables.header import count_subheads, find_header
 from beoskit.tables.numbers import is_number
-from beoskit.tables.table import Options, Table, normalise, option, shown
+from beoskit.tables.table import Options, Table, option
 from beoskit.tables.top import Top
 
 NO_HEADER = "Found no header, so the columns are called 0, 1, 2 and so on."

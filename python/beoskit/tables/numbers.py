@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.names import shown
 from beoskit.tables.cells import is_typed, text_part
-from beoskit.tables.table import Table, option, shown
+from beoskit.tables.table import Table, option
 
 _MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _TRUTH = {"false": 0.0, "true": 1.0}

@@ -2,13 +2,13 @@
 
 import difflib
 import shlex
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.names import listed, normalise, shown
 
 
 @dataclass(frozen=True)
@@ -84,24 +84,6 @@ class Table:
 def is_position(name: str | int, columns: int) -> bool:
     """Say whether a name could be the position of one of so many columns."""
     return str(name).removeprefix("-").isdecimal() and -columns <= int(name) < columns
-
-
-def normalise(name: str) -> str:
-    """Remove what people do not count as a difference between two names."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def shown(text: object) -> str:
-    """Quote a user's text for a one-line message."""
-    text = str(text)
-    return repr(text if len(text) <= 40 else text[:40] + "…")
-
-
-def listed(texts: list[str]) -> str:
-    """Quote the first few and the last of some texts."""
-    if len(texts) <= 12:
-        return ", ".join(map(shown, texts))
-    return f"{', '.join(map(shown, texts[:8]))}, …, {shown(texts[-1])}"
 
 
 def option(name: str, *values: str) -> str:

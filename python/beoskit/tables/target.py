@@ -6,10 +6,11 @@ import warnings
 import numpy as np
 
 from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.names import listed, normalise, shown
 from beoskit.tables.cells import TEXT
 from beoskit.tables.features import cost_of_dropping, describe_faults, is_text, words_in
 from beoskit.tables.numbers import is_missing, to_numbers
-from beoskit.tables.table import Table, listed, normalise, option, shown
+from beoskit.tables.table import Table, option
 
 # A column may hold this many classes, or more if they have so many rows on average.
 _MOST_CLASSES, _FEWEST_ROWS_IN_CLASS = 20, 5

@@ -7,17 +7,16 @@ import itertools
 import re
 from collections.abc import Iterator
 
-import charset_normalizer
 import numpy as np
 
 from beoskit._base.errors import InputError
+from beoskit._base.text import decode
 from beoskit.tables.grid import Grid, Row
 from beoskit.tables.layout import to_table
 from beoskit.tables.numbers import is_number
 from beoskit.tables.table import Options, Table, option
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _OTHER_ENCODING = f"give its encoding, such as shift_jis or gbk, with {option('encoding')}."
 _END = "\uffff"  # Unicode keeps it out of text
 _SAMPLE_ROWS = 100
@@ -44,15 +43,10 @@ def _decode(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
             raise InputError(
                 f"It is not {encoding} ({error}). Correct {option('encoding')}."
             ) from None
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS)
-    found = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if found is None:
-        raise InputError(
-            "It is not text in UTF-8, UTF-16 or Windows-1252 (cp1252), nor has it the suffix of "
-            f"another format that beoskit reads. If it is text, {_OTHER_ENCODING}"
-        )
-    guess = f"Took the encoding for {found.encoding}. If the text looks wrong, {_OTHER_ENCODING}"
-    return str(found), [] if found.bom or found.encoding == "utf_8" else [guess]
+    remedy = ", nor has it the suffix of another format that beoskit reads. If it is text, "
+    text, guess = decode(content, remedy + _OTHER_ENCODING)
+    doubt = f"Took the encoding for {guess}. If the text looks wrong, {_OTHER_ENCODING}"
+    return text, [doubt] if guess else []
 
 
 def _split(text: io.StringIO, options: Options) -> Table:

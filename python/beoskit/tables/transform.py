@@ -8,6 +8,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, convert
 from beoskit._base.devices import wide
+from beoskit._base.names import column_names, with_columns
 from beoskit.geometry.whitening import mean_and_spread
 
 _CPU = torch.device("cpu")
@@ -26,6 +27,8 @@ class Standardizer:
     x_scale: Tensor
     y_shift: Tensor
     y_scale: Tensor
+    feature_names: list[str] | None = None
+    """Those of the DataFrame that it was fitted to. Another's columns are then found by name."""
 
     @classmethod
     def fit(cls, x: ArrayLike, y: ArrayLike = None) -> Self:
@@ -33,17 +36,18 @@ class Standardizer:
 
         A constant column becomes zero.
         """
+        names = column_names(x)
         x = convert("x", as_matrix("x", x), torch.float64, _CPU)
         y = x.new_zeros(len(x)) if y is None else as_vector("y", y, len(x), "row of x")
         x_shift, x_spread = mean_and_spread(x)
         y_shift, y_spread = mean_and_spread(convert("y", y, torch.float64, _CPU)[:, None])
         x_scale = x_spread * x_spread.count_nonzero().double().sqrt()
         y_scale = y_spread.where(y_spread > 0, 1)
-        return cls(x_shift, x_scale.where(x_spread > 0, 1), y_shift[0], y_scale[0])
+        return cls(x_shift, x_scale.where(x_spread > 0, 1), y_shift[0], y_scale[0], names)
 
     def inputs(self, x: ArrayLike) -> Tensor:
         """Map raw (n, d) inputs to the network's."""
-        x = as_matrix("x", x, len(self.x_shift))
+        x = as_matrix("x", with_columns("x", x, self.feature_names), len(self.x_shift))
         rows = convert("x", x, torch.float64, x.device)
         return (rows - self.x_shift.to(rows.device)).div_(self.x_scale.to(rows.device))
 

@@ -1,8 +1,9 @@
 """A run's state on disk, from which it goes on with the same bits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,12 @@ COMMAND_SETTINGS = ("width", "heldout", "standardize")
 _NO_ARRAYS = digest({})
 # Another machine rounds otherwise, and a card may multiply in TF32.
 _PROBES_AGREE = 1e-3
+# A value that has fallen below this share of its first may be mostly rounding.
+_NOISE = 1e-4
+_MOST_NAMED = 8
+_MAY_BE_DRAWN = ("the initial network", "the training data")
+_SEED_IT = " (if it is drawn at random, give it a seed)"
+_REACHED = ("the loss", "the gradient's norm")
 
 
 @dataclass
@@ -30,6 +37,9 @@ class Checkpoint:
     digests: dict[str, str] = field(default_factory=dict)
     """Of the run's arrays, by the words that a message calls them."""
     probes: dict[str, float] = field(default_factory=dict)
+    layers: dict[str, str] = field(default_factory=dict)
+    _reached: dict[str, float] = field(default_factory=dict)
+    """The loss and the gradient's norm at the stored step."""
 
     def __fspath__(self) -> str:
         """Let a command give `train` one that holds its own settings too, in place of a path."""
@@ -38,31 +48,51 @@ class Checkpoint:
     def identify(self, settings: dict[str, Any], rest: Identity) -> None:
         """Take what the run's result depends on."""
         self.settings |= settings | rest.settings
-        self.probes = rest.probes
+        self.probes, self.layers = rest.probes, rest.layers
         for name, tensors in rest.arrays.items():
             self.digests[name] = digest({str(index): part for index, part in enumerate(tensors)})
 
     def load(self, steps: int) -> tuple[int, dict[str, Tensor]] | None:
         """Return the stored step and state, if there is a file and it is of this run."""
-        remove_drafts(self.path)
         if not self.path.exists():
             return None
         try:
             state, facts = read_tensors(self.path, "checkpoint")
         except InputError as error:
             raise CheckpointError(str(error)) from None
-        if differences := list(self._differences(facts, steps)):
-            raise CheckpointError(
-                f"{self.path} is of another run: {'; '.join(differences)}. "
-                "Repeat that run, or use another path."
-            )
+        self._refuse(self._differences(facts, steps))
+        self._reached = facts.get("reached", {})
         return facts["step"], state
 
-    def save(self, step: int, state: dict[str, Tensor]) -> None:
-        """Replace the file atomically."""
+    def confirm(self, record: Sequence[float]) -> None:
+        """Refuse a resumed run whose loss and gradient's norm are not those that were stored.
+
+        The user's code may have changed in a way that only the trained parameters bring out.
+        """
+        self._refuse(
+            f"at its last step, {name} is {now:.6g} but was {then:.6g}"
+            for name, now in zip(_REACHED, record, strict=True)
+            if name in self.probes
+            and math.isfinite(then := self._reached.get(name, math.nan))
+            and not math.isclose(
+                now, then, rel_tol=_PROBES_AGREE, abs_tol=_NOISE * abs(self.probes[name])
+            )
+        )
+
+    def save(self, step: int, state: dict[str, Tensor], record: Sequence[float]) -> None:
+        """Replace the file atomically. `record` is the loss and the gradient's norm there."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        remove_drafts(self.path)
         facts = {"step": step, "settings": self.settings, "digests": self.digests}
-        write_tensors(self.path, "checkpoint", state, facts | {"probes": self.probes})
+        facts |= {"probes": self.probes, "layers": self.layers}
+        facts["reached"] = dict(zip(_REACHED, record, strict=True))
+        write_tensors(self.path, "checkpoint", state, facts)
+
+    def _refuse(self, differences: Iterable[str]) -> None:
+        if named := "; ".join(islice(differences, _MOST_NAMED)):
+            raise CheckpointError(
+                f"{self.path} is of another run: {named}. Repeat that run, or use another path."
+            )
 
     def _differences(self, facts: dict[str, Any], steps: int) -> Iterator[str]:
         sides = self.settings, facts["settings"]
@@ -72,9 +102,13 @@ class Checkpoint:
             now, then = (side.get(name, "at its default") for side in sides)
             if now != then:
                 yield f"{name} is {now} but was {then}"
+        # Another version of torch may give a layer other attributes, so only shared ones count.
+        for name, then in facts.get("layers", {}).items():
+            if (now := self.layers.get(name, then)) != then:
+                yield f"{name} is {now} but was {then}"
         for name in self.digests | facts["digests"]:
             if self.digests.get(name, _NO_ARRAYS) != facts["digests"].get(name, _NO_ARRAYS):
-                yield f"{name} differs"
+                yield f"{name} differs" + _SEED_IT * (name in _MAY_BE_DRAWN)
         for name in self.probes | facts["probes"]:
             now, then = (side.get(name, 0) for side in (self.probes, facts["probes"]))
             if not math.isclose(now, then, rel_tol=_PROBES_AGREE):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.checks import require_memory
+from beoskit._base.devices import HOST
 from beoskit._base.errors import NotFiniteError
+from beoskit._base.threads import cached_property
+from beoskit.training.recorder import is_due
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Stepper
-from beoskit.training.tracker import is_due
 
 Status = Literal["completed", "stopped", "diverged"]
-_COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
+_FIRST_COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
 _BYTES_FOR_STEP = 256
 
 
@@ -66,21 +67,22 @@ class Descent:
         self._curvature_due = self._due(settings.sharpness_every)
         self._errors_due = self._due(settings.errors_every if has_errors else None)
         self._follows_updates = self._recorder.follows_updates and self._curvature_due[-1]
+        self._confirm: Callable[[list[float]], None] | None = None
 
         self.columns: dict[str, np.ndarray] = {}
-        eigenvalues = self._recorder.tracker.columns if settings.sharpness_every else []
-        self._always = [*_COLUMNS, *eigenvalues, "threshold", "edge_ratio"]
-        for name in self._always:
+        eigenvalues = self._recorder.eigenvalue_columns if settings.sharpness_every else []
+        self._order = [*_FIRST_COLUMNS, *eigenvalues, "threshold", "edge_ratio"]
+        for name in ["loss", "gradient_norm", "lr", *eigenvalues]:
             self._column(name)
         self.columns["lr"][:] = settings.lr * settings.warmth(self._steps)
 
     def history(self) -> dict[str, np.ndarray]:
-        """Return the rows so far. Columns that only some runs have come last, by name."""
-        names = [*self._always, *sorted(self.columns.keys() - self._always)]
-        return {name: self.columns[name][: self.step + 1] for name in names}
+        """Return the rows so far, with a column for each thing that is measured."""
+        names = [*self._order, *sorted(self.columns)]
+        return {name: self.columns[name][: self.step + 1] for name in names if name in self.columns}
 
     def state(self) -> dict[str, Tensor]:
-        """Return all that `restore` needs, as it is before this step is observed.
+        """Return a copy of all that `restore` needs, as it is before this step is observed.
 
         The last step is always measured, and a longer run must not inherit that measurement.
         """
@@ -88,22 +90,25 @@ class Descent:
             f"history.{name}": torch.from_numpy(column[: self.step])
             for name, column in self.columns.items()
         }
-        return self.stepper.state() | self._recorder.state() | rows
+        state = self.stepper.state() | self._recorder.state() | rows
+        return {name: part.detach().to(HOST, copy=True) for name, part in state.items()}
 
-    def restore(self, step: int, state: dict[str, Tensor]) -> None:
-        """Go on from the `state` of this step."""
-        self.step = step
+    def restore(
+        self, step: int, state: dict[str, Tensor], confirm: Callable[[list[float]], None]
+    ) -> None:
+        """Go on from the `state` of this step. `confirm` is shown its loss and gradient's norm."""
+        self.step, self._confirm = step, confirm
         self.stepper.restore(step, state)
         self._recorder.restore(state)
         for name, rows in state.items():
-            if name.startswith("history."):
+            if name.startswith("history.") and not rows.isnan().all():
                 self._column(name.removeprefix("history."))[:step] = rows.numpy()
 
     def run(
         self, callback: Periodic, save: Periodic, advance: Callable[[int], object]
     ) -> tuple[Status, nn.Module]:
         """Descend to the end, telling `advance` of each number of steps done."""
-        with self.stepper.generators_swapped():
+        with self.stepper.own_generators():
             *stops, end = self._stops(callback, save)
             for stop in stops:
                 first = self.step
@@ -117,8 +122,7 @@ class Descent:
     ) -> tuple[Status, nn.Module] | None:
         """Observe this step, and go on to `stop` unless the run ends."""
         stepper, is_last = self.stepper, stop == len(self._steps)
-        if save.is_due(self.step, is_last):
-            save.call(self.step, self.state())
+        state = self.state() if save.is_due(self.step, is_last) else None
         # The model is observed first, since a pass through it may change its buffers.
         measured, is_shown = self._measure(), callback.is_due(self.step, is_last)
         if is_shown or is_last:
@@ -126,6 +130,11 @@ class Descent:
 
         rows = slice(self.step, stop)
         records = stepper.look(self.columns["lr"][rows])
+        if self._confirm is not None:
+            self._confirm(records[0].tolist())
+            self._confirm = None
+        if state is not None:
+            save.call(self.step, state, records[0].tolist())
         self.columns["loss"][rows], self.columns["gradient_norm"][rows] = records.T
         finite = np.isfinite(records).all(1)
         if not finite[0]:
@@ -173,6 +182,6 @@ class Descent:
 
     def _asks_to_stop(self, callback: Periodic) -> bool:
         row = {name: float(column[self.step]) for name, column in self.columns.items()}
-        with self.stepper.generators_swapped():
+        with self.stepper.users_generators():
             answer = callback.call(TrainingStep(self.step, row, self._shown))
         return isinstance(answer, bool | np.bool_) and bool(answer)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, Optimizer
 
-from beoskit._base.errors import InputError, InputTypeError
+from beoskit._base.errors import InputError
 from beoskit.problems.evaluation import explaining
 from beoskit.training.optimizers import parameters_of
 from beoskit.training.settings import Settings
@@ -68,7 +68,7 @@ class Driver:
 
 def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: Settings) -> Optimizer:
     if not callable(maker):
-        raise InputTypeError(
+        raise InputError(
             f"optimizer must make an optimizer for the copy that is trained, {_HOW}, and not be "
             f"a {type(maker).__name__}."
         )
@@ -78,5 +78,5 @@ def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: Settings) -
     with explaining(f"optimizer(parameters, {called}) failed"):
         optimizer = maker(list(parameters), lr=settings.lr, **options)
     if not isinstance(optimizer, torch.optim.Optimizer):
-        raise InputTypeError(f"optimizer must return a torch.optim.Optimizer, {_HOW}.")
+        raise InputError(f"optimizer must return a torch.optim.Optimizer, {_HOW}.")
     return optimizer

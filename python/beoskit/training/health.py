@@ -1,18 +1,27 @@
 """Finds the ways in which a run ends with numbers that look fine and mean nothing."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import like
 from beoskit._kernels.interface import Points
 from beoskit.geometry.halfspaces import measure_planes
 from beoskit.network import Weights
 
 # A few neurons may be enough for a rare class, so they are a sign only with a constant's loss.
 _FEW_ACTIVATIONS_FOR_ROW = 0.05
-NO_BETTER = 0.95
+_NO_BETTER = 0.95
+_NEARLY_ALL = 0.9
+# Equal rows may leave a matrix product with different roundings.
+_ROUNDINGS_IN_CONSTANT = 16
+# Outputs count as one if they differ by less than these shares of the labels' spread and of their
+# own at the start.
+_OF_LABELS, _OF_START = 0.01, 0.1
 # The loss at the edge spikes, and comes back unaided. Where clipping holds it, it does not.
 _RISE_IF_CLIPPED, _RISE = 2, 1000
 
@@ -54,16 +63,47 @@ def blow_up(history: Mapping[str, np.ndarray], constant_loss: float, clip: float
 
 def dead_neurons(weights: Weights, points: Points, loss: float, constant_loss: float) -> str | None:
     """Say how a two-layer network with this loss has died, if it has."""
-    if loss < NO_BETTER * constant_loss:
+    if loss < _NO_BETTER * constant_loss:
         return None
     w, b, _, _ = weights.split()
     counts = measure_planes(points, w, b).upper.count
     activations, rows = int(counts.sum()), len(points.x)
     if activations == 0:
         return "Every neuron is dead: no training row activates one, so the network is a constant."
-    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and loss > NO_BETTER * constant_loss:
+    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and loss > _NO_BETTER * constant_loss:
         return (
             f"The network is all but dead: at most {activations:,} of {rows:,} training rows "
             "activate a neuron, and it fits no better than a constant."
         )
     return None
+
+
+def output_spread(outputs: Tensor) -> float:
+    """Return how far from the median output nearly all rows lie, or 0 if that is only rounding."""
+    rows, usual = _rows_and_median(outputs)
+    distances = (rows - usual).abs().amax(1)
+    spread = distances.kthvalue(math.ceil(_NEARLY_ALL * len(rows))).values
+    rounding = _ROUNDINGS_IN_CONSTANT * torch.finfo(outputs.dtype).eps * usual.abs().max()
+    return 0.0 if spread <= rounding else spread.item()
+
+
+def flattened(
+    first_spread: float, outputs: Tensor, y: Any, loss: Callable[[Tensor, Any], Tensor]
+) -> str | None:
+    """Say so if training has made the model a constant, given its `output_spread` at the start."""
+    of_labels = y.cpu().double().std(correction=0).item() if isinstance(y, Tensor) else 1.0
+    allowed = min(_OF_LABELS * of_labels, _OF_START * first_spread)
+    if first_spread == 0 or not output_spread(outputs) <= allowed:
+        return None
+    # The few other rows may be what matters, as with a rare class.
+    rows, usual = _rows_and_median(outputs)
+    one_output = like(usual.repeat(len(rows)).view(outputs.shape), outputs)
+    own, constant = loss(outputs, y).item(), loss(one_output, y).item()
+    if constant - own > (1 - _NO_BETTER) * abs(constant):
+        return None
+    return "The network has become a constant: nearly all training rows get the same output."
+
+
+def _rows_and_median(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    rows = outputs.reshape(len(outputs), -1).cpu().double()  # a card has no deterministic median
+    return rows, rows.median(0).values

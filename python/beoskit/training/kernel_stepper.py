@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.devices import wide, wide_device
+from beoskit._base.devices import like, wide, wide_device
 from beoskit._base.losses import loss_scale
 from beoskit._base.stability import sgd_limit
 from beoskit._kernels import ops
@@ -16,8 +16,10 @@ from beoskit._kernels.interface import Points, StepRule
 from beoskit.curvature.edge import Edge
 from beoskit.network import Weights
 from beoskit.problems.fused import FusedProblem
+from beoskit.problems.losses import built_in_loss
+from beoskit.problems.model_copy import copy_at
 from beoskit.problems.snapshot import Sample
-from beoskit.training.health import count_shared_rows, dead_neurons
+from beoskit.training.health import count_shared_rows, dead_neurons, flattened, output_spread
 from beoskit.training.recorder import Recorder
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Identity, Stepper
@@ -33,6 +35,7 @@ class KernelStepper(Stepper):
     def __init__(self, model: nn.Module, arrays: Arrays, settings: Settings) -> None:
         self._settings, self._weights, self._step = settings, Weights.of(model), 0
         weights = self._weights
+        self._model = _network(model, weights)  # which later changes to the user's do not reach
         x = weights.inputs(arrays.x)
         sample = Sample(x, weights.labels(arrays.y, x))
         self._checks: dict[str, tuple[Points, Tensor]] = {}
@@ -48,10 +51,10 @@ class KernelStepper(Stepper):
 
         self.subject, self.threshold = self, settings.threshold
         self.recorder = Recorder(settings.statistic, None, batch_size=None, **settings.accuracy)
-        is_rough = self.recorder.tracker.is_rough
-        self._problem = FusedProblem(weights, sample, loss_scale(settings.loss), rough=is_rough)
+        self._problem = FusedProblem(weights, sample, loss_scale(settings.loss))
         rule = StepRule(settings.clip, settings.momentum, settings.nesterov, settings.weight_decay)
         self._objective = self._problem.objective(rule)
+        self._first_spread = output_spread(self._outputs())
         self._velocity = torch.zeros_like(weights.theta)
         self._ahead = weights.theta, self._velocity
         work = (_WORK_IN_CPU_CALL if x.is_cpu else _WORK_IN_GPU_CALL) / len(x) / len(weights.theta)
@@ -78,12 +81,15 @@ class KernelStepper(Stepper):
         return found
 
     def snapshot(self) -> Callable[[], nn.Module]:
-        """Return a maker of a `TwoLayerReLU`, in which what has overflowed is finite."""
-        return partial(_network, self._weights)
+        """Return a maker of a copy of the model, in which what has overflowed is finite."""
+        return partial(_network, self._model, self._weights)
 
     def death(self, loss: float) -> str | None:
-        """Count the neurons' activations."""
-        return dead_neurons(self._weights, self._objective.points, loss, self.constant_loss())
+        """Find a network with no live neurons, or one that has become a constant otherwise."""
+        points, labels = self._objective.points, self._objective.labels
+        return dead_neurons(self._weights, points, loss, self.constant_loss()) or flattened(
+            self._first_spread, self._outputs(), labels, partial(built_in_loss, "mse")
+        )
 
     def constant_loss(self) -> float:
         """Return the loss of the mean label."""
@@ -128,9 +134,13 @@ class KernelStepper(Stepper):
         """Return 2/η."""
         return 2 / self._rate()
 
+    def _outputs(self) -> Tensor:
+        theta = self._weights.theta
+        return like(ops.predict(self._objective.points, theta), theta)
+
     def _rate(self) -> float:
         return self._settings.lr * float(self._settings.warmth(self._step))
 
 
-def _network(weights: Weights) -> nn.Module:
-    return replace(weights, theta=torch.nan_to_num(weights.theta)).to_network()
+def _network(model: nn.Module, weights: Weights) -> nn.Module:
+    return copy_at(model, weights.to_model_vectors(torch.nan_to_num(weights.theta)))

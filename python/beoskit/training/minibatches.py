@@ -6,6 +6,7 @@ from operator import itemgetter
 import torch
 from torch import Tensor
 
+from beoskit._base.devices import HOST
 from beoskit.problems.batches import Batch
 from beoskit.problems.containers import count_rows, map_arrays
 
@@ -35,7 +36,9 @@ class Minibatches:
     def restore(self, step: int, state: Tensor) -> None:
         """Go on from the `state` of this step."""
         self._epoch, self._state = step // self._in_epoch, state
-        self._order = torch.randperm(self._rows, generator=self._generator.set_state(state))
+        self._order = torch.randperm(
+            self._rows, generator=self._generator.set_state(state), device=HOST
+        )
 
     def _reach(self, step: int) -> int:
         epoch, place = divmod(step, self._in_epoch)

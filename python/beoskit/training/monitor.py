@@ -15,9 +15,8 @@ from beoskit.problems.batches import Data
 from beoskit.problems.containers import count_rows
 from beoskit.problems.losses import Loss, Penalty
 from beoskit.training.plots import governing_column, plot_history
-from beoskit.training.recorder import Recorder, minibatch_size
+from beoskit.training.recorder import Recorder, is_due, minibatch_size
 from beoskit.training.subject import TorchSubject
-from beoskit.training.tracker import is_due
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,7 +93,9 @@ class SharpnessMonitor:
                 row = self._measure()
                 value = row["sharpness" if "sharpness" in row else governing_column(row)]
             except NotFiniteError:
-                row = {"step": self._step, "threshold": self._recorder.threshold(self._subject)}
+                row = {"step": self._step}
+                if "threshold" in self._rows[0]:
+                    row["threshold"] = self._recorder.threshold(self._subject)
                 value = math.nan
             self._rows.append(row)
         self._look_ahead()
@@ -104,15 +105,16 @@ class SharpnessMonitor:
     def history(self) -> "pd.DataFrame":
         """A row for each measurement.
 
-        The columns are step, sharpness, any further eigenvalues, threshold, loss and edge_ratio.
+        The columns are step, sharpness, any further eigenvalues, threshold, loss and edge_ratio,
+        as far as they are measured: without an optimizer there is no threshold and no ratio.
         Where another statistic governs, it follows, and the threshold is its own:
         preconditioned_sharpness, critical_sharpness, or batch_sharpness and batch_sharpness_error.
         """
         import pandas as pd  # noqa: PLC0415 - slow to import
 
-        first = ["step", *self._recorder.tracker.columns, "threshold", "loss", "edge_ratio"]
-        names = dict.fromkeys([*first, *(name for row in self._rows for name in row)])
-        return pd.DataFrame(self._rows, columns=list(names))
+        table = pd.DataFrame(self._rows)
+        first = ["step", *self._recorder.eigenvalue_columns, "threshold", "loss", "edge_ratio"]
+        return table[[name for name in dict.fromkeys([*first, *table]) if name in table]]
 
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None

@@ -24,8 +24,8 @@ _THE_EDGE = "the edge"
 
 
 def governing_column(columns: "pd.Index[str] | dict[str, float]") -> str:
-    """Return the name of the statistic that the threshold is a limit on."""
-    return next((name for name in STATISTICS if name in columns), "sharpness")
+    """Return the name of the statistic that the threshold is a limit on, or else the ratio's."""
+    return next((name for name in STATISTICS if name in columns), "edge_ratio")
 
 
 def plot_history(
@@ -52,7 +52,7 @@ def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -
     if column == "batch_sharpness":
         low, high = (rows[column] + sign * rows.batch_sharpness_error for sign in (-1, 1))
         ax.fill_between(rows.step, low, high, color=colour, alpha=0.2, linewidth=0)
-    if column == governing_column(history.columns) and rows.threshold.notna().any():
+    if column == governing_column(history.columns) and "threshold" in rows:
         own = {"label": "threshold", "color": "black"} if label is None else {"color": colour}
         ax.plot(rows.step, rows.threshold, "--", linewidth=1, **own)
     if column == "edge_ratio" and all(each.get_gid() != _THE_EDGE for each in ax.lines):
@@ -69,4 +69,6 @@ def _default_column(history: "pd.DataFrame", label: str | None) -> str:
     # A label means shared axes, where only the ratio compares one optimizer with another.
     wanted = [governing_column(history.columns), "sharpness", "loss"]
     wanted = wanted if label is None else ["edge_ratio", *wanted]
-    return next((name for name in wanted if history[name].notna().any()), "loss")
+    return next(
+        (name for name in wanted if name in history and history[name].notna().any()), "loss"
+    )

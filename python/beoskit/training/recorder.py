@@ -3,8 +3,8 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
@@ -13,17 +13,29 @@ from beoskit._base.checks import one_of, positive_number, whole_number
 from beoskit._base.devices import like
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.randomness import global_generators_kept
+from beoskit._base.threads import cached_property
 from beoskit.curvature.batch_sharpness import mean_over_batches
 from beoskit.curvature.critical import critical_step
 from beoskit.curvature.edge import Edge, over
+from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems.problem import Problem
+from beoskit.training.last_update import LastUpdate
 from beoskit.training.optimizers import ascends, has_formula
 from beoskit.training.subject import Subject
-from beoskit.training.tracker import EigenTracker
 
 STATISTICS = ("auto", "sharpness", "batch", "critical")
 _BATCHES = 16
+
+
+def is_due(steps: np.ndarray, every: int) -> np.ndarray:
+    """Say which steps are measured.
+
+    At the edge of stability a run oscillates with period 2. An odd stride meets both phases; an
+    even one would see only one, so it takes the following step too.
+    """
+    due: np.ndarray = steps % every <= (1 if every % 2 == 0 else 0)
+    return due
 
 
 def minibatch_size(name: str, size: int | None, rows: int) -> int | None:
@@ -74,7 +86,6 @@ class Recorder:
     ) -> None:
         is_known = optimizer is None or has_formula(optimizer)
         self._statistic = one_of("statistic", statistic, STATISTICS)
-        self._finds_sharpness = statistic in ("auto", "sharpness")
         if statistic == "auto":
             self._statistic = "critical" if not is_known else "batch" if batch_size else "sharpness"
         if self._statistic == "batch" and batch_size is None:
@@ -88,10 +99,11 @@ class Recorder:
         if self._ascends:
             message = "There is no edge ratio with maximize=True. Minimise the negative instead."
             warnings.warn(message, BeoskitWarning, stacklevel=3)
-        self._batch_size, self._tol, self._seed = batch_size, tol, seed
-        self.tracker = EigenTracker(top_k, tol, seed)
-        self._preconditioned = EigenTracker(1, tol, seed)
-        self._before: Tensor | None = None
+        self._batch_size, self._tol, self._seed = batch_size, positive_number("tol", tol), seed
+        ranks = range(2, whole_number("top_k", top_k) + 1)
+        names = ["sharpness", *(f"eigenvalue_{rank}" for rank in ranks)]
+        self.eigenvalue_columns = names if statistic in ("auto", "sharpness") else []
+        self._update = LastUpdate(optimizer)
 
     @property
     def follows_updates(self) -> bool:
@@ -99,9 +111,9 @@ class Recorder:
         return self._statistic == "critical"
 
     def note(self, subject: Subject) -> None:
-        """Keep the parameters that the next update leaves."""
+        """Keep the parameters that the next update leaves, and its step size."""
         if self.follows_updates:
-            self._before = subject.theta()
+            self._update.expect(subject)
 
     def threshold(self, subject: Subject) -> float:
         """Return the limit on the statistic, as far as that is known without measuring."""
@@ -120,37 +132,37 @@ class Recorder:
 
     def state(self) -> dict[str, Tensor]:
         """Return what later measurements depend on."""
-        parts = {
-            "eigenvectors": self.tracker.vectors,
-            "preconditioned_eigenvectors": self._preconditioned.vectors,
-            "before": self._before,
-        }
-        return {name: part for name, part in parts.items() if part is not None}
+        return self._update.state()
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Go on from a `state`."""
-        self.tracker.vectors = state.get("eigenvectors")
-        self._preconditioned.vectors = state.get("preconditioned_eigenvectors")
-        self._before = state.get("before")
+        self._update.restore(state)
 
     def _row(
         self, subject: Subject, point: _Point, edge: Edge, step: int, with_loss: bool
     ) -> dict[str, float]:
         row = {"threshold": edge.limit - edge.decay}
-        row |= self._eigenvalues(point, step) if self._finds_sharpness else {}
+        if names := self.eigenvalue_columns:
+            row |= zip(names, self._top_values(point.hessian, len(names), step), strict=True)
         if self._statistic == "critical":
             row |= self._critical(point, subject)
         elif self._statistic == "batch":
             row |= self._batch(point, edge, step)
         else:
             row |= self._full_batch(point, edge, step, row["sharpness"])
-        row |= {"edge_ratio": math.nan} if self._ascends else {}
+        if math.isnan(row["threshold"]):  # nothing is known of the optimizer's limit
+            row = {name: value for name, value in row.items() if name not in self._needs_limit}
+        if self._ascends:
+            row.pop("edge_ratio", None)
         return row | {"loss": point.loss} if with_loss else row
 
-    def _eigenvalues(self, point: _Point, step: int) -> dict[str, float]:
-        gradient = point.slope[1] if point.is_users_code else None
-        values = self.tracker.measure(point.hessian, step, gradient)
-        return dict(zip(self.tracker.columns, values, strict=True))
+    @property
+    def _needs_limit(self) -> tuple[str, str]:
+        return "threshold", "critical_sharpness" if self.follows_updates else "edge_ratio"
+
+    def _top_values(self, operator: SymmetricOperator, k: int, step: int) -> list[float]:
+        """Search afresh: to check the last step's eigenvectors would take as many products."""
+        return top_eigenpairs(operator, k, tol=self._tol, seed=self._seed + step).values.tolist()
 
     def _full_batch(
         self, point: _Point, edge: Edge, step: int, sharpness: float
@@ -160,9 +172,7 @@ class Recorder:
             return {"threshold": edge.threshold(norm), "edge_ratio": edge.ratio(sharpness, norm)}
         value = math.nan
         if edge.inverse.any():
-            operator, gradient = edge.governing(point.hessian, point.slope[1])
-            hint = gradient if point.is_users_code else None
-            (value,) = self._preconditioned.measure(operator, step, hint)
+            (value,) = self._top_values(edge.governing(point.hessian, point.slope[1])[0], 1, step)
         return {"preconditioned_sharpness": value, "edge_ratio": value / edge.limit}
 
     def _batch(self, point: _Point, edge: Edge, step: int) -> dict[str, float]:
@@ -176,8 +186,9 @@ class Recorder:
 
     def _critical(self, point: _Point, subject: Subject) -> dict[str, float]:
         """Search along the last update, from where it began. It has a length of 1."""
-        theta, limit, ratio = point.problem.theta, subject.plain_limit(), math.nan
-        if self._before is not None and len(self._before) == len(theta):
-            before = like(self._before, theta)
+        theta, ratio = point.problem.theta, math.nan
+        before, limit = self._update.origin, self._update.plain_limit(subject)
+        if before is not None and len(before) == len(theta):
+            before = like(before, theta)
             ratio = over(1, critical_step(point.problem, before, before - theta, 1, self._tol)[0])
         return {"critical_sharpness": ratio * limit, "threshold": limit, "edge_ratio": ratio}

@@ -16,18 +16,15 @@ class TrainingRun:
     """The result of `train`."""
 
     network: Any
-    """A copy of the model, as at the history's last row.
-
-    A one-output `Sequential(Linear, ReLU, Linear)` comes back as a `TwoLayerReLU`.
-    """
+    """A copy of the model, of its own class, as at the history's last row."""
     history: "pd.DataFrame"
-    """Row s describes the parameters after s updates. What was not measured is NaN.
+    """Row s describes the parameters after s updates. A step that was not measured has NaN.
 
-    The columns are step, loss, gradient_norm (before clipping), lr (of the next update), sharpness,
-    heldout_mse, clean_mse, any eigenvalue_2 and so on, threshold and edge_ratio. In minibatches,
-    the loss and the norm are those of the next batch. A loss that is no squared error adds
-    heldout_loss and clean_loss, and a statistic adds its columns as in `SharpnessMonitor`. Weight
-    decay is in no loss or eigenvalue.
+    The columns are step, loss, gradient_norm (before clipping) and lr (of the next update). In
+    minibatches, the loss and the norm are those of the next batch. `sharpness_every` adds the
+    columns of `SharpnessMonitor`. `heldout` adds heldout_mse and `clean_labels` adds clean_mse, or
+    heldout_loss and clean_loss for a loss that is no squared error. Weight decay is in no loss or
+    eigenvalue.
     """
     status: Status
     """"completed", "stopped" by the callback, or "diverged"."""
@@ -38,7 +35,7 @@ class TrainingRun:
 
     @property
     def collapsed(self) -> bool:
-        """Whether the run did not diverge, but ended with a dead network or a blown-up loss."""
+        """Whether the run did not diverge, but ended as a constant or with a blown-up loss."""
         return self._collapse is not None
 
     def plot(

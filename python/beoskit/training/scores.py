@@ -11,12 +11,10 @@ from beoskit.problems.containers import arrays_in
 from beoskit.problems.evaluation import explaining
 from beoskit.problems.live import LiveModel
 from beoskit.problems.losses import Loss, built_in_loss, check_labels, squared_error_name
-from beoskit.training.health import NO_BETTER, count_shared_rows
+from beoskit.training.health import count_shared_rows, flattened, output_spread
 from beoskit.training.stepper import Arrays
 
-# Equal rows may leave a matrix product with different roundings.
-_ROUNDINGS_IN_CONSTANT = 16
-_NEARLY_ALL = 0.9
+_FAILED = "The model failed in evaluation mode"
 
 
 class Scores:
@@ -31,7 +29,8 @@ class Scores:
             self._add("heldout", "heldout", *arrays.heldout, at_once)
         if arrays.clean_labels is not None:
             self._add("clean", "clean_labels", join(data.batches)[0], arrays.clean_labels, at_once)
-        self._began_constant = self._is_constant()
+        with explaining(_FAILED), self._live.kept():
+            self._first_spread = output_spread(self._outputs(self._training[:1]))
 
     def errors(self) -> dict[str, float]:
         """Return the mean squared errors if the loss is one, and else the loss."""
@@ -47,9 +46,10 @@ class Scores:
 
     def death(self) -> str | None:
         """Say so if training has made the model a constant."""
-        if self._began_constant or not self._is_constant():
-            return None
-        return "The network is dead: nearly all training rows now get one and the same output."
+        first = self._training[:1]
+        with explaining(_FAILED), self._live.kept():
+            outputs = self._outputs(first)
+            return flattened(self._first_spread, outputs, _labels(first), self._live.loss)
 
     def constant_loss(self) -> float:
         """Return the squared error of the mean label, or 0 for another loss."""
@@ -87,22 +87,6 @@ class Scores:
         self._live.model.eval()
         with self._live.running():
             return torch.cat([torch.atleast_1d(self._live.outputs(x).detach()) for x, _ in batches])
-
-    def _is_constant(self) -> bool:
-        """Say whether nearly all rows have one output, and the rest gain little by theirs."""
-        first = self._training[:1]
-        with explaining("The model failed in evaluation mode"), self._live.kept():
-            outputs = self._outputs(first)
-            rows = outputs.reshape(len(outputs), -1).cpu()  # a card has no deterministic median
-            usual = rows.median(0).values
-            slack = _ROUNDINGS_IN_CONSTANT * torch.finfo(rows.dtype).eps * usual.abs().max()
-            if ((rows - usual).abs().amax(1) <= slack).float().mean() < _NEARLY_ALL:
-                return False
-            own, constant = (
-                self._live.loss(each, _labels(first)).item()
-                for each in (outputs, usual.repeat(len(rows)).view_as(outputs).to(outputs.device))
-            )
-        return constant - own <= (1 - NO_BETTER) * abs(constant)
 
 
 def _labels(batches: list[Batch]) -> Any:

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.errors import InputError
+from beoskit._base.names import column_names, with_columns
 from beoskit.training.recorder import Recorder
 from beoskit.training.subject import Subject
 
 
-@dataclass(frozen=True)
+@dataclass
 class Arrays:
-    """The data of a run, as the user gave it."""
+    """The data of a run. The columns of DataFrames are put in the training data's order."""
 
     x: ArrayLike
     y: ArrayLike
@@ -28,6 +29,15 @@ class Arrays:
         is_pair = isinstance(self.heldout, tuple | list) and len(self.heldout) == 2
         if not (self.heldout is None or is_pair):
             raise InputError("heldout must be a pair (x, y).")
+        features, targets = column_names(self.x), column_names(self.y)
+        targets = targets if targets and len(targets) > 1 else None  # one has no order to get wrong
+        self.clean_labels = with_columns("clean_labels", self.clean_labels, targets)
+        if self.heldout is not None:
+            x, y = self.heldout
+            self.heldout = (
+                with_columns("heldout[0]", x, features),
+                with_columns("heldout[1]", y, targets),
+            )
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class Identity:
     """By the words that a message calls them. A list is empty where nothing was given."""
     probes: dict[str, float] = field(default_factory=dict)
     """Values of the user's functions at the start, which stand in for their code."""
+    layers: dict[str, str] = field(default_factory=dict)
+    """The class and settings of each layer, which those values need not show."""
 
 
 class Stepper(ABC):
@@ -89,6 +101,10 @@ class Stepper(ABC):
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
         """Go on from the `state` of this step."""
 
-    def generators_swapped(self) -> AbstractContextManager[object]:
-        """Exchange the global random generators for the run's own, or back again, for a while."""
+    def own_generators(self) -> AbstractContextManager[object]:
+        """Put the run's random generators in place of the user's global ones, for a while."""
+        return nullcontext()
+
+    def users_generators(self) -> AbstractContextManager[object]:
+        """Undo `own_generators` for a while."""
         return nullcontext()

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beoskit._base.devices import HOST
 from beoskit._base.randomness import generator_states, seeded_states, set_generator_states
-from beoskit.network import Weights
+from beoskit._base.threads import PROCESS_STATE
 from beoskit.problems.batches import Batch, Data, first_rows
 from beoskit.problems.batching_check import uses_batch_statistics
 from beoskit.problems.choice import trainable_parameters
@@ -22,6 +23,7 @@ from beoskit.problems.losses import Loss, Penalty, check_labels
 from beoskit.problems.model_copy import copy_with
 from beoskit.problems.problem import Problem
 from beoskit.storage.trees import flatten_tree, unflatten_tree
+from beoskit.training.attributes import describe_layers, plain_attributes, set_attributes
 from beoskit.training.driver import Driver, OptimizerMaker
 from beoskit.training.minibatches import Minibatches
 from beoskit.training.optimizers import has_formula
@@ -53,27 +55,22 @@ class _LiveSubject(TorchSubject):
         """Return the loss without its randomness: in evaluation mode, but for batch statistics."""
         if not self.live.is_random:
             return super().problem()
-        with self.live.modes_kept() as modes:
-            for layer in modes:
+        with self.live.attributes_kept():
+            for layer in self.model.modules():
                 layer.training &= uses_batch_statistics(layer)
             return super().problem()
 
 
 class TorchStepper(Stepper):
-    """With `as_two_layer`, its networks are `TwoLayerReLU`s."""
+    """It trains a `LiveModel`, with global random generators of the run's own."""
 
     most_steps = 1
 
     def __init__(
-        self,
-        model: nn.Module,
-        arrays: Arrays,
-        functions: Functions,
-        settings: Settings,
-        *,
-        as_two_layer: bool,
+        self, model: nn.Module, arrays: Arrays, functions: Functions, settings: Settings
     ) -> None:
-        self._settings, self._as_two_layer, self._step = settings, as_two_layer, 0
+        self._settings, self._step = settings, 0
+        self._layers = describe_layers(model, functions.loss)
         data = Data(arrays.x, arrays.y, None).in_batches(None)
         (self._whole,) = data.batches
         check_labels(functions.loss, [self._whole[1]])
@@ -126,7 +123,7 @@ class TorchStepper(Stepper):
     def snapshot(self) -> Callable[[], nn.Module]:
         """Return a maker of a copy, in which parameters that have overflowed are finite."""
         values = {name: part.detach().clone() for name, part in self._live.tensors().items()}
-        return partial(_network, self._live.model, values, as_two_layer=self._as_two_layer)
+        return partial(_network, self._live.model, values)
 
     def death(self, loss: float) -> str | None:
         """Find a network that has become a constant."""
@@ -139,7 +136,7 @@ class TorchStepper(Stepper):
     def identity(self) -> Identity:
         """Describe the run."""
         live = self._live
-        with self.generators_swapped(), live.running(), live.kept():
+        with self.own_generators(), live.running(), live.kept():
             loss, norm = self._evaluate(self._batches.at(0))
             probes = {"the loss": loss.item(), "the gradient's norm": norm.item()}
             probes["the penalty"] = sum(each.item() for each in live.penalties())
@@ -148,13 +145,14 @@ class TorchStepper(Stepper):
             "the training data": arrays_in(self._whole),
             **self._scores.arrays(),
         }
-        return Identity(self._driver.description(), arrays, probes)
+        return Identity(self._driver.description(), arrays, probes, self._layers)
 
     def state(self) -> dict[str, Tensor]:
         """Return the model's tensors, the optimizer's state, and that of all that is random."""
         return {
             **{f"model.{name}": part for name, part in self._live.tensors().items()},
             **flatten_tree("optimizer", self._driver.optimizer.state_dict()),
+            **flatten_tree("attributes", list(map(plain_attributes, self._owners()))),
             **flatten_tree("generators", generator_states(self._live.device)),
             "batch_order": self._batches.state(self._step),
         }
@@ -165,6 +163,10 @@ class TorchStepper(Stepper):
         with live.running():
             live.load({name: state[f"model.{name}"] for name in live.tensors()})
             self._driver.restore(unflatten_tree("optimizer", state, live.device))
+            if "attributes" in state:
+                stored = unflatten_tree("attributes", state, live.device)
+                for owner, values in zip(self._owners(), stored, strict=True):
+                    set_attributes(owner, values)
         self._batches.restore(step, state["batch_order"])
         generators = unflatten_tree("generators", state, live.device)
         # A run that has moved to or from a card draws other numbers there.
@@ -172,17 +174,46 @@ class TorchStepper(Stepper):
             self._generators = generators
 
     @contextmanager
-    def generators_swapped(self) -> Iterator[None]:
-        """Exchange the global random generators for the run's own, or back again, for a while."""
-        self._swap_generators()
+    def own_generators(self) -> Iterator[None]:
+        """Put the run's generators in place of the user's for a while. Other threads wait."""
+        with PROCESS_STATE, self._generators_swapped(self._live.device):
+            yield
+
+    @contextmanager
+    def users_generators(self) -> Iterator[None]:
+        """Undo `own_generators` for a while.
+
+        To set a card's generator makes cuDNN draw a new seed for the dropout of recurrent layers,
+        so a model that has some leaves the run's in place there.
+        """
+        layers = self._live.model.modules()
+        is_reseeded = any(isinstance(each, nn.RNNBase) and each.dropout > 0 for each in layers)
+        with self._generators_swapped(HOST if is_reseeded else self._live.device):
+            PROCESS_STATE.release()
+            try:
+                yield
+            finally:
+                PROCESS_STATE.acquire()
+
+    @contextmanager
+    def _generators_swapped(self, device: torch.device) -> Iterator[None]:
+        """Exchange the generators of the host and of this device for those that are set aside."""
+
+        def swap() -> None:
+            aside, present = self._generators, generator_states(device)
+            count = len(present["torch"])
+            set_generator_states(device, aside | {"torch": aside["torch"][:count]})
+            self._generators = present | {"torch": present["torch"] + aside["torch"][count:]}
+
+        swap()
         try:
             yield
         finally:
-            self._swap_generators()
+            swap()
 
-    def _swap_generators(self) -> None:
-        others, self._generators = self._generators, generator_states(self._live.device)
-        set_generator_states(self._live.device, others)
+    def _owners(self) -> list[object]:
+        """Return what may keep a part of the run's state in plain attributes."""
+        return [self._driver.optimizer, *self._live.model.modules()]
 
     def _evaluate(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Leave the clipped gradients in the parameters. Return the loss, and their norm before."""
@@ -202,15 +233,14 @@ def _rows_at_once(size: int, bytes_in_pass: int) -> int:
     return max(size, min(fitting, _ROWS_MEASURED_AT_ONCE))
 
 
-def _network(model: nn.Module, values: dict[str, Tensor], *, as_two_layer: bool) -> nn.Module:
+def _network(model: nn.Module, values: dict[str, Tensor]) -> nn.Module:
     with torch.inference_mode(False):
         finite = {name: values[name].nan_to_num() for name, _ in model.named_parameters()}
-        copied = copy_with(model, values | finite)
-    return Weights.of(copied).to_network() if as_two_layer else copied
+        return copy_with(model, values | finite)
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:
     dense = [each.coalesce().values() if each.is_sparse else each for each in gradients]
-    norms = [torch.linalg.vector_norm(each) for each in dense] or [torch.zeros(())]
+    norms = [torch.linalg.vector_norm(each) for each in dense] or [torch.zeros((), device=HOST)]
     total: Tensor = torch.stack(norms).norm()
     return total

@@ -2,7 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,7 +14,7 @@ from torch import nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import whole_number
-from beoskit._base.errors import InputTypeError, TrainingWarning
+from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.formats import identity
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
@@ -29,6 +31,8 @@ from beoskit.training.run import TrainingRun
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Stepper
 from beoskit.training.torch_stepper import Functions, TorchStepper
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 def train(
@@ -84,8 +88,8 @@ def train(
     It warns of a run that diverges or collapses, and of held-out rows that are also in `x`.
 
     >>> import beoskit as bk
-    >>> x = bk.Sphere(5).sample(40)
-    >>> run = bk.train(bk.TwoLayerReLU.random(5, 32), x, x[:, 0], lr=0.5, steps=200)
+    >>> x, net = bk.Sphere(5).sample(40, seed=0), bk.TwoLayerReLU.random(5, 32, seed=0)
+    >>> run = bk.train(net, x, x[:, 0], lr=0.5, steps=200)
     >>> run.status, len(run.history), bool(run.history.loss.iloc[-1] < 0.001)
     ('completed', 201, True)
     """
@@ -98,7 +102,7 @@ def train(
     steps = whole_number("steps", steps, least=0)
     for name, function in {"callback": callback, "penalty": penalty}.items():
         if not (function is None or callable(function)):
-            raise InputTypeError(f"{name} must be a function, not {type(function).__name__}.")
+            raise InputError(f"{name} must be a function, not {type(function).__name__}.")
     observer = Periodic(callback, whole_number("callback_every", callback_every))
     save = Periodic(None, whole_number("checkpoint_every", checkpoint_every))
 
@@ -109,12 +113,26 @@ def train(
     if checkpoint is not None:
         save = replace(save, call=_resume(descent, checkpoint, settings, steps).save)
     if stepper.shared_rows[0]:
-        advice = "Two samples with the same seed begin alike: give both one generator as the seed."
-        message = f"{shared_rows_warning(*stepper.shared_rows)} {advice}"
-        warnings.warn(message, TrainingWarning, stacklevel=2)
+        advice = "Two samples that are given the same number as a seed begin with the same rows."
+        _warn(f"{shared_rows_warning(*stepper.shared_rows)} {advice}", stacklevel=2)
     with progress_bar(progress, steps, "step", done=descent.step) as bar:
         status, network = descent.run(observer, save, bar.update)
     return _result(descent, status, network, settings)
+
+
+@contextmanager
+def quiet_training() -> Iterator[None]:
+    """Silence `train`'s warnings in this thread alone, for a caller with a report of its own."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
+def _warn(message: str, stacklevel: int) -> None:
+    if not _is_quiet.get():
+        warnings.warn(message, BeoskitWarning, stacklevel=stacklevel + 1)
 
 
 def _name_of(loss: Loss) -> str:
@@ -125,19 +143,16 @@ def _choose_stepper(
     model: nn.Module, arrays: Arrays, functions: Functions, settings: Settings
 ) -> Stepper:
     parts = two_layer_parts(model)
-    # A `TwoLayerReLU` could not stand in for a model that flattens its inputs.
-    is_two_layer = not isinstance(parts, str) and not any(
-        isinstance(layer, nn.Flatten) for layer in model.children()
-    )
     data = Data(arrays.x, arrays.y, None)
     is_plain = functions.optimizer is None and settings.batch_size is None and arrays.y is not None
     if (
-        is_two_layer
-        and is_plain
+        is_plain
         and not why_not_fused(model, data, functions.loss, functions.penalty, parts)
+        # The stored checkpoints of such a model hold an optimizer's state, and not the kernels'.
+        and not any(isinstance(layer, nn.Flatten) for layer in model.children())
     ):
         return KernelStepper(model, arrays, settings)
-    return TorchStepper(model, arrays, functions, settings, as_two_layer=is_two_layer)
+    return TorchStepper(model, arrays, functions, settings)
 
 
 def _resume(
@@ -146,7 +161,7 @@ def _resume(
     checkpoint = place if isinstance(place, Checkpoint) else Checkpoint(Path(place))
     checkpoint.identify(identity(settings), descent.stepper.identity())
     if stored := checkpoint.load(steps):
-        descent.restore(*stored)
+        descent.restore(*stored, checkpoint.confirm)
     return checkpoint
 
 
@@ -157,12 +172,13 @@ def _result(
 
     stepper, columns, how = descent.stepper, descent.history(), None
     if status == "diverged":
-        message = f"Training diverged at step {descent.step}. Lower lr, or set clip or warmup."
-        warnings.warn(message, TrainingWarning, stacklevel=3)
+        _warn(f"Training diverged at step {descent.step}. Lower lr, or set clip or warmup.", 3)
     elif how := (
         blow_up(columns, stepper.constant_loss(), settings.clip)
         or stepper.death(columns["loss"][-1])
     ):
-        warnings.warn(f"{how} Lower lr, or set warmup.", TrainingWarning, stacklevel=3)
+        _warn(
+            f"{how} Lower lr{' or weight_decay' * (settings.weight_decay > 0)}, or set warmup.", 3
+        )
     history = pd.DataFrame({"step": np.arange(descent.step + 1), **columns})
     return TrainingRun(network, history, status, stepper.threshold, how)

@@ -1,57 +1,50 @@
-"""Chooses the folder of a result, without overwriting another, and keeps other writers out."""
+"""Chooses the folder of a result, so that nothing of the user's is replaced, and holds it."""
 
-import fcntl
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
+
 from beoskit._base.errors import InputError
 from beoskit._base.files import is_draft
-from beoskit.experiments.results import KeepNetwork, write_network
+from beoskit.experiments.results import SUMMARY, KeepNetwork, write_network
+from beoskit.report.page import FIGURES
 from beoskit.storage.networks import SavedNetwork
+from beoskit.storage.ownership import REPORT, require_replaceable
 
 _PARENT = Path("results")
-_LOCK = ".lock"
+_LOCK = ".beoskit.lock"
 
 
 @contextmanager
 def output_folder(
-    out: Path | None, name: str, *, overwrite: bool, resume_from: str | None = None
+    out: Path | None,
+    name: str,
+    *,
+    reads: Sequence[Path],
+    writes: Iterable[str],
+    overwrite: bool,
+    work_in: Callable[[Path], int] = lambda _: 0,
 ) -> Iterator[Path]:
     """Yield `out`, or else a new folder called `name` under results/, numbered if need be.
 
-    A folder that holds the entry `resume_from` is taken up again. The folder is checked now, before
-    any work, and is removed again if it is new and nothing is written to it.
+    The command `reads` some files, and `writes` some paths in the folder besides the summary and
+    the report; those of subfolders end in a slash. `work_in` says how much of its work a folder
+    already holds, and the one with the most is taken up again. The folder is checked before any
+    work, and leaves no trace if it stays empty.
     """
-
-    def resumes(folder: Path) -> bool:
-        return resume_from is not None and (folder / resume_from).exists()
-
     if out is None:
-        begun = list(filter(resumes, itertools.takewhile(Path.exists, _candidates(name))))
-        out = begun[-1] if begun else _PARENT / name if overwrite else None
-    if out is None:
-        folder, is_new = _first_free(name), True
-    else:
-        folder = out.expanduser()
-        is_new = not folder.exists()
-        if not is_new and not folder.is_dir():
-            raise InputError(f"{folder} is a file. Give --out a folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with sole_writer(folder):
-            is_empty = all(is_draft(path) or path.name == _LOCK for path in folder.iterdir())
-            if not (is_empty or overwrite or resumes(folder)):
-                raise InputError(
-                    f"{folder} is not empty. Choose another --out, or add --overwrite."
-                )
-            yield folder
-    finally:
-        if is_new:
-            with suppress(OSError):  # it is not empty
-                folder.rmdir()
+        begun = max(filter(work_in, _numbered(name)), key=work_in, default=None)
+        out = begun or (_PARENT / name if overwrite else None)
+    with _made(None if out is None else out.expanduser(), name) as folder, sole_writer(folder):
+        _check_paths(folder, [SUMMARY, REPORT, f"{FIGURES}/", *writes], reads)
+        is_empty = all(is_draft(path) or path.name == _LOCK for path in folder.iterdir())
+        if not (is_empty or overwrite or work_in(folder)):
+            raise InputError(f"{folder} is not empty. Choose another --out, or add --overwrite.")
+        yield folder
 
 
 @contextmanager
@@ -59,16 +52,12 @@ def sole_writer(folder: Path) -> Iterator[None]:
     """Hold a folder, or refuse if another command does. A killed process lets go of it."""
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} is not writable. Choose another --out.")
-    busy = InputError(f"Another command is writing {folder}. Wait, or choose another --out.")
-    with (folder / _LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise busy from None
-        except OSError:  # as on Lustre mounted without locks, where it is better to run unguarded
-            pass
-        if os.fstat(lock.fileno()).st_nlink == 0:  # its holder removed it as we opened it
-            raise busy
+    try:
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        busy = f"Another command is writing {folder}. Wait, or choose another --out."
+        raise InputError(busy) from None
+    with held:
         try:
             yield
         finally:
@@ -91,13 +80,50 @@ def keeping_networks(folder: Path) -> Iterator[KeepNetwork]:
         raise
 
 
+def _check_paths(folder: Path, names: list[str], inputs: Sequence[Path]) -> None:
+    """Raise InputError if a path that is to be written is an input, or is the user's own."""
+    paths = [folder / name for name in names if not name.endswith("/")]
+    for path in filter(Path.exists, paths):
+        if any(path.samefile(each.expanduser()) for each in inputs):
+            raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
+    for path in paths:
+        require_replaceable(path)
+    for parent in {folder / name.rpartition("/")[0] for name in names}:
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise InputError(
+                f"{parent} is in the way of a folder. Move it, or choose another --out."
+            )
+
+
+@contextmanager
+def _made(folder: Path | None, name: str) -> Iterator[Path]:
+    """Make this folder, or the first free one of this name. Remove what is new and stays empty."""
+    place = _PARENT if folder is None else folder
+    if place.exists() and not place.is_dir():
+        raise InputError(f"{place} is a file. Give --out a folder.")
+    new = list(itertools.filterfalse(Path.exists, [place, *place.parents]))
+    try:
+        place.mkdir(parents=True, exist_ok=True)
+        if folder is None:
+            new.insert(0, folder := _first_free(name))
+        yield folder
+    finally:
+        with suppress(OSError):  # it is not empty
+            for each in new:
+                each.rmdir()
+
+
+def _numbered(name: str) -> list[Path]:
+    """Return the folders that `_first_free` may have made, the latest first."""
+    return list(itertools.takewhile(Path.exists, _candidates(name)))[::-1]
+
+
 def _candidates(name: str) -> Iterator[Path]:
     yield _PARENT / name
     yield from (_PARENT / f"{name}-{number}" for number in itertools.count(2))
 
 
 def _first_free(name: str) -> Path:
-    _PARENT.mkdir(exist_ok=True)
     folders = _candidates(name)
     while True:
         # Creating it is the claim, so two commands cannot share one.

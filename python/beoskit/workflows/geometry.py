@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from beoskit.experiments.comparison import compare_geometries
-from beoskit.experiments.geometry_study import GeometrySettings, study_geometry
+from beoskit.experiments.geometry_study import GEOMETRY_TABLES, GeometrySettings, study_geometry
 from beoskit.tables.dataset import Dataset
 from beoskit.workflows.folders import output_folder
 from beoskit.workflows.report import Outcome, draw_report
@@ -20,8 +20,15 @@ def geometry(
 ) -> Outcome:
     """Measure the data read from one file, or compare that of several, and write the folder."""
     names = [file.name for file in files]
-    stem = files[0].stem if len(files) == 1 else "compared"
-    with output_folder(out, f"{stem}-geometry", overwrite=overwrite) as folder:
+    stem, tables = files[0].stem, list(GEOMETRY_TABLES)
+    if len(files) > 1:
+        places = range(1, len(files) + 1)
+        own = [f"{place}/{kind}" for place in places for kind in ("distances", "extremes")]
+        stem, tables = "compared", ["comparison", *own]
+    writes = [f"{table}.csv" for table in tables]
+    with output_folder(
+        out, f"{stem}-geometry", reads=files, writes=writes, overwrite=overwrite
+    ) as folder:
         if len(files) == 1:
             results = study_geometry(data[0], settings, progress=progress)
             results.summary["file"] = names[0]

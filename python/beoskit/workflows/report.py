@@ -8,10 +8,10 @@ from beoskit._base.plotting import plot_style
 from beoskit.experiments.results import SUMMARY, Results
 from beoskit.report.comparison_page import comparison_page
 from beoskit.report.geometry_page import geometry_page
-from beoskit.report.page import REPORT
 from beoskit.report.paper_page import paper_page
 from beoskit.report.run_page import run_page
 from beoskit.report.sweep_page import sweep_page
+from beoskit.storage.ownership import REPORT
 from beoskit.workflows.folders import sole_writer
 
 _PAGES = {
@@ -53,5 +53,6 @@ def draw_report(folder: Path) -> Outcome:
     with plot_style():
         results = Results.read(folder)
         page = _PAGES[results.command](results)
-        page.write(folder)
-    return Outcome(folder / REPORT, page.findings, page.warnings)
+        taken = page.write(folder)
+    kept = [f"{path} may be your own file, so it was left as it is." for path in taken]
+    return Outcome(folder / REPORT, page.findings, page.warnings + kept)

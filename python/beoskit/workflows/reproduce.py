@@ -6,13 +6,17 @@ from beoskit.experiments.paper import Recipe, study_paper
 from beoskit.workflows.folders import keeping_networks, output_folder
 from beoskit.workflows.report import Outcome, draw_report
 
+_OF_A_RUN = ("network.safetensors", "history.csv", "neurons.csv")
+_FILES = [f"{law}/{file}" for law in ("sphere", "mixture") for file in _OF_A_RUN]
+_FILES += ["flat/network.safetensors"]
+
 
 def reproduce(
     recipe: Recipe, device: str, *, out: Path | None, overwrite: bool, progress: bool
 ) -> Outcome:
     """Run the paper's experiment, and write the folder."""
     with (
-        output_folder(out, "reproduce", overwrite=overwrite) as folder,
+        output_folder(out, "reproduce", reads=[], writes=_FILES, overwrite=overwrite) as folder,
         keeping_networks(folder) as keep,
     ):
         study_paper(recipe, device, keep, progress=progress).write(folder)

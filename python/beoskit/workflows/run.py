@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from beoskit._base.errors import CheckpointError
+from beoskit.experiments.geometry_study import GEOMETRY_TABLES
 from beoskit.experiments.table_study import TableSettings, study_table
+from beoskit.storage.ownership import is_own
 from beoskit.tables.dataset import Dataset
 from beoskit.workflows.folders import keeping_networks, output_folder
 from beoskit.workflows.report import Outcome, draw_report
@@ -14,7 +16,7 @@ CHECKPOINT = "checkpoint.safetensors"
 
 
 def run(
-    file: Path,
+    files: list[Path],
     data: Dataset,
     settings: TableSettings,
     *,
@@ -23,10 +25,18 @@ def run(
     overwrite: bool,
     progress: bool,
 ) -> Outcome:
-    """Train on the data read from `file`, and write the folder."""
-    resume_from = None if checkpoint_every is None else CHECKPOINT
+    """Train on the data read from a table and any file of labels, and write the folder."""
+    file, saves = files[0], checkpoint_every is not None
+    tables = [f"{table}.csv" for table in ("history", "neurons", *GEOMETRY_TABLES)]
     with (
-        output_folder(out, file.stem, overwrite=overwrite, resume_from=resume_from) as folder,
+        output_folder(
+            out,
+            file.stem,
+            reads=files,
+            writes=["network.safetensors", *tables, *[CHECKPOINT] * saves],
+            overwrite=overwrite,
+            work_in=lambda folder: saves and is_own(folder / CHECKPOINT),
+        ) as folder,
         keeping_networks(folder) as keep,
     ):
         study = partial(

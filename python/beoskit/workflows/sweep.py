@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from beoskit._base.errors import BeoskitWarning, DamagedFileError, InputError
 from beoskit._base.progress import progress_bar
 from beoskit.experiments.results import Results, read_json, write_json, write_table
 from beoskit.experiments.sweeps.cautions import cautions
-from beoskit.experiments.sweeps.cell import SETTINGS, Cell
+from beoskit.experiments.sweeps.cell import KEY_LENGTH, SETTINGS, Cell
 from beoskit.experiments.sweeps.measures import MEASURES
 from beoskit.experiments.sweeps.names import series_names
 from beoskit.experiments.sweeps.runners import run_locally, run_on_cluster
@@ -55,7 +56,9 @@ def sweep(
 
     Cells that `out` already holds are not run again, unless they failed, their file is damaged or
     `overwrite` is set. They run in `jobs` processes, or on the Dask cluster at the address
-    `scheduler`. It warns of cells that collapsed, and of fresh rows that are also training rows.
+    `scheduler`. Without `out`, the folder is under results/: one whose cells are all this sweep's,
+    or else a new one. It warns of cells that collapsed, and of fresh rows that are also training
+    rows.
     """
     if jobs is not None and scheduler is not None:
         raise InputError("Give jobs or a scheduler, not both.")
@@ -63,7 +66,15 @@ def sweep(
     plan = read_spec(spec)
     name = "sweep" if isinstance(spec, Mapping) else Path(spec).stem
     out = None if out is None else Path(out)
-    with output_folder(out, name, overwrite=overwrite, resume_from=_CELLS) as folder:
+    with output_folder(
+        out,
+        name,
+        reads=plan.inputs,
+        writes=["results.csv", "slopes.csv", f"{_CELLS}/"],
+        # A folder that the user did not name may be another sweep's.
+        overwrite=overwrite and out is not None,
+        work_in=_count_cells if out else partial(_count_cells, all_among=plan.cells),
+    ) as folder:
         rows = {} if overwrite else _stored_rows(folder, plan.cells)
         # The longest go first, so that no worker is left with one at the end.
         waiting = [cell for cell in plan.cells if cell not in rows]
@@ -90,7 +101,8 @@ def sweep(
     doubts = cautions(results.tables["results"])
     for doubt in doubts:
         warnings.warn(doubt, BeoskitWarning, stacklevel=2)
-    outcome = replace(outcome, warnings=[text for text in outcome.warnings if text not in doubts])
+    unsaid = [text for text in outcome.warnings if text not in doubts]
+    outcome = replace(outcome, findings=plan.notes + outcome.findings, warnings=unsaid)
     if (results.tables["results"].status == "failed").all():
         outcome = replace(
             outcome, failure=f"Every cell failed: {results.tables['results'].error[0]}"
@@ -112,6 +124,15 @@ def describe_cells(spec: Path) -> str:
 
 def _row_path(folder: Path, cell: Cell) -> Path:
     return folder / _CELLS / f"{cell.key}.json"
+
+
+def _count_cells(folder: Path, all_among: list[Cell] | None = None) -> int:
+    """Count the cells that a folder holds, or return 0 if one is not among these.
+
+    A cell's file is known by its name, which is a digest, so that a damaged one counts too.
+    """
+    keys = {path.stem for path in (folder / _CELLS).glob("[0-9a-f]" * KEY_LENGTH + ".json")}
+    return len(keys) if all_among is None or keys <= {cell.key for cell in all_among} else 0
 
 
 def _stored_rows(folder: Path, cells: list[Cell]) -> dict[Cell, dict[str, Any]]:
@@ -158,5 +179,6 @@ def _results(plan: Spec, rows: dict[Cell, dict[str, Any]]) -> Results:
         },
         "collapsed": int(cells.collapsed.sum()),
         "settings": _shared_settings(cells),
+        "notes": plan.notes,
     }
     return Results("sweep", summary, {"results": cells, "slopes": fit_slopes(cells)})

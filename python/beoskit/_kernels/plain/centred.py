@@ -1,10 +1,9 @@
 """The data about its mean, where float32 loses nothing to a distant origin."""
 
-from functools import cached_property
-
 from torch import Tensor
 
 from beoskit._base.devices import like, wide
+from beoskit._base.threads import cached_property
 from beoskit._kernels.interface import Points
 from beoskit._kernels.plain.arithmetic import Total, lengths
 from beoskit._kernels.plain.tiles import fitting, point_tiles

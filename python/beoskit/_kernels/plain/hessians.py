@@ -33,7 +33,6 @@ def curvature(out: Curvature, labels: Tensor) -> None:
         rates @ z_squares,
         rates @ (v.abs() * z_squares.sqrt()),
         torch.cat([lengths(w), biases, v]).abs().max(),
-        lengths(out.coupling).max(),
         (variances.sum() + lengths(data.centre).square()).sqrt(),
         residuals.square().mean().sqrt(),
     ]

@@ -8,8 +8,8 @@ def cautions(cells: pd.DataFrame) -> list[str]:
     found = []
     if collapsed := cells.collapsed.sum():
         found.append(
-            f"{collapsed:,} of {len(cells):,} cells collapsed: the network died, or the loss blew "
-            "up. They are in no mean or fit. Lower lr, or set warmup."
+            f"{collapsed:,} of {len(cells):,} cells collapsed: the network became a constant, or "
+            "the loss blew up. They are in no mean or fit. Lower lr or weight_decay, or set warmup."
         )
     if sharing := (cells.shared_rows > 0).sum():
         found.append(

@@ -7,6 +7,7 @@ from beoskit.storage.tensor_files import digest
 
 # A step taken from Python costs as long as this many multiply-adds, whatever its size.
 _WORK_OF_PYTHON_STEP = 10**7
+KEY_LENGTH = 20
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Cell:
     @property
     def key(self) -> str:
         """Names the cell's stored row. A file counts by its numbers, and time by its steps."""
-        return digest({}, identity(replace(self, file=None, time=None)))[:20]
+        return digest({}, identity(replace(self, file=None, time=None)))[:KEY_LENGTH]
 
 
 SETTINGS = [each.name for each in fields(Cell)]

@@ -1,6 +1,7 @@
 """Reads the tables that a spec names."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from beoskit._base.errors import InputError
 from beoskit.experiments.sweeps.data import Rows
@@ -11,9 +12,23 @@ from beoskit.tables.table import Options
 from beoskit.tables.transform import Standardizer
 
 
-def load_rows(folder: Path, grid: Grid, name: str, as_classes: bool) -> tuple[str, Rows]:
-    """Return a digest of a file's numbers, and its standardised rows."""
-    data = _read(folder, grid, name, as_classes)
+class Loaded(NamedTuple):
+    """A file as a sweep uses it."""
+
+    digest: str
+    """Of its numbers."""
+    rows: Rows
+    paths: list[Path]
+    """The table, and any file of labels."""
+    notes: list[str]
+    """What the reader says of it."""
+
+
+def load_rows(folder: Path, grid: Grid, name: str, as_classes: bool) -> Loaded:
+    """Read a file, and standardise its rows."""
+    labels = grid.read.labels if grid.read else None
+    paths = [folder / Path(each).expanduser() for each in [name, *filter(None, [labels])]]
+    data = _read(paths, grid, as_classes)
     transform = Standardizer.fit(data.x, data.y)
     if data.y is None:
         target, y = {}, None
@@ -21,17 +36,18 @@ def load_rows(folder: Path, grid: Grid, name: str, as_classes: bool) -> tuple[st
         target, y = {"classes": data.y}, data.y.unique(return_inverse=True)[1].numpy()
     else:
         target, y = {"y": data.y}, transform.labels(data.y).numpy()
-    return digest({"x": data.x} | target)[:20], Rows(transform.inputs(data.x).numpy(), y)
+    rows, notes = Rows(transform.inputs(data.x).numpy(), y), [f"{name}: {n}" for n in data.notes]
+    return Loaded(digest({"x": data.x} | target)[:20], rows, paths, notes)
 
 
-def _read(folder: Path, grid: Grid, name: str, as_classes: bool) -> Dataset:
+def _read(paths: list[Path], grid: Grid, as_classes: bool) -> Dataset:
     read = grid.read or Reading()
     layout = read.model_dump(include={"delimiter", "header_row", "sheet", "encoding"})
     try:
         return read_with_target(
-            folder / Path(name).expanduser(),
+            paths[0],
             Options(grid.target, grid.drop, **layout),
-            labels=folder / Path(read.labels).expanduser() if read.labels else None,
+            labels=paths[1] if read.labels else None,
             drop_incomplete=read.drop_incomplete,
             positive=read.positive,
             decimal=read.decimal,

@@ -1,10 +1,16 @@
 """Runs cells on this machine or on a Dask cluster, and yields their rows as they finish."""
 
+import itertools
 from collections.abc import Generator, Mapping
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import asdict
+from functools import lru_cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import filelock
 import joblib
 import torch
 
@@ -23,7 +29,7 @@ _WORK_TO_START_WORKERS = 2e11
 def run_locally(
     cells: list[Cell], files: Mapping[str | None, Rows], device: str, jobs: int | None
 ) -> Finished:
-    """Share torch's threads between `jobs` new processes. With "cuda", cells take turns at GPUs."""
+    """Share torch's threads between `jobs` new processes. With "cuda", each keeps to one GPU."""
     devices = [str(resolve_device(device))]
     if devices == ["cuda"]:
         devices = [str(gpu) for gpu in usable_gpus()]
@@ -32,14 +38,13 @@ def run_locally(
         jobs = 1
     jobs = min(jobs or (cores if devices == ["cpu"] else len(devices)), len(cells))
     threads = max(cores // jobs, 1)
-    calls = (
-        joblib.delayed(_paired)(
-            cell, files.get(cell.file_digest), devices[index % len(devices)], threads
-        )
-        for index, cell in enumerate(cells)
-    )
     try:
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
+        with (
+            TemporaryDirectory() as claims,
+            joblib.parallel_config("loky", inner_max_num_threads=1),
+        ):
+            run = joblib.delayed(partial(_run, devices=devices, claims=claims, threads=threads))
+            calls = (run(cell, files.get(cell.file_digest)) for cell in cells)
             yield from joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls)
     except BrokenProcessPool:
         raise InputError(
@@ -76,5 +81,18 @@ def run_on_cluster(
             yield cell, row
 
 
-def _paired(cell: Cell, *others: Any) -> tuple[Cell, dict[str, Any]]:
-    return cell, run_cell(cell, *others)
+def _run(
+    cell: Cell, rows: Rows | None, *, devices: list[str], claims: str, threads: int
+) -> tuple[Cell, dict[str, Any]]:
+    number = _claim_number(claims)[0] if len(devices) > 1 else 0
+    return cell, run_cell(cell, rows, devices[number % len(devices)], threads)
+
+
+@lru_cache(maxsize=1)
+def _claim_number(folder: str) -> tuple[int, object]:
+    """Return the least number that no other living process has, and the lock that keeps it."""
+    numbers = itertools.count()
+    while True:
+        number = next(numbers)
+        with suppress(filelock.Timeout):
+            return number, filelock.FileLock(Path(folder, str(number))).acquire(blocking=False)

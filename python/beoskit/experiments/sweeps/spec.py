@@ -10,11 +10,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from beoskit._base.checks import MOST_REPEATS, repeat_count
 from beoskit._base.errors import InputError
 from beoskit._base.losses import SQUARED_ERRORS
+from beoskit._base.text import decode
 from beoskit.experiments.sweeps.cell import Cell
 from beoskit.experiments.sweeps.data import Rows
 from beoskit.experiments.sweeps.files import load_rows
@@ -48,6 +47,10 @@ class Spec:
     cells: list[Cell] = field(default_factory=list)
     files: dict[str | None, Rows] = field(default_factory=dict)
     """By `Cell.file_digest`."""
+    inputs: list[Path] = field(default_factory=list)
+    """The tables that were read."""
+    notes: list[str] = field(default_factory=list)
+    """What the reader says of them."""
 
 
 def read_spec(source: str | PathLike[str] | Mapping[str, Any]) -> Spec:
@@ -56,9 +59,7 @@ def read_spec(source: str | PathLike[str] | Mapping[str, Any]) -> Spec:
         return _expand(dict(source), "sweep", Path())
     path = Path(source).expanduser()
     try:
-        text = str(
-            charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        )
+        text, _ = decode(path.read_bytes(), ". Save it as UTF-8.")
         return _expand(tomllib.loads(text), path.stem, path.parent)
     except (InputError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"{path}: {error}") from None
@@ -105,8 +106,10 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
             if chosen["file"] is not None:
                 # Named classes can be read in no other way, even for a teacher that ignores them.
                 as_classes = "classes" in grid.teacher and chosen["teacher"] != "target"
-                digest, rows = load(chosen["file"], as_classes)
+                digest, rows, paths, notes = load(chosen["file"], as_classes)
                 spec.files[digest] = rows
+                spec.inputs += [path for path in paths if path not in spec.inputs]
+                spec.notes += [note for note in notes if note not in spec.notes]
                 chosen |= {"file_digest": digest, "d": rows.x.shape[1]}
             cell = _cell(kind, chosen, grid)
             _check(cell, spec.files.get(cell.file_digest))

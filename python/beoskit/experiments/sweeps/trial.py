@@ -1,7 +1,7 @@
 """Runs one cell of a sweep, as a pure function of its settings."""
 
+import math
 import time
-import warnings
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from beoskit._base.errors import TrainingWarning
 from beoskit._base.threads import using_threads
 from beoskit._kernels.backends import resolve_device
 from beoskit.curvature.sharpness import sharpness
@@ -22,8 +21,9 @@ from beoskit.experiments.sweeps.measures import (
     measure_points,
 )
 from beoskit.experiments.sweeps.models import initial_model
+from beoskit.network import TwoLayerReLU, two_layer_parts
 from beoskit.training.run import TrainingRun
-from beoskit.training.train import train
+from beoskit.training.train import quiet_training, train
 
 
 def run_cell(cell: Cell, rows: Rows | None, device: str, threads: int) -> dict[str, Any]:
@@ -53,22 +53,24 @@ def _train_and_measure(
     last = run.history.iloc[-1]
     if run.status == "diverged":
         return {"status": "diverged", "error": f"at step {int(last.step)}"}
+    is_two_layer = not isinstance(two_layer_parts(run.network), str)
+    network = TwoLayerReLU.from_sequential(run.network) if is_two_layer else run.network
     return {
         "status": "completed",
         "collapsed": run.collapsed,
         "error": run._collapse,
         **dict.fromkeys(MEASURES),
-        "sharpness": sharpness(run.network, x, y, loss=cell.loss).value,
+        "sharpness": sharpness(network, x, y, loss=cell.loss).value,
         "threshold": run.threshold,
-        "edge_ratio": float(last.edge_ratio),
-        **measure_fit(cell, run.network, points, labels),
-        **measure_neurons(run.network, x),
+        "edge_ratio": float(last.get("edge_ratio", math.nan)),
+        **measure_fit(cell, network, points, labels),
+        **measure_neurons(network, x),
         **measure_points(cell, points),
     }
 
 
 def _train(cell: Cell, x: Tensor, y: Tensor) -> TrainingRun:
-    with warnings.catch_warnings(action="ignore", category=TrainingWarning):
+    with quiet_training():
         return train(
             initial_model(cell, outputs=y.shape[1]).to(x.device),
             x,

@@ -1,6 +1,4 @@
-"""A cold search on a large two-layer problem starts from Jᵀz, and not from plain noise."""
-
-import copy
+"""Top eigenvalues that a search could miss."""
 
 import pytest
 import torch
@@ -9,30 +7,37 @@ from hypothesis import strategies as st
 
 import beoskit as bk
 import reference
-from beoskit._base.randomness import torch_generator
-from beoskit.problems import snapshot
-from problems import AXES, four_spikes, problem, random_problem, seeds
+from problems import AXES, Diagonal, four_spikes, problem, random_problem, seeds
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _every_problem_is_large():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(snapshot, "_LEAST_PAIRS_FOR_START", 1)
-        yield
+@pytest.mark.parametrize(
+    "rest",
+    [[0.88, *torch.linspace(0, 0.01, 98)], [0.989] * 99, torch.linspace(-0.3, 0.989, 99)],
+    ids=["a second outlier", "equal ones", "an even spread"],
+)
+def test_no_seed_misses_the_top(rest):
+    operator = Diagonal(torch.tensor([1.0, *rest]))
+    found = [bk.top_eigenpairs(operator, tol=1e-3, seed=seed).values.item() for seed in range(150)]
+    assert min(found) > 0.99
 
 
-@pytest.mark.parametrize("frozen", [None, 0, 1, 2, 3])
-def test_it_is_in_the_range_of_the_gradients(device, frozen):
-    network, x, y = random_problem(3, 4, 15)
-    model = network.to_sequential()
-    for index, parameter in enumerate(model.parameters()):
-        parameter.requires_grad_(index != frozen)
-    start = bk.Hessian(copy.deepcopy(model).to(device), x, y)._draw_start(0).vector.cpu()
-    z = torch.randn(3, generator=torch_generator(0, "start"), dtype=torch.float64)
-    z = (z - z.mean() + 2 / 3**0.5) / 3
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    parts = torch.autograd.grad(model(x)[:, 0] @ z, trained)
-    torch.testing.assert_close(start, torch.cat([part.flatten() for part in parts]))
+def test_a_start_on_the_second_eigenvector_does_not_hide_the_first(dtype):
+    operator = Diagonal(torch.tensor([1.0, 0.989, *torch.linspace(0, 0.9, 98)], dtype=dtype))
+    for seed in range(20):
+        found = bk.top_eigenpairs(operator, tol=1e-3, start=torch.eye(100)[1], seed=seed)
+        assert found.values.item() == pytest.approx(1, abs=1e-3)
+
+
+def test_a_history_sees_another_eigenvalue_overtake_the_top():
+    """The two curvatures are 1 and 0.5 at first, and their eigenvectors never mix."""
+    model = torch.nn.Linear(40, 1, bias=False).double()
+    x = torch.diag(torch.tensor([1.0, 0.5, *torch.linspace(0, 0.45, 38)])).double().mul(40).sqrt()
+    model.register_buffer("scales", torch.ones(40).double())
+    model.register_forward_pre_hook(lambda layer, given: given[0] * layer.scales.sqrt())
+    monitor = bk.SharpnessMonitor(model, x, x[0], loss="half_mse", every=1)
+    for second in torch.linspace(0.5, 1.2, 36).tolist():
+        model.scales[1] = second / 0.5
+        assert monitor.step() == pytest.approx(max(second, 1), rel=0.01)
 
 
 @given(seed=seeds, offset=st.sampled_from([0, 3, 30, 1000]), beta=st.sampled_from([None, 0.3]))
@@ -46,7 +51,7 @@ def test_the_top_is_found_however_large_the_residuals(dtype, seed, offset, beta)
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-4])
 def test_a_top_eigenvector_that_no_gradient_meets(device, dtype, tol):
-    """Only β moves f, so Jᵀz is an eigenvector of 1. But w, b and v together give ‖G‖ = 1.1."""
+    """Only β moves f, with an eigenvalue of 1. But w, b and v together give ‖G‖ = 1.1."""
     case = problem(AXES, [1.1] * 4, [[0, 0]], [-1e-20], [0], 0.0, dtype=dtype, device=device)
     assert bk.sharpness(*case, tol=tol).value == pytest.approx(1.1, rel=1e-4)
 
@@ -68,7 +73,7 @@ def test_a_network_without_any_gradient():
 
 
 @pytest.mark.parametrize("budget", [1, 5, 6, 7])
-def test_starting_again_keeps_to_the_budget(budget):
+def test_a_search_keeps_to_its_budget(budget):
     network, x, y = random_problem(40, 4, 15)
     with pytest.warns(bk.BeoskitWarning, match="Raise max_products"):
         assert bk.sharpness(network, x, y + 1000, max_products=budget).products == budget
@@ -82,13 +87,3 @@ def test_the_seed_decides_the_start_and_the_global_generator_is_left_alone():
     assert torch.equal(first, again)
     assert not any(torch.equal(first, other) for other in others)
     assert torch.equal(torch.get_rng_state(), state)
-
-
-def test_it_saves_products():
-    x = bk.Sphere(20).sample(300)
-    hessian = bk.Hessian(bk.TwoLayerReLU.random(20, 400), x, bk.QuadraticTeacher.random(20)(x))
-    own, plain = (
-        sum(bk.top_eigenpairs(operator, seed=seed).products for seed in range(10))
-        for operator in (hessian, 1 * hessian)
-    )
-    assert own <= plain - 10

@@ -28,6 +28,7 @@ from beoskit.linalg.spectrum import (
     spectral_density,
 )
 from beoskit.network import TwoLayerReLU
+from beoskit.problems.objective import Objective
 from beoskit.storage.networks import SavedNetwork, load_network, save_network
 from beoskit.synthetic.distribution import Distribution
 from beoskit.synthetic.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
@@ -74,6 +75,7 @@ __all__ = [
     "InputError",
     "LinearTeacher",
     "LocalWeights",
+    "Objective",
     "QuadraticTeacher",
     "ReLUTeacher",
     "ReducedForm",

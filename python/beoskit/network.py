@@ -25,6 +25,7 @@ from beoskit._base.checks import require_memory, whole_number
 from beoskit._base.devices import like
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator
+from beoskit._base.threads import PROCESS_STATE
 from beoskit._kernels import ops
 from beoskit._kernels.differentiable import two_layer
 
@@ -169,10 +170,13 @@ def two_layer_parts(model: nn.Module) -> Parts | str:
 
     if any(part._forward_hooks or part._forward_pre_hooks for part in model.modules()):
         return "it has hooks"
-    if [id(part) for part in parts if part is not None] != list(map(id, model.parameters())):
+    own = [part for part in parts if part is not None]
+    if list(map(id, own)) != list(map(id, model.parameters())):
         return "it has shared or further parameters"
     if any(type(part) not in (nn.Parameter, Tensor) for part in model.parameters()):
         return "its parameters are of a tensor subclass"
+    if len({part.data_ptr() for part in own}) < len(own) and parts.w.data_ptr():
+        return "its parameters share memory"
     if parts.v.numel() != len(parts.w):
         return "it has more than one output"
     return "its parameters are complex" if parts.w.is_complex() else parts
@@ -226,6 +230,11 @@ class Weights:
     @classmethod
     def of(cls, model: nn.Module) -> Self:
         """Copy the model's present parameters."""
+        with PROCESS_STATE:  # another thread may have borrowed the model
+            return cls._of(model)
+
+    @classmethod
+    def _of(cls, model: nn.Module) -> Self:
         layout = two_layer_parts(model)
         if isinstance(layout, str):
             raise InputError(

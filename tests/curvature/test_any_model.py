@@ -1,4 +1,4 @@
-"""The four rules for any model. Truth is float64 differences of the user's own gradient."""
+"""The rules for (model, x, y). Truth is float64 differences of the user's own gradient."""
 
 import copy
 import random
@@ -12,56 +12,14 @@ from torch import nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from torch.nn.utils import parametrizations
+from torch.nn.utils.rnn import pack_sequence
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 import beoskit as bk
+from any_model import CLASSES, X, Y, assert_is, mlp, mse, seeded, top, true_hessian
 from beoskit.problems import autograd
 from problems import Apply, normal
-
-X, Y = normal(12, 3, seed=0), normal(12, seed=1)
-CLASSES = torch.arange(12) % 2
-
-
-def mlp(*middle, outputs=1):
-    model = nn.Sequential(nn.Linear(3, 4), *middle, nn.Tanh(), nn.Linear(4, outputs))
-    return seeded(model)
-
-
-def seeded(model):
-    with torch.no_grad():
-        for seed, part in enumerate(model.double().parameters()):
-            part.copy_(normal(*part.shape, seed=seed) / 2)
-    return model
-
-
-def mse(outputs, y):
-    return (outputs.view_as(y) - y).square().mean()
-
-
-def true_hessian(model, value, step=1e-6):
-    """`value()` is the loss as the user's own loop has it."""
-    parts = [part for part in model.parameters() if part.requires_grad]
-
-    def gradient(entries, index, shift):
-        kept = entries[index].item()
-        entries[index] = kept + shift
-        slopes = torch.autograd.grad(value(), parts, materialize_grads=True)
-        entries[index] = kept
-        return torch.cat([slope.to_dense().flatten() for slope in slopes])
-
-    rows = [
-        gradient(part.data.view(-1), index, step) - gradient(part.data.view(-1), index, -step)
-        for part in parts
-        for index in range(part.numel())
-    ]
-    return torch.stack(rows) / (2 * step)
-
-
-def assert_is(operator, expected, tolerance=1e-6):
-    found = operator @ torch.eye(len(expected))
-    assert found.dist(expected) <= tolerance * expected.norm()
-    assert (operator @ torch.eye(len(expected))[0]).dist(expected[0]) <= tolerance * expected.norm()
 
 
 def count_calls(module, x):
@@ -182,6 +140,17 @@ class TestTheUserSFunctionsGetTheUserSData:
         model = inner if unpacks else Apply(take_apart, inner)
         hessian = bk.Hessian(model, x, Y, loss="mse", batch_size=batch_size)
         assert_is(hessian, true_hessian(inner, lambda: mse(inner(*pair), Y)))
+
+    @pytest.mark.parametrize("enforce_sorted", [False, True])
+    def test_a_packed_sequence(self, enforce_sorted):
+        rnn = nn.ModuleList([nn.GRU(3, 2), nn.Linear(2, 1)])
+        model = seeded(Apply(lambda m, x: m.layer[1](m.layer[0](x)[1][0]), rnn))
+        x, y = pack_sequence(X.split([5, 4, 3]), enforce_sorted), Y[:3]
+        expected = true_hessian(model, lambda: mse(model(x), y))
+        assert_is(bk.Hessian(model, x, y, loss="mse"), expected)
+        assert_is(bk.Hessian(model, [(x, y), (x, y)], loss="mse"), expected)
+        run = bk.train(model, x, y, lr=0.1, steps=0, loss="mse")
+        assert run.history.loss[0] == pytest.approx(mse(model(x), y).item())
 
     def test_a_loader_of_dicts(self):
         model = TwoInputs()
@@ -320,7 +289,10 @@ class TestTheSecondDerivativeIsChecked:
         if insists_on_float32:
             model = Apply(lambda m, x: m.layer(x.float()), model)
         x = normal(12, 1, 100, seed=seed).round().relu().float()
-        assert bk.Hessian(model, x, Y, loss=nn.L1Loss() if seed % 2 else "mse").shape[0] == 12673
+        assert (
+            bk.Hessian(model, x, Y[:, None], loss=nn.L1Loss() if seed % 2 else "mse").shape[0]
+            == 12673
+        )
 
     def test_it_is_done_once_for_a_model_and_again_for_a_new_layer(self, monkeypatch):
         calls, check = [], autograd.check_derivatives
@@ -359,6 +331,18 @@ class TestPenalties:
         expected = true_hessian(model, lambda: mse(model(X), Y) + squares(model))
         assert_is(bk.Hessian(model, X, Y, batch_size=batch_size, **options[way]), expected)
 
+    @pytest.mark.parametrize("batch_size", [None, 5])
+    def test_a_term_that_forward_stores(self, batch_size):
+        def store(layer, x):
+            layer.aux, layer.spread = x.pow(4).mean(), x.var()
+            return x
+
+        model, options = mlp(Apply(store)), {"loss": "mse", "batch_size": batch_size}
+        expected = true_hessian(model, lambda: mse(model(X), Y) + model[1].aux)
+        assert_is(bk.Hessian(model, X, Y, penalty=lambda m: m[1].aux, **options), expected)
+        with pytest.raises(bk.InputError, match="penalty depends on how"):
+            bk.Hessian(model, X, Y, penalty=lambda m: m[1].spread, batch_size=5)
+
     def test_gauss_newton_keeps_a_penalty_and_refuses_to_lose_one(self):
         model = mlp()
         plain = bk.GaussNewton(model, X, Y) @ torch.eye(21)
@@ -382,6 +366,29 @@ class TestBatchingChangesNothing:
         model = mlp(outputs=2)
         expected = true_hessian(model, lambda: loss(model(X), self.IGNORED))
         assert_is(bk.Hessian(model, X, self.IGNORED, loss=loss, batch_size=6), expected)
+
+    @pytest.mark.parametrize(
+        ("loss", "whole"),
+        [
+            ("mse", lambda errors: errors.square().mean()),
+            ("half_sse", lambda errors: errors.square().sum() / 2 / 4),
+            (nn.MSELoss(reduction="sum"), lambda errors: errors.square().sum()),
+            (lambda o, t: (o - t).square().sum(), None),
+            (lambda o, t: (o - t).square().mean(), None),
+        ],
+    )
+    def test_sequences_of_different_lengths(self, loss, whole):
+        model, y = mlp(), Y[:, None]
+        batches = [
+            (X[:2].view(2, 1, 3), y[:2].view(2, 1, 1)),
+            (X[2:].view(2, 5, 3), y[2:].view(2, 5, 1)),
+        ]
+        if whole is None:
+            with pytest.raises(bk.InputError, match=r"differ in shape.*bk\.Objective"):
+                bk.Hessian(model, batches, loss=loss)
+        else:
+            expected = true_hessian(model, lambda: whole(model(X) - y))
+            assert_is(bk.Hessian(model, batches, loss=loss), expected)
 
     def test_a_function_that_sums(self):
         model = mlp()
@@ -445,3 +452,17 @@ def test_the_monitor_measures_what_the_optimizer_trains(activation):
     expected = torch.linalg.eigvalsh(true_hessian(model[2], lambda: mse(model(X), Y)))[-1]
     assert monitor.history["sharpness"].iloc[0] == pytest.approx(expected.item(), rel=1e-3)
     assert all(part.requires_grad for part in model.parameters())
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
+def test_the_monitor_includes_the_loss_s_own_parameters(activation):
+    model = seeded(nn.Sequential(nn.Linear(3, 4), activation(), nn.Linear(4, 1)))
+    log_scale = torch.tensor(-0.3, dtype=X.dtype, requires_grad=True)
+
+    def loss(outputs, y):
+        return mse(outputs, y) * (-2 * log_scale).exp() + log_scale
+
+    trained = [*model.parameters(), log_scale]
+    monitor = bk.SharpnessMonitor(model, X, Y, loss=loss, optimizer=torch.optim.SGD(trained, 0.1))
+    expected = top(true_hessian(trained, lambda: loss(model(X), Y)))
+    assert monitor.history["edge_ratio"].iloc[0] == pytest.approx(expected / 20, rel=1e-3)

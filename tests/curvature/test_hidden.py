@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import beoskit as bk
 import reference
+from beoskit.linalg import krylov, search
 from problems import AXES, Diagonal, four_spikes, problem, random_problem, seeds
 
 
@@ -87,3 +88,17 @@ def test_the_seed_decides_the_start_and_the_global_generator_is_left_alone():
     assert torch.equal(first, again)
     assert not any(torch.equal(first, other) for other in others)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 2}, {"start": torch.eye(100)[1]}])
+@pytest.mark.parametrize("rest", [[0.98] * 98, torch.linspace(-0.3, 0.98, 98)])
+def test_the_smallest_basis_misses_nothing(rest, options, monkeypatch):
+    monkeypatch.setattr(search, "_BYTES_OF_BASIS", 0)
+    monkeypatch.setattr(krylov, "_COLUMNS_AT_ONCE", 33)
+    operator = Diagonal(torch.tensor([1.0, 0.985, *rest]))
+    for seed in range(5):
+        found = bk.top_eigenpairs(operator, tol=1e-3, seed=seed, **options)
+        assert found.values.tolist() == pytest.approx([1, 0.985][: len(found.values)], abs=2e-3)
+        torch.testing.assert_close(
+            operator @ found.vectors, found.vectors * found.values, atol=2e-3, rtol=0
+        )

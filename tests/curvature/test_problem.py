@@ -9,6 +9,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 import beoskit as bk
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import Labelled
 from problems import normal, random_problem
 
 NETWORK, X, Y = random_problem(40, 6, 9)
@@ -26,7 +27,7 @@ def test_value_and_gradient_at_any_vector(build, frozen, route):
     model = build()
     parts = [p.requires_grad_(i != frozen) for i, p in enumerate(model.parameters())]
     parts = [part for part in parts if part.requires_grad]
-    problem = choose_problem(model, Data(X, Y, 16), "mse", backend=route)
+    problem = choose_problem(Labelled(model, Data(X, Y, 16), "mse", None), backend=route)
     assert torch.equal(problem.theta, parameters_to_vector(parts))
     vector = normal(len(problem.theta), seed=5)
     product = problem.hessian() @ vector
@@ -100,7 +101,7 @@ def test_the_wrong_kind_of_thing_is_an_input_error():
 
 
 def test_so_is_a_model_that_fails_on_the_data():
-    with pytest.raises(bk.InputError, match=r"failed on the first batch.*shapes"):
+    with pytest.raises(bk.InputError, match=r"failed on a batch.*shapes"):
         bk.Hessian(nn.Linear(5, 1), X, Y)
 
 

@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 import beoskit as bk
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import Labelled
 from problems import Apply, four_spikes, normal, random_problem
 
 X, Y = normal(12, 3, seed=0), normal(12, seed=1)
@@ -106,7 +107,7 @@ def test_a_path_norm_as_the_penalty():
 
 @pytest.mark.parametrize("name", ["frozen biases", "checkpoint"])
 def test_every_pair_of_vectors_at_any_point(name):
-    problem = choose_problem(MODELS[name](), Data(X, Y, None), "mse")
+    problem = choose_problem(Labelled(MODELS[name](), Data(X, Y, None), "mse", None))
     *rows, direction, shift = normal(5, len(problem.theta), seed=4)
     rows, theta = torch.stack(rows), problem.theta + shift / 5
     ahead, behind = (problem.hessian(theta + step * direction) for step in (STEP, -STEP))
@@ -116,8 +117,10 @@ def test_every_pair_of_vectors_at_any_point(name):
 
 
 def test_a_problem_works_in_inference_mode():
+    model = mlp()
+
     def answers():
-        problem = choose_problem(mlp(), Data(X, Y, None), "mse")
+        problem = choose_problem(Labelled(model, Data(X, Y, None), "mse", None))
         theta = problem.theta + 1
         found = problem.third_derivatives(theta, theta[None])
         return found, problem.value_and_gradient(theta), problem.hessian(theta) @ theta
@@ -129,7 +132,7 @@ def test_a_problem_works_in_inference_mode():
 
 def test_the_kernels_third_derivatives_on_every_backend(device, dtype):
     def thirds(backend, network, x, y):
-        problem = choose_problem(network, Data(x, y, None), "mse", backend=backend)
+        problem = choose_problem(Labelled(network, Data(x, y, None), "mse", None), backend=backend)
         rows = normal(2, len(problem.theta), seed=4, dtype=x.dtype, device=x.device)
         return problem.third_derivatives(problem.theta, rows)
 
@@ -227,7 +230,7 @@ def test_a_gradient_that_would_be_lost_is_refused():
         (MODELS["network"](), X * other, Y, {}),
         (mlp(), X, Y * other, {}),
         (mlp(), X, Y, {"loss": lambda o, y: other * functional.mse_loss(o[:, 0], y)}),
-        (mlp(), X, Y, {"loss": WeightedLoss()}),
+        (mlp(), X, Y, {"loss": WeightedLoss().double()}),
         (mlp(), X, Y, {"penalty": lambda model: other * model[0].bias.square().sum()}),
         (held, X, Y, {}),
     ]:

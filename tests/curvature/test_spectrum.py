@@ -57,6 +57,7 @@ def test_probes_go_together_as_far_as_memory_allows(monkeypatch, path, room, bat
     hessian = bk.Hessian(*case, backend=path)
     multiply = hessian._multiply_rows
     hessian._multiply_rows = lambda rows: sizes.append(len(rows)) or multiply(rows)
+    hessian._multiply_into = lambda rows, out: out.copy_(hessian._multiply_rows(rows))
     monkeypatch.setattr(spectrum, "_BYTES_OF_BASES", room)
     density = bk.spectral_density(hessian, steps=12, probes=5, seed=3)
 

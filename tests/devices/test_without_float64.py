@@ -1,7 +1,5 @@
 """The public functions on a pretend device that refuses float64, against the same on the CPU."""
 
-import itertools
-
 import pytest
 import torch
 from torch import nn
@@ -11,7 +9,7 @@ from accuracy import assert_accurate_products, assert_accurate_stats
 from beoskit._kernels import backends
 from beoskit.workflows.info import check_installation
 from emulator import pretend_gpu
-from problems import AXES, normal, problem, random_problem
+from problems import AXES, Apply, normal, problem, random_problem
 
 MPS = pretend_gpu.MPS
 SPHERE = bk.Sphere(5)
@@ -124,12 +122,12 @@ def test_results_are_the_cpu_s(call):
         torch.testing.assert_close(ours, right, rtol=1e-4, atol=1e-6)
 
 
-def test_a_model_that_draws_on_the_device_is_refused(monkeypatch):
-    draws = itertools.count()
-    monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: torch.tensor(next(draws)))
-    network, x, y = random_problem(21, 5, 9, dtype=torch.float32, device=MPS)
-    with pytest.raises(bk.InputError, match="draws random numbers"):
-        bk.Hessian(tanh_network(network), x, y)
+def test_a_layer_that_draws_on_the_device_is_switched_off(monkeypatch):
+    draws = []
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda _: torch.tensor([len(draws)]))
+    noise = Apply(lambda m, x: (draws.append(0) or len(draws) * x) if m.training else x)
+    model = nn.Sequential(noise, nn.Linear(1, 1, bias=False)).to(MPS)
+    assert bk.sharpness(model, torch.ones(3, 1), torch.ones(3)).value == pytest.approx(1)
 
 
 def test_a_run_resumes(tmp_path):

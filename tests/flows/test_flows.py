@@ -19,6 +19,7 @@ from beoskit.flows.semidefinite import Triangle, minimise
 from beoskit.linalg.eigen import LeadingPairs
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import Labelled
 from problems import Apply, Diagonal, normal, random_problem
 
 FLOWS = [bk.gradient_flow, bk.central_flow]
@@ -191,9 +192,9 @@ def test_the_kernels_give_autograd_s_flow(device):
     ],
 )
 def test_kinks_are_named(model, options, name):
-    options = {"loss": "mse"} | options
+    options = {"loss": "mse", "penalty": None} | options
     data = Data(X, (Y > 0).double(), None)
-    assert choose_problem(model, data, **options).kinks() == {name} - {None}
+    assert choose_problem(Labelled(model, data, **options)).kinks() == {name} - {None}
 
 
 @pytest.mark.parametrize("flow", FLOWS)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import pytest
 import torch
 from torch import nn, optim
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import beoskit as bk
 from beoskit._kernels import ops
@@ -27,7 +29,8 @@ def mlp(*middle, outputs=3, bias=True):
 
 
 def plain_loop(model, x, y, loss, make, *, lr, steps, batch_size=None, clip=None, warmup=0, seed=0):
-    model, order = copy.deepcopy(model), torch.Generator().manual_seed(seed)
+    model = copy.deepcopy(model) if isinstance(model, nn.Module) else model()
+    order = torch.Generator().manual_seed(seed)
     optimizer, batches, losses = make(list(model.parameters()), lr=lr), [], []
     schedule = optim.lr_scheduler.LambdaLR(optimizer, lambda s: min(1, (s + 1) / max(warmup, 1)))
     torch.manual_seed(seed)
@@ -193,6 +196,111 @@ def test_a_penalty_is_trained_on_and_measured(way):
     assert run.history.sharpness[3] == pytest.approx(top)
     assert run.history.edge_ratio[3] == pytest.approx(top / 20)
     assert all(part.grad is None for part in model.parameters())
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
+def test_a_hook_on_a_weight_keeps_it_pruned(activation):
+    def pruned():
+        model, mask = mlp(activation(), outputs=1), torch.arange(4) % 2
+        model[0].weight.data *= mask
+        model[0].weight.register_hook(lambda slope: slope * mask)
+        return model
+
+    expected, _ = plain_loop(pruned, X, Y[:, 0], mse, optim.SGD, lr=0.1, steps=3)
+    run = bk.train(pruned(), X, Y[:, 0], lr=0.1, steps=3, loss="mse", sharpness_every=1)
+    assert_same_bits(run.network, expected)
+    assert not run.network[0].weight[:, ::2].any()
+
+
+def test_tied_memory_views_and_reentrant_checkpoints():
+    def tied():
+        again = Apply(lambda m, x: checkpoint(lambda h: h @ m.view, x, use_reentrant=True))
+        model = mlp(nn.Tanh(), nn.Linear(6, 4, bias=False), again)
+        model[2].weight = nn.Parameter(model[0].weight.t())
+        again.view = model[0].weight.detach().t()
+        return model
+
+    model = tied()
+    expected, _ = plain_loop(tied, X, Y, mse, optim.Adam, lr=0.1, steps=3)
+    run = bk.train(model, X, Y, lr=0.1, steps=3, loss="mse", optimizer=optim.Adam, callback=id)
+    assert_same_bits(run.network, expected)
+    assert run.network[2].weight.data_ptr() == run.network[0].weight.data_ptr()
+    assert_same_bits(model, tied())
+
+
+class Sam(optim.Optimizer):
+    """Its closure is for the point that it has climbed to, and may be for the first one too."""
+
+    def __init__(self, parameters, lr, *, finds_gradient):
+        super().__init__(parameters, {"lr": lr})
+        self.inner, self.finds_gradient = optim.Adam(self.param_groups, lr), finds_gradient
+        self.param_groups, self.climbs = self.inner.param_groups, {}
+
+    @torch.no_grad()
+    def step(self, closure):
+        closure = torch.enable_grad()(closure)
+        if self.finds_gradient:
+            closure()
+        for part in self.param_groups[0]["params"]:
+            self.climbs[part] = 0.1 * part.grad + self.climbs.get(part, 0) / 2
+            part.data += self.climbs[part]
+        value = closure()
+        for part, climb in self.climbs.items():
+            part.data -= climb
+        self.inner.step()
+        return value
+
+
+@pytest.mark.parametrize("finds_gradient", [False, True])
+def test_sam_gives_the_plain_loop_s_bits_also_after_a_resume(finds_gradient, tmp_path):
+    model, options = mlp(nn.BatchNorm1d(6), nn.Dropout(0.2)), {"lr": 0.05, "warmup": 5}
+    make = functools.partial(Sam, finds_gradient=True)
+    expected, _ = plain_loop(model, X, Y, mse, make, steps=6, **options)
+    options["optimizer"] = functools.partial(Sam, finds_gradient=finds_gradient)
+    for steps in (3, 6):
+        run = bk.train(model, X, Y, steps=steps, loss="mse", checkpoint=tmp_path / "c", **options)
+    assert_same_bits(run.network, expected)
+
+
+def test_state_that_no_checkpoint_can_hold_is_refused_before_a_step(tmp_path):
+    def make(parameters, lr):
+        optimizer = optim.SGD(parameters, lr)
+        optimizer.ticks = itertools.count()
+        return optimizer
+
+    seen = []
+    with pytest.raises(bk.InputError, match="keeps a count, which a checkpoint cannot hold"):
+        bk.train(
+            mlp(),
+            X,
+            Y,
+            lr=0.1,
+            steps=9,
+            optimizer=make,
+            checkpoint=tmp_path / "c",
+            callback=seen.append,
+        )
+    assert seen == []
+
+
+def test_a_callback_sees_the_model_as_it_was_and_may_change_it():
+    def watch(step):
+        assert_same_bits(model[0], first[0])
+        model[2].bias.data += 1
+
+    model, first = mlp(), mlp()
+    run = bk.train(model, X, Y, lr=0.1, steps=3, callback=watch)
+    assert_same_bits(run.network, bk.train(first, X, Y, lr=0.1, steps=3).network)
+    torch.testing.assert_close(model[2].bias, first[2].bias + 4)
+
+
+def test_data_that_forward_writes_to():
+    model, x = nn.Sequential(nn.SiLU(inplace=True), *mlp()), X.clone()
+    expected, _ = plain_loop(
+        model, X, Y, lambda m, x, y: mse(m, x.clone(), y), optim.SGD, lr=0.1, steps=3
+    )
+    assert_same_bits(bk.train(model, x, Y, lr=0.1, steps=3, loss="mse").network, expected)
+    assert torch.equal(x, X)
 
 
 def test_containers_frozen_layers_and_sgd_s_options():

@@ -1,5 +1,10 @@
 """What beoskit raises and warns of."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
 
 class InputError(ValueError):
     """An argument, file or setting that beoskit cannot use. The message says what to change."""
@@ -23,3 +28,17 @@ class CheckpointError(InputError):
 
 class BeoskitWarning(UserWarning):
     """A result that needs care, such as a diverged run or an unconverged eigenvalue."""
+
+
+@contextmanager
+def explaining(context: str, remedy: str = "") -> Iterator[None]:
+    """Turn Python's and torch's errors in a user's code into a `ModelError` that says where."""
+    try:
+        yield
+    except (RuntimeError, TypeError, ValueError, LookupError, AttributeError) as error:
+        is_users_own = type(error).__module__.partition(".")[0] not in ("builtins", "torch")
+        if is_users_own or isinstance(error, torch.OutOfMemoryError):
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = f"it has no key {cause}" if isinstance(error, KeyError) else cause
+        raise ModelError(f"{context}: {cause}. {remedy}".strip()) from error

@@ -4,20 +4,20 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import repeat_count, whole_number
-from beoskit._base.devices import without_autocast
 from beoskit._base.errors import InputError, NotFiniteError
 from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.edge import Edge
 from beoskit.curvature.numbers import ActsAsValue
 from beoskit.linalg.krylov import NOT_FINITE
-from beoskit.problems.batches import Data
+from beoskit.linalg.operator import dot
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import as_objective
 from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 
 
@@ -32,19 +32,20 @@ class BatchSharpness(ActsAsValue):
 
 
 def batch_sharpness(
-    model: nn.Module,
-    x: ArrayLike,
+    model: nn.Module | Objective,
+    x: ArrayLike = None,
     y: ArrayLike = None,
     *,
     loss: Loss = "half_mse",
     penalty: Penalty | None = None,
-    batch_size: int,
+    batch_size: int | None = None,
     batches: int = 64,
     seed: Seed = 0,
 ) -> BatchSharpness:
     """Estimate the mean of gᵀHg/‖g‖², for the gradient and Hessian of a random minibatch.
 
-    `batch_size` is that of training, and each of the `batches` has that many different rows. The
+    `batch_size` is that of training, and each of the `batches` has that many different rows. An
+    `Objective` has no need of it: up to that many of its own batches are taken, each once. The
     rest is as for `Hessian`. Under plain SGD it rises and then levels off, near or below 2/η.
 
     >>> import beoskit as bk, torch
@@ -53,8 +54,9 @@ def batch_sharpness(
     >>> abs(found.value - (1 + 9) / 2) < 3 * found.standard_error
     True
     """
-    size, count = whole_number("batch_size", batch_size), repeat_count("batches", batches, least=2)
-    problem = choose_problem(model, Data(x, y, size), loss, penalty)
+    count = repeat_count("batches", batches, least=2)
+    size = batch_size if isinstance(model, Objective) else whole_number("batch_size", batch_size)
+    problem = choose_problem(as_objective(model, x, y, loss, penalty, size))
     found = mean_over_batches(problem, Edge(), size, count, seed)
     if found.batches == 0:
         raise InputError("The gradient is zero on every batch, so batch sharpness is undefined.")
@@ -62,19 +64,16 @@ def batch_sharpness(
 
 
 def mean_over_batches(
-    problem: Problem, edge: Edge, size: int, batches: int, seed: Seed
+    problem: Problem, edge: Edge, size: int | None, batches: int, seed: Seed
 ) -> BatchSharpness:
     """Return the batch sharpness of the matrix that governs this edge."""
-    rng, rows, theta = generator(seed, "batch sharpness"), problem.rows, problem.theta
     quotients = []
-    for _ in range(batches):
-        batch = problem.on_rows(torch.from_numpy(rng.choice(rows, min(size, rows), replace=False)))
-        operator, slope = edge.governing(batch.hessian(), batch.value_and_gradient(theta)[1])
+    for batch in problem.minibatches(size, batches, generator(seed, "batch sharpness")):
+        operator, slope = edge.governing(batch.hessian(), batch.value_and_gradient()[1])
         if slope.any():
             slope = slope / slope.abs().max()  # or its square may underflow
             product = operator._multiply_rows(slope[None])[0]
-            with without_autocast(slope.device):
-                quotients.append((slope @ product / (slope @ slope)).item())
+            quotients.append(dot(slope, product) / dot(slope, slope))
     if not all(map(math.isfinite, quotients)):
         raise NotFiniteError(NOT_FINITE)
     count = len(quotients)

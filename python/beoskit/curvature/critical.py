@@ -12,9 +12,10 @@ from beoskit._base.checks import positive_number
 from beoskit._base.errors import InputError, NotFiniteError
 from beoskit.curvature.edge import over
 from beoskit.curvature.numbers import ActsAsValue
-from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import as_objective
 from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 
 _MOST_DOUBLINGS = 64
@@ -35,8 +36,8 @@ class CriticalSharpness(ActsAsValue):
 
 
 def critical_sharpness(
-    model: nn.Module,
-    x: ArrayLike,
+    model: nn.Module | Objective,
+    x: ArrayLike = None,
     y: ArrayLike = None,
     *,
     loss: Loss = "half_mse",
@@ -57,10 +58,10 @@ def critical_sharpness(
     '9.0'
     """
     tol = positive_number("tol", tol)
-    problem = choose_problem(model, Data(x, y, batch_size), loss, penalty)
+    problem = choose_problem(as_objective(model, x, y, loss, penalty, batch_size))
     theta = problem.theta
     if direction is None:
-        name, direction = "The gradient", problem.value_and_gradient(theta)[1]
+        name, direction = "The gradient", problem.value_and_gradient()[1]
     else:
         name = "direction"
         direction = as_vector(name, direction, len(theta), "trainable parameter")

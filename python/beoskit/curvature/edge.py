@@ -1,6 +1,7 @@
 """Where an update rule stops being stable, in a form that is the same for every rule."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -63,6 +64,9 @@ class _Governing(SymmetricOperator):
         self._ascent = edge.sam_radius and over(edge.sam_radius, gradient.norm().item())
         self._decays = 0 if edge.decays is None else like(edge.decays, gradient)
         self.scales = 1 if edge.inverse is None else like(edge.inverse.sqrt(), gradient)
+
+    def _in_use(self) -> AbstractContextManager[object]:
+        return self._hessian._in_use()
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         rows = rows * self.scales

@@ -1,17 +1,20 @@
 """The Hessian of the training loss, and its Gauss-Newton part."""
 
+from contextlib import AbstractContextManager
+
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.devices import moved
 from beoskit.linalg.operator import SymmetricOperator
-from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import as_objective
 from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.objective import Objective
 
 
 class Hessian(SymmetricOperator):
-    """The Hessian of the loss on (x, y), with respect to the model's trainable parameters.
+    """The Hessian of an `Objective`, or of the loss on (x, y) in the model's trainable parameters.
 
     `loss` is "mse" as in `nn.MSELoss`, "half_mse", "half_sse", "cross_entropy", "logistic", or a
     function of a batch's outputs and labels that returns their mean or sum. `penalty(model)` is
@@ -37,8 +40,8 @@ class Hessian(SymmetricOperator):
 
     def __init__(
         self,
-        model: nn.Module,
-        x: ArrayLike,
+        model: nn.Module | Objective,
+        x: ArrayLike = None,
         y: ArrayLike = None,
         *,
         loss: Loss = "half_mse",
@@ -46,7 +49,8 @@ class Hessian(SymmetricOperator):
         batch_size: int | None = None,
         backend: str = "auto",
     ) -> None:
-        problem = choose_problem(model, Data(x, y, batch_size), loss, penalty, backend=backend)
+        objective = as_objective(model, x, y, loss, penalty, batch_size)
+        problem = choose_problem(objective, backend=backend, outlives_changes=True)
         self._snapshot = problem.hessian(gauss_newton=self._is_gauss_newton)
         self.backend = problem.backend
         """What does the work: the kernels of "cpu", "cuda" or "torch", or else "autograd"."""
@@ -62,6 +66,9 @@ class Hessian(SymmetricOperator):
     def trace(self) -> float:
         """Return the exact trace. Only the kernels have it: see `estimate_trace` otherwise."""
         return self._snapshot.diagonal().sum().item()
+
+    def _in_use(self) -> AbstractContextManager[object]:
+        return self._snapshot._in_use()
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:
         return self._snapshot._multiply_rows(rows)

@@ -1,7 +1,7 @@
 """The largest eigenvalue of a loss's Hessian."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
@@ -12,10 +12,15 @@ from beoskit._kernels.differentiable import never_compiled, wants_gradient
 from beoskit.curvature.numbers import ActsAsValue
 from beoskit.curvature.sharpness_gradient import top_value
 from beoskit.linalg.eigen import top_eigenpairs
-from beoskit.problems.batches import Data
-from beoskit.problems.choice import choose_problem, trainable_parameters
-from beoskit.problems.containers import arrays_in
+from beoskit.linalg.operator import dot
+from beoskit.problems.batches import arrays_in
+from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import as_objective
 from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.objective import Objective
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +33,15 @@ class Sharpness(ActsAsValue):
     residual: float
     converged: bool
     products: int
+    _sizes: dict[str, int]
+
+    def by_parameter(self) -> "pd.Series[float]":
+        """Return each parameter's share of the eigenvector's squared length, by name."""
+        import pandas as pd  # noqa: PLC0415 - slow to import
+
+        parts = self.vector.split(list(self._sizes.values()))
+        shares = pd.Series([dot(part, part) for part in parts], list(self._sizes), name="share")
+        return shares / shares.sum()
 
     def __float__(self) -> float:
         return float(self.value.detach() if isinstance(self.value, Tensor) else self.value)
@@ -35,8 +49,8 @@ class Sharpness(ActsAsValue):
 
 @never_compiled
 def sharpness(
-    model: nn.Module,
-    x: ArrayLike,
+    model: nn.Module | Objective,
+    x: ArrayLike = None,
     y: ArrayLike = None,
     *,
     loss: Loss = "half_mse",
@@ -49,7 +63,7 @@ def sharpness(
     seed: Seed = 0,
     differentiable: bool = False,
 ) -> Sharpness:
-    """Find the largest eigenvalue of the loss's Hessian on the whole of (x, y).
+    """Find the largest eigenvalue of the Hessian of an `Objective`, or of the loss on (x, y).
 
     The options are those of `Hessian` and `top_eigenpairs`. Gradient descent with step size η is
     stable where this is below 2/η.
@@ -67,11 +81,12 @@ def sharpness(
     8.8
     """
     has_gradient = differentiable and wants_gradient(x=arrays_in(x), y=arrays_in(y))
-    problem = choose_problem(model, Data(x, y, batch_size), loss, penalty, backend=backend)
+    objective = as_objective(model, x, y, loss, penalty, batch_size)
+    problem, variables = choose_problem(objective, backend=backend), objective._variables()
     if has_gradient and (others := problem.other_variables()):
         raise InputError(
             f"A tensor of shape {tuple(others[0].shape)} in the model, the loss or the penalty "
-            "requires a gradient, but the sharpness has one only in the model's parameters. "
+            "requires a gradient, but the sharpness has one only in the parameters measured. "
             "Detach or freeze it."
         )
     hessian = problem.hessian()
@@ -79,5 +94,7 @@ def sharpness(
     top = top_eigenpairs(hessian, k, tol=tol, start=start, max_products=max_products, seed=seed)
     value = top.values[0] if differentiable else top.values.item()
     if has_gradient:
-        value = top_value(problem, top, trainable_parameters(model), float(tol))
-    return Sharpness(value, top.vectors[:, 0], top.residuals[0].item(), top.converged, top.products)
+        value = top_value(problem, top, list(variables.values()), float(tol))
+    sizes = {name: part.numel() for name, part in variables.items()}
+    residual = top.residuals[0].item()
+    return Sharpness(value, top.vectors[:, 0], residual, top.converged, top.products, sizes)

@@ -16,11 +16,11 @@ from beoskit._base.randomness import Seed, seed_number
 from beoskit.flows.comparison import beside_descent
 from beoskit.flows.equations import Equation, State, central_states, gradient_states
 from beoskit.flows.result import Flow, Status
-from beoskit.problems.batches import Data
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled import as_objective
 from beoskit.problems.losses import Loss, Penalty
-from beoskit.problems.model_copy import copy_at
-from beoskit.problems.problem import Problem
+from beoskit.problems.objective import Objective
+from beoskit.training.copies import copy_at
 
 _NAMES: dict[Equation, str] = {gradient_states: "gradient flow", central_states: "central flow"}
 _BYTES_FOR_STEP = 1000
@@ -29,8 +29,8 @@ _HIGHEST_START = 2.2
 
 
 def gradient_flow(
-    model: nn.Module,
-    x: ArrayLike,
+    model: nn.Module | Objective,
+    x: ArrayLike = None,
     y: ArrayLike = None,
     *,
     lr: float,
@@ -54,13 +54,13 @@ def gradient_flow(
     >>> round(flow.network.weight.item(), 5)  # 1/e
     0.36788
     """
-    problem = choose_problem(model, Data(x, y, batch_size), loss, penalty)
-    return _integrate(gradient_states, model, problem, lr, steps, compare, progress, seed)
+    objective = as_objective(model, x, y, loss, penalty, batch_size)
+    return _integrate(gradient_states, objective, lr, steps, compare, progress, seed)
 
 
 def central_flow(
-    model: nn.Module,
-    x: ArrayLike,
+    model: nn.Module | Objective,
+    x: ArrayLike = None,
     y: ArrayLike = None,
     *,
     lr: float,
@@ -91,14 +91,13 @@ def central_flow(
     >>> round(float(0.6 * last.sharpness), 3), int(last["rank"])
     (2.0, 1)
     """
-    problem = choose_problem(model, Data(x, y, batch_size), loss, penalty)
-    return _integrate(central_states, model, problem, lr, steps, compare, progress, seed)
+    objective = as_objective(model, x, y, loss, penalty, batch_size)
+    return _integrate(central_states, objective, lr, steps, compare, progress, seed)
 
 
 def _integrate(
     equation: Equation,
-    model: nn.Module,
-    problem: Problem,
+    objective: Objective,
     lr: float,
     steps: int,
     compare: bool,
@@ -109,6 +108,7 @@ def _integrate(
 
     lr, steps = positive_number("lr", lr), whole_number("steps", steps, least=0)
     require_memory(steps * _BYTES_FOR_STEP, f"A history of {steps:,} steps", "Lower steps.")
+    problem = choose_problem(objective)
     if kinks := problem.kinks():
         _warn(
             f"The model or its loss has kinks ({', '.join(sorted(kinks))}), whose jumps a flow "
@@ -119,10 +119,10 @@ def _integrate(
     states = equation(problem, lr, seed)
     if compare:
         states = beside_descent(states, problem, lr, seed)
-    with torch.inference_mode(False), torch.no_grad(), without_autocast(problem.theta.device):
+    with torch.inference_mode(False), torch.no_grad(), without_autocast(problem.device):
         with progress_bar(progress, steps, "step") as bar:
             rows, theta, error = _collect(itertools.islice(states, steps + 1), bar.update)
-        network = copy_at(model, theta)
+        network = copy_at(objective.model, list(objective._variables().values()), theta)
 
     history = pd.DataFrame(rows).rename_axis("step").reset_index()
     status: Status = "completed" if len(history) > steps else "stopped"

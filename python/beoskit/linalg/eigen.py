@@ -42,8 +42,9 @@ def top_eigenpairs(
     max_products: int | None = None,
     seed: Seed = 0,
 ) -> Eigenpairs:
-    """Find the k algebraically largest eigenvalues of a `Hessian` or matrix, and their vectors.
+    """Find the k algebraically largest eigenvalues of an operator, and their vectors.
 
+    `operator` is a `Hessian`, a symmetric matrix or a symmetric SciPy `LinearOperator`.
     Converged means that ‖Hv − λv‖ ≤ tol × the largest Ritz value in size, and that a random vector
     has shown no eigenvalue to be hidden more than 10 tol, or 1%, above the last. `start`, (P,) or
     (P, j), is a guess at the vectors. After `max_products` (by default 1000 + 100 k) it warns and

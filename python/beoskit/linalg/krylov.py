@@ -16,6 +16,8 @@ NOT_FINITE = (
     "A Hessian-vector product is NaN or has overflowed. Look for a root, norm or logarithm of zero "
     "in the model or the loss. Otherwise rescale the data, or use float64."
 )
+# A restart works on strips of the basis, so that it needs no second one.
+_COLUMNS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class KrylovSpace:
         self, operator: SymmetricOperator, capacity: int, *, thorough: bool = False
     ) -> None:
         self._operator, self._is_thorough = operator, thorough
-        shape = (capacity + 1, operator.shape[0])
-        self._rows = torch.empty(shape, dtype=operator.dtype, device=operator.device)
+        # A basis that spans everything needs one more row, to find that a product adds nothing.
+        shape = (capacity + (capacity >= operator.shape[0]), operator.shape[0])
+        with torch.inference_mode(False):  # autograd's products are written into it
+            self._rows = torch.empty(shape, dtype=operator.dtype, device=operator.device)
         self._limits = torch.finfo(operator.dtype)
         # Column j holds the coefficients of row j's product.
         self._projection = np.zeros((capacity, capacity))
@@ -55,8 +59,6 @@ class KrylovSpace:
         self.done = 0
         self.pending = 0
         self.products = 0
-        self.tracked = np.zeros(capacity)
-        """The coefficients of one vector, kept right as the pending rows turn."""
 
     def add(self, vector: Tensor) -> np.ndarray:
         """Append whatever is new in `vector` as a pending row, and return its coefficients."""
@@ -80,18 +82,16 @@ class KrylovSpace:
         if is_new:
             self.pending += 1
             size += 1
-        coefficients = np.zeros(len(self.tracked))
+        coefficients = np.zeros(len(self._projection))
         coefficients[:size] = found[:size]
         return coefficients
 
-    def expand(self, direction: np.ndarray | None = None, *, expected: int = 1) -> None:
-        """Multiply the given combination of pending rows, or else the first of them.
+    def expand(self, *, expected: int = 1) -> None:
+        """Multiply the first pending row.
 
         `expected` is how many such steps the caller means to take in a row. They are worked out
         together, which changes no bit. Those that are not asked for after all are dropped.
         """
-        if direction is not None and self.pending > 1:
-            self._turn_first_to(direction)
         row, spare = self.done, self.done + self.pending
         if self.pending > 1:
             self._operator._multiply_into(self._rows[row : row + 1], self._rows[spare : spare + 1])
@@ -116,12 +116,6 @@ class KrylovSpace:
             while space._ahead and space.pending > 0:
                 space.expand()
 
-    def clear(self) -> None:
-        """Drop every row. The products that they took still count."""
-        self.done = self.pending = 0
-        self._projection[:] = 0
-        self._ahead.clear()
-
     def ritz(self) -> Ritz:
         """Solve the projected eigenproblem."""
         square = self._projection[: self.done, : self.done]
@@ -129,7 +123,7 @@ class KrylovSpace:
         # Only the lower triangle is read. Its zeros are exact, so tiny leaks keep their size.
         solved = torch.linalg.eigh(torch.from_numpy(square))
         values, vectors = solved.eigenvalues.numpy()[::-1], solved.eigenvectors.numpy()[:, ::-1]
-        leaks = self._projection[self._pending_rows, : self.done] @ vectors
+        leaks = self._projection[self.pending_rows, : self.done] @ vectors
         return Ritz(values, vectors, leaks, [math.hypot(*leak) for leak in leaks.T.tolist()])
 
     def vectors(self, coefficients: np.ndarray) -> Tensor:
@@ -138,33 +132,35 @@ class KrylovSpace:
 
     def shrink(self, ritz: Ritz, keep: int) -> None:
         """Replace the multiplied rows by the leading Ritz vectors."""
-        old, new = self._pending_rows, slice(keep, keep + self.pending)
-        self._rows[:keep] = self.vectors(ritz.vectors[:, :keep])
-        self._rows[new] = self._rows[old].clone()
+        old, new = self.pending_rows, slice(keep, keep + self.pending)
+        coefficients = self._as_coefficients(ritz.vectors[:, :keep].T)
+        for columns in self._rows.split(_COLUMNS_AT_ONCE, 1):
+            columns[:keep] = ops.combine(coefficients, columns[: self.done].contiguous())
+            columns[new] = columns[old].clone()
         self._projection[:] = 0
         self._projection[:keep, :keep] = np.diag(ritz.values[:keep])
         self._projection[new, :keep] = ritz.leaks[:, :keep]
-        tracked = np.zeros_like(self.tracked)
-        tracked[:keep] = self.tracked[: self.done] @ ritz.vectors[:, :keep]
-        tracked[new] = self.tracked[old]
-        self.tracked = tracked
         self.done = keep
         self._ahead.clear()
 
     @property
-    def _pending_rows(self) -> slice:
+    def pending_rows(self) -> slice:
+        """Where the rows are that have not been multiplied."""
         return slice(self.done, self.done + self.pending)
 
-    def _turn_first_to(self, direction: np.ndarray) -> None:
-        """Apply to the pending rows the Householder reflection that makes `direction` the first."""
-        normal = direction / np.hypot.reduce(direction)
+    def turn_first_to(self, direction: np.ndarray) -> np.ndarray:
+        """Reflect the pending rows so that this combination of them is the first. Return n.
+
+        The reflection is I − nnᵀ.
+        """
+        normal: np.ndarray = direction / np.hypot.reduce(direction)
         normal[0] += np.copysign(1, normal[0])
         normal *= np.sqrt(2) / np.linalg.norm(normal)
-        pending = self._pending_rows
+        pending = self.pending_rows
         rows, column = self._rows[pending], self._as_coefficients(normal[:, None])
         rows -= like(column, rows) * ops.combine(column.view(1, -1), rows)
         self._projection[pending] -= np.outer(normal, normal @ self._projection[pending])
-        self.tracked[pending] -= normal * (normal @ self.tracked[pending])
+        return normal
 
     def _as_coefficients(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array.copy()).to(wide_device(self._rows.device))

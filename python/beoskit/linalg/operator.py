@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from beoskit._base.arrays import ArrayLike, as_data, as_tensor, as_vector, convert
-from beoskit._base.devices import moved, without_autocast
+from beoskit._base.devices import HOST, moved, wide, without_autocast
 from beoskit._base.errors import InputError
+from beoskit._base.randomness import generator
 from beoskit._base.waiting import start_finite_check
 from beoskit._kernels import ops
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
+
+_TERMS_AT_ONCE = 1 << 18
 
 
 class SymmetricOperator(ABC):
@@ -38,6 +42,10 @@ class SymmetricOperator(ABC):
     def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
         out.copy_(self._multiply_rows(rows))
 
+    def _in_use(self) -> AbstractContextManager[object]:
+        """Return a context for many products, which saves setting up for each of them."""
+        return nullcontext()
+
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
         """Fill the last rows, each from the product of the one before, and give their coefficients.
 
@@ -49,9 +57,12 @@ class SymmetricOperator(ABC):
         """Do the same for several bases of one shape, with each step's products in one batch."""
         rows, found = len(bases[0]), []
         for row in range(rows - steps, rows):
-            products = self._multiply_rows(torch.stack([basis[row - 1] for basis in bases]))
-            for basis, product in zip(bases, products, strict=True):
-                basis[row] = product
+            if len(bases) == 1:  # which needs no copies of a large vector
+                self._multiply_into(bases[0][row - 1 : row], bases[0][row : row + 1])
+            else:
+                products = self._multiply_rows(torch.stack([basis[row - 1] for basis in bases]))
+                for basis, product in zip(bases, products, strict=True):
+                    basis[row] = product
             shares = torch.stack([ops.orthogonalize(basis[: row + 1]) for basis in bases])
             found.append(pad(shares, (0, rows - row - 1)))
         return torch.stack(found, 1).tolist()
@@ -166,10 +177,38 @@ class _Dense(SymmetricOperator):
             return rows @ self._matrix
 
 
+class _FromScipy(SymmetricOperator):
+    """A `LinearOperator`, whose symmetry is checked on two random vectors."""
+
+    def __init__(self, inner: "LinearOperator[Any]") -> None:
+        size, dtype = inner.shape[0], torch.float32 if inner.dtype == np.float32 else torch.float64
+        if inner.shape != (size, size) or np.issubdtype(inner.dtype, np.complexfloating):
+            raise InputError(f"operator must be square and real, not {inner!r}.")
+        super().__init__(size, dtype, HOST)
+        self._inner = inner
+        pair = torch.from_numpy(generator(0, "symmetry").standard_normal((2, size))).to(dtype)
+        products = self._multiply_rows(pair)
+        if abs(dot(pair[0], products[1]) - dot(pair[1], products[0])) > 0.01 * products.norm():
+            raise InputError(f"operator, of shape {self.shape}, is not symmetric.")
+
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        # The operator's own code may write to what it is given.
+        products = [np.asarray(self._inner.matvec(row.copy())) for row in rows.numpy()]
+        return torch.from_numpy(np.array(products).reshape(rows.shape)).to(self.dtype)
+
+
+def dot(first: Tensor, second: Tensor) -> float:
+    """Return the sum of the entries' products. Float32 alone loses digits over millions."""
+    pairs = zip(*(each.flatten().split(_TERMS_AT_ONCE) for each in (first, second)), strict=True)
+    return float(sum((wide(a) * wide(b)).sum() for a, b in pairs))
+
+
 def as_operator(operator: SymmetricOperator | ArrayLike) -> SymmetricOperator:
-    """Return one of beoskit's operators as it is, and a symmetric matrix as one."""
+    """Return one of beoskit's operators as it is, and SciPy's or a symmetric matrix as one."""
     if isinstance(operator, SymmetricOperator):
         return operator
+    if hasattr(operator, "matvec"):
+        return _FromScipy(operator)
     try:
         matrix = as_data("operator", operator)
     except InputError as error:

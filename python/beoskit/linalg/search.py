@@ -4,16 +4,15 @@ Small residuals show that the pairs found are eigenpairs, not that they are the 
 may have almost nothing of the top eigenvector, and one Krylov sequence sees one copy of a repeated
 eigenvalue. So every search ends with the same check, by a random unit vector r, the probe.
 
-For an eigenpair (λ, u) above the Ritz values θ_i, u·y_i = u·leak_i / (λ − θ_i). Writing r in the
-basis therefore bounds |u·r| by the length of one short vector, `_probe_leak`. The chance that a
-random r has |u·r| < ε/√P is below ε. So once the bound is that small at a level just above the
-wanted eigenvalues, there is no other above that level, but for that chance. If there is one, it
-surfaces as a Ritz value, and the search goes on.
+The chance that r has |u·r| < ε/√P with a given unit vector u is below ε. So once `Probe` bounds
+|u·r| by that much at a level just above the wanted eigenvalues, there is no other above that level,
+but for that chance. If there is one, it surfaces as a Ritz value, and the search goes on.
 
 A search for one eigenvalue from no start begins at its probe. Any other draws a probe once the
 wanted pairs have converged. That is independent of them, so they are left out of its bound.
 """
 
+import itertools
 import math
 import sys
 
@@ -25,6 +24,7 @@ from beoskit._base.checks import require_memory
 from beoskit._base.randomness import Seed, generator
 from beoskit.linalg.krylov import KrylovSpace, Ritz
 from beoskit.linalg.operator import SymmetricOperator
+from beoskit.linalg.probe import Probe
 
 # The most that the chance of missing an eigenvalue above the level can be.
 _RISK = 1e-5
@@ -33,9 +33,22 @@ _RISK = 1e-5
 _TOLERANCES_IN_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 10, 1e-5, 0.009
 # A top eigenvalue near zero, as that of −H often is, takes its margin from the spectrum's size.
 _LEAST_SHARE_OF_SCALE = 0.1
-_SPARE_ROWS = 30
+# Beyond two rows for each wanted pair, the basis has as many as fit in its budget, within limits.
+_BYTES_OF_BASIS, _LEAST_SPARE_ROWS, _MOST_SPARE_ROWS = 1 << 28, 3, 30
 # A search from a random start seldom ends sooner, so it does not stop to look.
 _FIRST_STEPS = 5
+
+
+def _most_done(row_bytes: int, k: int, starts: int) -> int:
+    """Return how many rows are multiplied before a restart."""
+    needed = max(2 * k, starts)
+    spare = _BYTES_OF_BASIS // row_bytes - needed
+    return needed + min(max(spare, _LEAST_SPARE_ROWS), _MOST_SPARE_ROWS)
+
+
+def basis_rows(row_bytes: int, k: int, starts: int, *, is_cold: bool) -> int:
+    """Return how many vectors a search may hold. A cold one has a single pending row."""
+    return _most_done(row_bytes, k, starts) + (1 if is_cold else starts + k + 4)
 
 
 class TopSearch:
@@ -56,48 +69,53 @@ class TopSearch:
         floor: float = math.inf,
         checks: bool = True,
     ) -> None:
+        self._operator = operator
         self._size, self._k, self._tol, self._floor = operator.shape[0], k, tol, floor
         self._checks, self._rng = checks, generator(seed, "eigenvectors")
-        self._probes = 0
+        self._probe: Probe | None = None
+        self._probes, self._changes_of_keep = 0, itertools.cycle([0, 1, -1])
         self._values_at_probe: np.ndarray | None = None
-        self._fixed_level: float | None = None
-        """After a restart, the probe's bound holds only at the level of that moment."""
         self.scale = 0.0
         """The size of the largest Ritz value seen."""
 
         start_count = 0 if starts is None else len(starts)
-        self._most_done = max(2 * k, start_count) + _SPARE_ROWS
-        capacity = min(self._most_done + start_count + k + 4, self._size)
-        needed = capacity * (self._size * operator.dtype.itemsize + 32 * capacity)
-        require_memory(needed, f"Finding {k:,} eigenpairs", "Lower k.", operator.device)
-        self.space = KrylovSpace(operator, capacity, thorough=True)
+        row_bytes = self._size * operator.dtype.itemsize
         self._is_start_the_probe = starts is None and k == 1 and floor == math.inf
+        self._most_done = _most_done(row_bytes, k, start_count)
+        rows = basis_rows(row_bytes, k, start_count, is_cold=self._is_start_the_probe)
+        rows = min(rows, self._size)
+        remedy = "Lower k." if k > 1 else "Choose fewer parameters, with Objective's parameters=."
+        what = f"Finding {k:,} eigenpairs" if k > 1 else "Finding the top eigenpair"
+        require_memory(rows * (row_bytes + 32 * rows), what, remedy, operator.device)
+        self.space = KrylovSpace(operator, rows, thorough=True)
         if self._is_start_the_probe:
-            self.space.tracked = self.space.add(self._random_unit())
+            self._probe = Probe(self.space, self.space.add(self._random_unit()))
         for start in () if starts is None else starts:
             self.space.add(start)
 
     def run(self, max_products: int) -> tuple[Ritz, bool]:
         """Return the Ritz pairs, and whether the search ended within `max_products`."""
-        space = self.space
-        ritz = self._begin(max_products)
+        with self._operator._in_use():
+            return self._run(max_products)
+
+    def _run(self, max_products: int) -> tuple[Ritz, bool]:
+        space, ritz = self.space, self._begin(max_products)
         while True:
             self.scale = max(self.scale, abs(ritz.values[0]), abs(ritz.values[-1]))
-            self._drop_overtaken_probe(ritz)
             if space.done >= self._most_done:
                 self._restart(ritz)
             else:
                 direction = self._next_direction(ritz)
                 if direction is None or space.products >= max_products:
                     return ritz, direction is None
-                space.expand(direction)
+                self._expand(direction)
             ritz = space.ritz()
 
     def _begin(self, max_products: int) -> Ritz:
         """Multiply the starts, and random vectors if they are too few, until there are k pairs."""
         space = self.space
         first_rows = max(self._k, space.pending, _FIRST_STEPS * self._is_start_the_probe)
-        first_rows = min(first_rows, max_products)
+        first_rows = min(first_rows, max_products, self._most_done)
         while space.done < first_rows and (space.pending > 0 or space.done < self._k):
             while space.pending == 0:
                 space.add(self._random_unit())
@@ -115,57 +133,40 @@ class TopSearch:
 
         if not self._checks:
             return None
-        if self._is_start_the_probe:
-            leak = self._probe_leak(ritz, 0)
-        else:
-            leak = self._probe_leak(self._with_fresh_probe(ritz, slack), self._k)
+        first = 0 if self._is_start_the_probe else self._k
+        if self._probe is None or (first and self._has_risen(ritz, slack)):
+            self._probes, self._values_at_probe = self._probes + 1, ritz.values[:first]
+            self._probe = Probe(self.space, self.space.add(self._random_unit()))
+            ritz = self.space.ritz()
+        boundary = min(float(ritz.values[self._k - 1]), self._floor)
+        leak = self._probe.leak(ritz, first, boundary, self._margin(ritz))
         return leak if math.hypot(*leak) > _RISK / math.sqrt(self._size) else None
 
-    def _with_fresh_probe(self, ritz: Ritz, slack: float) -> Ritz:
-        """Draw a probe if there is none, or if the last has brought up a larger eigenvalue."""
-        values, before = ritz.values[: self._k], self._values_at_probe
-        if self._probes > self._k + 1 or not (before is None or (values > before + slack).any()):
-            return ritz
-        self._probes, self._values_at_probe, self._fixed_level = self._probes + 1, values, None
-        self.space.tracked = self.space.add(self._random_unit())
-        return self.space.ritz()
-
-    def _drop_overtaken_probe(self, ritz: Ritz) -> None:
-        """Give up a probe whose level is fixed, once the wanted eigenvalues have come near it."""
-        if self._fixed_level is not None and self._room(ritz) < self._margin(ritz) / 2:
-            self._is_start_the_probe, self._values_at_probe, self._fixed_level = False, None, None
-
-    def _probe_leak(self, ritz: Ritz, first: int) -> np.ndarray:
-        """Bound the probe's share of any eigenvector above the level, through pairs `first` on."""
-        space = self.space
-        gaps = np.maximum(self._boundary(ritz) - ritz.values[first:], 0) + self._room(ritz)
-        shares = space.tracked[: space.done] @ ritz.vectors[:, first:]
-        through_pairs = ritz.leaks[:, first:] / gaps @ shares
-        leak: np.ndarray = through_pairs + space.tracked[space.done : space.done + space.pending]
-        return leak
-
-    def _boundary(self, ritz: Ritz) -> float:
-        """Return the value above which every eigenvalue is wanted."""
-        return min(float(ritz.values[self._k - 1]), self._floor)
-
-    def _room(self, ritz: Ritz) -> float:
-        """Return how far the level lies above the boundary."""
-        if self._fixed_level is None:
-            return self._margin(ritz)
-        return self._fixed_level - self._boundary(ritz)
+    def _has_risen(self, ritz: Ritz, slack: float) -> bool:
+        """Say whether the probe has brought up a larger eigenvalue, so that a new one is needed."""
+        if self._values_at_probe is None or self._probes > self._k + 1:
+            return False
+        return bool((ritz.values[: self._k] > self._values_at_probe + slack).any())
 
     def _margin(self, ritz: Ritz) -> float:
         asked = max(_TOLERANCES_IN_MARGIN * self._tol, _LEAST_MARGIN) * self.scale
         size = max(abs(float(ritz.values[0])), _LEAST_SHARE_OF_SCALE * self.scale)
         return max(min(asked, _MOST_MARGIN * size), sys.float_info.min)
 
+    def _expand(self, direction: np.ndarray) -> None:
+        if self.space.pending > 1:
+            normal = self.space.turn_first_to(direction)
+            if self._probe:
+                self._probe.turn(normal)
+        self.space.expand()
+
     def _restart(self, ritz: Ritz) -> None:
-        space = self.space
-        keep = (self._k + space.done) // 2
-        # The probe's share of the dropped pairs carries over to the pending rows.
-        space.tracked[space.done : space.done + space.pending] = self._probe_leak(ritz, keep)
-        self._fixed_level = self._boundary(ritz) + self._room(ritz)
-        space.shrink(ritz, keep)
+        # Keeping as many each time would drop the same values again and again, which stalls a
+        # small basis.
+        keep = (self._k + self.space.done) // 2 + next(self._changes_of_keep)
+        if self._probe:
+            self._probe.shrink(ritz, keep)
+        self.space.shrink(ritz, keep)
 
     def _random_unit(self) -> Tensor:
         """Return a random vector of length about 1. Uniform entries are the quickest to draw."""

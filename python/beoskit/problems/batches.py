@@ -1,22 +1,21 @@
 """The labelled data of any model, read once into batches."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import BatchSampler, DataLoader, RandomSampler, SubsetRandomSampler
+from torch.nn.utils.rnn import PackedSequence
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import whole_number
 from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import global_generators_kept
 from beoskit._base.threads import cached_property
-from beoskit.problems.containers import arrays_in, count_rows, map_arrays
+from beoskit.problems.loading import copy_batch, read_batches
 
 Batch: TypeAlias = tuple[Any, Any]
 """Inputs and labels: each a tensor, or containers of them."""
@@ -26,6 +25,8 @@ class Data:
     """Inputs and labels as a user gave them. Without `y`, `x` yields the pairs."""
 
     def __init__(self, x: ArrayLike, y: ArrayLike, batch_size: int | None) -> None:
+        if x is None:
+            raise InputError("x is missing. Give the data, or give a bk.Objective as the model.")
         if y is None and (
             isinstance(x, Tensor | np.ndarray | Mapping) or not isinstance(x, Iterable)
         ):
@@ -36,13 +37,8 @@ class Data:
     @cached_property
     def batches(self) -> list[Batch]:
         """Checked copies, on the devices where they are."""
-        if self._y is None:
-            with global_generators_kept(HOST):
-                batches = list(
-                    _checked(_private(self._x) if isinstance(self._x, DataLoader) else self._x)
-                )
-        else:
-            batches = list(_checked([(self._x, self._y)]))
+        pairs = read_batches(self._x, every_row=True) if self._y is None else [(self._x, self._y)]
+        batches = list(_checked(pairs))
         if not batches:
             raise InputError("x has no rows. Give at least one.")
         self._y = None  # from now on, only the copies
@@ -64,6 +60,39 @@ class Data:
     def whole(self) -> Batch:
         """Return all the rows at once. Unless they came from a loader, they are not copied."""
         return (self._x, self._y) if self._y is not None else join(self.batches)
+
+
+def map_arrays(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Return the same containers, with change(array, *its counterparts) for each array."""
+    if isinstance(tree, Tensor | np.ndarray | PackedSequence):
+        return change(tree, *others)
+    if isinstance(tree, MutableMapping):
+        changed = copy.copy(tree)
+        for key, value in tree.items():
+            changed[key] = map_arrays(change, value, *(other[key] for other in others))
+        return changed
+    if isinstance(tree, tuple | list):
+        items = [map_arrays(change, *parts) for parts in zip(tree, *others, strict=True)]
+        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    return tree
+
+
+def arrays_in(tree: Any) -> list[Any]:
+    """Return the tensors and NumPy arrays, in order."""
+    found: list[Any] = []
+    map_arrays(found.append, tree)
+    return [each.data if isinstance(each, PackedSequence) else each for each in found]
+
+
+def count_rows(tree: Any) -> int:
+    """Return the length of the first array that has one."""
+    return next((len(array) for array in arrays_in(tree) if array.ndim > 0), 0)
+
+
+def can_join(first: Batch, second: Batch) -> bool:
+    """Say whether the rows of two batches have the same shapes."""
+    shapes = [[part.shape[1:] for part in arrays_in(batch)] for batch in (first, second)]
+    return _can_split(first) and _can_split(second) and shapes[0] == shapes[1]
 
 
 def join(batches: list[Batch]) -> Batch:
@@ -92,7 +121,11 @@ def first_rows(batch: Batch, count: int) -> Batch:
 
 
 def _can_split(batch: Batch) -> bool:
-    return len({part.shape[:1] for part in arrays_in(batch)}) == 1
+    rows: set[object] = set()
+    map_arrays(
+        lambda part: rows.add(None if isinstance(part, PackedSequence) else part.shape[:1]), batch
+    )
+    return len(rows) == 1
 
 
 def _take(batch: Batch, rows: Tensor | slice) -> Batch:
@@ -107,26 +140,14 @@ def _split(batch: Batch, size: int) -> Iterator[Batch]:
         yield _take(batch, slice(first, first + size))
 
 
-def _private(loader: DataLoader[Any]) -> DataLoader[Any]:
-    """Return a loader of the same dataset with its own samplers, generators and workers."""
-    own = {name: vars(loader)[name] for name in ("sampler", "batch_sampler", "generator")}
-    own = copy.deepcopy(own, {id(loader.dataset): loader.dataset})
-    sampler = own["batch_sampler"]
-    # Shuffled, each row is dropped in some epochs only, and so all of them are trained on.
-    if isinstance(sampler, BatchSampler) and isinstance(
-        sampler.sampler, RandomSampler | SubsetRandomSampler
-    ):
-        sampler.drop_last = False
-    private = copy.copy(loader)
-    vars(private).update(own, _iterator=None, persistent_workers=False)
-    return private
-
-
 def _checked(pairs: Iterable[ArrayLike]) -> Iterator[Batch]:
     first_row = 0
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InputError("Without y, each batch of x must be a pair (inputs, labels).")
+            raise InputError(
+                "Without y, each batch of x must be a pair (inputs, labels). For other batches, "
+                "measure bk.Objective(model, batches), and give it any loss of your own."
+            )
         x, y = pair
         y = _copy("y", y, first_row, is_container=_is_container(y, count_rows(x)))
         rows = count_rows(y)
@@ -147,8 +168,8 @@ def _checked(pairs: Iterable[ArrayLike]) -> Iterator[Batch]:
 
 def _is_container(value: ArrayLike, rows: int) -> bool:
     """Tell several inputs from the rows of one, which a list may also hold."""
-    if not isinstance(value, tuple | list):
-        return isinstance(value, Mapping)
+    if isinstance(value, PackedSequence) or not isinstance(value, tuple | list):
+        return isinstance(value, Mapping | PackedSequence)
     shapes = {part.shape for part in arrays_in(value)}
     is_rows = len(shapes) == 1 and (len(value) == rows and isinstance(value, list))
     return bool(shapes) and rows in {shape[0] for shape in shapes if shape} and not is_rows
@@ -165,5 +186,7 @@ def _copy(name: str, value: ArrayLike, first_row: int, *, is_container: bool) ->
         return convert(name, tensor, tensor.dtype, tensor.device, first_row=first_row).clone()
 
 
-def _copy_array(part: Tensor | np.ndarray) -> Tensor:
-    return part.detach().clone() if isinstance(part, Tensor) else torch.from_numpy(part.copy())
+def _copy_array(part: Any) -> Any:
+    if isinstance(part, Tensor):
+        return part.detach().clone()
+    return torch.from_numpy(part.copy()) if isinstance(part, np.ndarray) else copy_batch(part)

@@ -1,6 +1,6 @@
 """The one place that decides between the kernels and autograd."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -10,13 +10,14 @@ from torch.nn.modules import module as every_module
 from beoskit._base.checks import one_of
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
+from beoskit._base.threads import PROCESS_STATE
 from beoskit._kernels.backends import using_backend
-from beoskit.network import Parts, Weights, two_layer_parts
+from beoskit.network import Weights, two_layer_parts
 from beoskit.problems.autograd import AutogradProblem
-from beoskit.problems.batches import Data
-from beoskit.problems.evaluation import Recipe
 from beoskit.problems.fused import FusedProblem
-from beoskit.problems.losses import Loss, Penalty, squared_error_name
+from beoskit.problems.labelled import Labelled
+from beoskit.problems.losses import squared_error_name
+from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 from beoskit.problems.snapshot import Sample
 
@@ -27,63 +28,56 @@ _GLOBAL_HOOKS = [
 
 
 def choose_problem(
-    model: nn.Module,
-    data: Data,
-    loss: Loss,
-    penalty: Penalty | None = None,
+    objective: Objective,
     *,
     backend: str = "auto",
-    trained: Collection[Tensor] = (),
-    aliases: Mapping[int, Tensor] | None = None,
+    trained: Sequence[Tensor] = (),
+    outlives_changes: bool = False,
 ) -> Problem:
-    """Return the problem of the model as it is now. See `trainable_parameters` and `Recipe`."""
-    one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
-    parts, name = two_layer_parts(model), squared_error_name(loss)
-    trainable = set(map(id, trainable_parameters(model, trained)))
-    reason = why_not_fused(model, data, loss, penalty, parts)
-    if backend == "autograd" or (reason and backend == "auto"):
-        recipe = Recipe(model, trainable, loss, penalty, aliases or {})
-        return AutogradProblem(recipe, data.batches, reason or "it was asked for")
-    if (
-        isinstance(parts, str)
-        or name is None
-        or reason
-        or backend not in ("auto", "torch", parts.w.device.type)
-    ):
-        raise InputError(
-            f"backend={backend!r} needs a two-layer ReLU model on that device, and a squared error"
-            f"{f', but {reason}' if reason else ''}. Use backend='auto'."
-        )
+    """Return the problem of the model as it is now, in the parameters that are `trained`.
 
-    weights = replace(Weights.of(model), trainable=tuple(id(part) in trainable for part in parts))
-    x, y = data.whole()
-    x = weights.inputs(x)
+    A problem that `outlives_changes` to the model takes a copy of its parameters.
+    """
+    one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
+    with PROCESS_STATE:  # another thread may have borrowed the model
+        variables = objective._variables(trained)
+        reason = why_not_fused(objective, list(variables.values()))
+        if backend == "autograd" or (reason and backend == "auto"):
+            reason = reason or "it was asked for"
+            return AutogradProblem(objective, variables, reason, copies=outlives_changes)
+        if reason or backend not in ("auto", "torch", next(iter(variables.values())).device.type):
+            raise InputError(
+                f"backend={backend!r} needs a two-layer ReLU model on that device, and a squared "
+                f"error{f', but {reason}' if reason else ''}. Use backend='auto'."
+            )
+        chosen = set(variables.values())
+        trainable = tuple(part in chosen for part in two_layer_parts(objective.model))
+        weights = replace(Weights.of(objective.model), trainable=trainable)
+
+    assert isinstance(objective, Labelled)
+    x, y = objective.data.whole()
+    x, scale = weights.inputs(x), loss_scale(squared_error_name(objective.loss) or "")
     with using_backend("torch") if backend == "torch" else nullcontext():
         # Products read only the packed copy of x, but the diagonal reads x itself.
-        return FusedProblem(weights, Sample(x.clone(), weights.labels(y, x)), loss_scale(name))
+        return FusedProblem(weights, Sample(x.clone(), weights.labels(y, x)), scale)
 
 
-def trainable_parameters(model: nn.Module, trained: Collection[Tensor] = ()) -> list[Tensor]:
-    """Return those that are not frozen and are in `trained`, unless it has none of the model's."""
-    parts = list(model.parameters())
-    own = set(map(id, parts))
-    chosen = own.intersection(map(id, trained)) or own
-    return [part for part in parts if part.requires_grad and id(part) in chosen]
-
-
-def why_not_fused(
-    model: nn.Module, data: Data, loss: Loss, penalty: Penalty | None, parts: Parts | str
-) -> str | None:
-    """Say why the kernels cannot do all the work, given the model's `two_layer_parts`."""
-    if isinstance(parts, str):
+def why_not_fused(objective: Objective, variables: Sequence[Tensor] = ()) -> str | None:
+    """Say why the kernels cannot do all the work."""
+    model = objective.model
+    if isinstance(parts := two_layer_parts(model), str):
         return f"the kernels do not serve the model: {parts}"
+    if not isinstance(objective, Labelled):
+        return "the loss of an Objective is the user's own code"
     if hooks := hooks_in_the_way(model):
         return hooks
-    if squared_error_name(loss) is None:
+    if squared_error_name(objective.loss) is None:
         return "the loss is not a squared error that the kernels know"
-    if penalty is not None:
+    if objective.penalty is not None:
         return "the kernels have no penalty"
-    if data.input_axes > 2 and not isinstance(next(model.children(), None), nn.Flatten):
+    if not set(variables) <= set(parts):
+        return "parameters outside the model are trained"
+    if objective.data.input_axes > 2 and not isinstance(next(model.children(), None), nn.Flatten):
         return "x has more than two axes"
     return None
 
@@ -94,4 +88,6 @@ def hooks_in_the_way(model: nn.Module) -> str | None:
         return "there is a global hook on every module"
     if any(getattr(part, hooks) for part in model.modules() for hooks in _BACKWARD_HOOKS):
         return "the model has backward hooks"
+    if any(part._backward_hooks or part._post_accumulate_grad_hooks for part in model.parameters()):
+        return "a parameter has a hook"
     return None

@@ -1,5 +1,6 @@
 """A two-layer ReLU network with a squared error, on the kernels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from beoskit._kernels.backends import choose_backend
 from beoskit._kernels.interface import Objective, StepRule
 from beoskit.network import Weights
 from beoskit.problems.fused_thirds import fused_third_derivatives
-from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem
+from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem, random_rows
 from beoskit.problems.snapshot import Sample, Snapshot
 
 
@@ -28,31 +29,31 @@ class FusedProblem(Problem):
     def __post_init__(self) -> None:
         if not any(self.weights.trainable):
             raise InputError(NOTHING_TO_TRAIN)
-        choice = choose_backend(self.weights.theta.device)
+        self.device = self.weights.theta.device
+        choice = choose_backend(self.device)
         self.backend, self.reason = choice.name, choice.reason
-
-    @property
-    def rows(self) -> int:
-        """How many rows of data there are."""
-        return len(self.sample.labels)
 
     @property
     def theta(self) -> Tensor:
         """The model's own vector."""
         return self.weights.to_model_vectors(self.weights.theta.clone())
 
-    def on_rows(self, rows: Tensor) -> "FusedProblem":
-        """Return the problem of these rows alone."""
-        return replace(self, sample=Sample(self.sample.points.x[rows], self.sample.labels[rows]))
+    def minibatches(
+        self, size: int | None, count: int, rng: np.random.Generator
+    ) -> Iterator["FusedProblem"]:
+        """Yield the problems of random batches."""
+        x, y = self.sample.points.x, self.sample.labels
+        for rows in random_rows(len(y), size, count, rng):
+            yield replace(self, sample=Sample(x[rows], y[rows]))
 
-    def value(self, theta: Tensor) -> float:
+    def value(self, theta: Tensor | None = None) -> float:
         """Return the loss at any vector."""
         outputs = ops.predict(self.sample.points, self._full(theta))
         errors = (outputs - wide(self.sample.labels)).cpu().numpy()
         # NumPy's sum, unlike torch's, does not depend on the number of threads.
         return self.scale / 2 * float(np.square(errors).mean())
 
-    def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
+    def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
         """Take a step of length zero, whose momentum from rest is the gradient."""
         full = self._full(theta)
         gradient = torch.zeros_like(full)
@@ -86,5 +87,7 @@ class FusedProblem(Problem):
         points, labels = self.sample.points, self.sample.labels
         return Objective(points, labels, self.weights.trainable, self.scale, rule)
 
-    def _full(self, theta: Tensor) -> Tensor:
+    def _full(self, theta: Tensor | None) -> Tensor:
+        if theta is None:
+            return self.weights.theta
         return self.weights.from_model_vectors(theta, frozen=self.weights.theta).contiguous()

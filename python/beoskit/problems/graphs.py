@@ -1,9 +1,5 @@
-"""The graphs that multiply a vector by a Hessian, a Gauss-Newton matrix or a third derivative.
+"""The graphs that multiply a vector by a Hessian, a Gauss-Newton matrix or a third derivative."""
 
-Each is made of vector-Jacobian products, from either `torch.func.vjp` or `plain_vjp`.
-"""
-
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
@@ -13,59 +9,24 @@ from torch.autograd.graph import Node, get_gradient_edge
 
 Parts: TypeAlias = tuple[Tensor, ...]
 Map: TypeAlias = Callable[[Parts], Parts]
-Vjp: TypeAlias = Callable[[Map, Parts], tuple[Parts, Map]]
-"""Returns a function's value at a point, and the product with its Jacobian's transpose there."""
 
 
-def hessian_graph(vjp: Vjp, model: Map, loss: Map, theta: Parts) -> Map:
-    """Return the product with the Hessian of loss(model(θ))."""
-    return vjp(gradient_of(loss, model, vjp), theta)[1]
+def pullback(values: Parts, inputs: Parts) -> Map:
+    """Return the product with the transposed Jacobian of some values. It keeps only their graph.
 
+    With gradients on, the product has a graph too.
+    """
+    varying = [place for place, value in enumerate(values) if value.requires_grad]
+    # An older torch frees the node of a custom Function with its tensor, unless a view holds it.
+    edges = [get_gradient_edge(values[place].view_as(values[place])) for place in varying]
 
-def gauss_newton_graph(vjp: Vjp, model: Map, loss: Map, theta: Parts) -> Map:
-    """Return the product with Jᵀ(∇²loss)J, for the model's Jacobian J."""
-    outputs, pull = vjp(model, theta)
-    push = transposed(vjp, pull, outputs)
-    bend = vjp(_gradient(vjp, loss), outputs)[1]
-    return lambda vector: pull(bend(push(vector)))
-
-
-def third_derivatives(gradient: Map, theta: Parts, vectors: list[Parts]) -> Iterator[Parts]:
-    """Yield the gradient of u_iᵀ H u_j for each i ≤ j. The graph of H u_i serves every j."""
-    multiply = plain_vjp(gradient, theta)[1]
-    for index, first in enumerate(vectors):
-        pull = _pullback(multiply(first), theta)
-        yield from map(torch.no_grad()(pull), vectors[index:])
-
-
-def product_of(gradient: Map, vector: Parts) -> Map:
-    """Return the Hessian's product with a fixed vector, as a function of the point."""
-    return lambda theta: plain_vjp(gradient, theta)[1](vector)
-
-
-def functional_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
-    """Under `vmap`, this saves the copies that matmul makes of tensors that require grad."""
-    value, pull, *_ = torch.func.vjp(function, point)
-    return value, lambda weights: pull(weights)[0]
-
-
-def plain_vjp(function: Map, point: Parts) -> tuple[Parts, Map]:
-    """Unlike `torch.func`, this follows whatever autograd can, and it is quicker for one vector."""
-    inputs = tuple(p if p.requires_grad else p.detach().requires_grad_() for p in point)
-    value = function(inputs)
-    return value, _pullback(value, inputs)
-
-
-def _pullback(value: Parts, inputs: Parts) -> Map:
     def pull(weights: Parts) -> Parts:
-        pairs = [pair for pair in zip(value, weights, strict=True) if pair[0].requires_grad]
-        if not pairs:
+        if not edges:
             return tuple(map(torch.zeros_like, inputs))
-        varying, factors = zip(*pairs, strict=True)
         return torch.autograd.grad(
-            varying,
+            edges,
             inputs,
-            factors,
+            [weights[place] for place in varying],
             retain_graph=True,
             create_graph=torch.is_grad_enabled(),
             materialize_grads=True,
@@ -74,44 +35,34 @@ def _pullback(value: Parts, inputs: Parts) -> Map:
     return pull
 
 
-def composed(loss: Map, model: Map) -> Map:
-    """Return θ ↦ loss(model(θ))."""
-    return lambda theta: loss(model(theta))
+def gradient(value: Tensor, inputs: Parts, *, with_graph: bool = True) -> Parts:
+    """Return the gradient of one number. Without a graph of its own, it frees the number's."""
+    if not value.requires_grad:
+        return tuple(map(torch.zeros_like, inputs))
+    return torch.autograd.grad(value, inputs, create_graph=with_graph, materialize_grads=True)
 
 
-def gradient_of(loss: Map, model: Map, vjp: Vjp = plain_vjp) -> Map:
-    """Return the gradient of loss(model(θ)) as a function."""
-    return _gradient(vjp, composed(loss, model))
+def hessian(value: Tensor, inputs: Parts) -> Map:
+    """Return the product with the Hessian of one number."""
+    return pullback(gradient(value, inputs), inputs)
 
 
-def transposed(vjp: Vjp, pull: Map, outputs: Parts) -> Map:
-    """Return v ↦ Jv, which is the derivative of u ↦ Jᵀu along v."""
-    return vjp(pull, tuple(map(torch.zeros_like, outputs)))[1]
+def gauss_newton(value: Tensor, outputs: Tensor, inputs: Parts) -> Map:
+    """Return the product with Jᵀ(∇²value)J, for the Jacobian J of the outputs."""
+    pull = pullback((outputs,), inputs)
+    if not outputs.requires_grad:
+        return pull
+    # Jv is the derivative of u ↦ Jᵀu along v.
+    u = (torch.zeros_like(outputs).requires_grad_(),)
+    push, bend = pullback(pull(u), u), hessian(value, (outputs,))
+    return lambda vector: pull(bend(push(vector)))
 
 
-def for_rows(multiply: Map) -> Map:
-    """Return the same product for many vectors, stacked along a first axis."""
-
-    def multiply_rows(rows: Parts) -> Parts:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "There is a performance drop")  # vmap then loops
-            products: Parts = torch.vmap(multiply)(rows)
-        return products
-
-    return multiply_rows
-
-
-def saved_bytes(model: Map, theta: Parts) -> int:
-    """Return the size of what a forward pass keeps for the backward one."""
-    sizes = []
-
-    def count(tensor: Tensor) -> Tensor:
-        sizes.append(tensor.numel() * tensor.element_size())
-        return tensor.detach()
-
-    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        plain_vjp(model, theta)
-    return sum(sizes)
+def third_derivatives(value: Tensor, inputs: Parts, vectors: list[Parts]) -> Iterator[Parts]:
+    """Yield the gradient of u_iᵀ H u_j for each i ≤ j. The graph of H u_i serves every j."""
+    multiply = hessian(value, inputs)
+    for index, first in enumerate(vectors):
+        yield from map(torch.no_grad()(pullback(multiply(first), inputs)), vectors[index:])
 
 
 def leaves(tensors: Iterable[Tensor], apart_from: Iterable[Tensor] = ()) -> list[Tensor]:
@@ -128,11 +79,3 @@ def leaves(tensors: Iterable[Tensor], apart_from: Iterable[Tensor] = ()) -> list
             waiting += [parent for parent, _ in node.next_functions]
             found += [node.variable] if hasattr(node, "variable") else []
     return found
-
-
-def _gradient(vjp: Vjp, function: Map) -> Map:
-    def gradient(point: Parts) -> Parts:
-        value, pull = vjp(function, point)
-        return pull(tuple(map(torch.ones_like, value)))
-
-    return gradient

@@ -11,11 +11,15 @@ from beoskit._base.checks import one_of
 from beoskit._base.devices import like
 from beoskit._base.errors import InputError
 from beoskit._base.losses import SQUARED_ERRORS, loss_scale
-from beoskit.problems.containers import count_rows
+from beoskit.problems.batches import count_rows
 
 Loss: TypeAlias = str | Callable[[Tensor, Any], Tensor]
 Penalty: TypeAlias = Callable[[Any], Tensor]
 
+STATE_THE_LOSS = (
+    "Measure bk.Objective(model, batches, loss=lambda model, batch: ..., weight=...), "
+    "which is the weighted mean of the batches' losses."
+)
 _OVER_CLASSES = ("cross_entropy", functional.cross_entropy, functional.nll_loss)
 
 
@@ -52,6 +56,20 @@ def built_in_loss(loss: Loss, outputs: Tensor, y: Any) -> Tensor:
     return outputs_in_row * loss_scale(name) / 2 * functional.mse_loss(outputs, labels)
 
 
+def known_reduction(loss: Loss) -> str | None:
+    """Return "mean" or "sum", for a loss that is a mean over its `batch_sizes` or a sum."""
+    is_torchs = type(loss).__module__ == nn.CrossEntropyLoss.__module__
+    if is_torchs and getattr(loss, "reduction", None) == "sum":
+        return "sum"
+    return "mean" if is_built_in(loss) or _is_over_classes(loss) else None
+
+
+def outputs_of(result: Any) -> Tensor | None:
+    """Return what a model gave if that is a tensor, or else its logits, as in Hugging Face."""
+    outputs = getattr(result, "logits", result)
+    return outputs if isinstance(outputs, Tensor) else None
+
+
 def is_alike(y: Tensor, outputs: Tensor) -> bool:
     """Say whether the two differ only in axes of length one."""
     return y.squeeze().shape == outputs.squeeze().shape
@@ -85,10 +103,12 @@ def batch_sizes(loss: Loss, labels: list[Any]) -> list[float]:
 def _size(loss: Loss, y: Any) -> float:
     if not isinstance(y, Tensor):
         return count_rows(y)
-    if not isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) or y.is_floating_point():
-        return len(y)
-    counted = y[y != loss.ignore_index].long()
-    return len(counted) if loss.weight is None else loss.weight[counted].sum().item()
+    if not isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss):
+        return y.numel() if is_built_in(loss) and loss != "half_sse" else len(y)
+    counted = y[y != loss.ignore_index]
+    if loss.weight is None or y.is_floating_point():
+        return len(counted)
+    return loss.weight[counted.long()].sum().item()
 
 
 def require_classes(loss: Loss, outputs: Tensor) -> None:

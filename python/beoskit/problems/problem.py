@@ -1,7 +1,10 @@
 """What everything above asks of a loss, without knowing what works it out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from beoskit.linalg.operator import SymmetricOperator
@@ -20,19 +23,15 @@ class LossOperator(SymmetricOperator):
 class Problem(ABC):
     """A model's loss on some data, as a function of a flat vector of its trainable parameters.
 
-    The vector is ordered and signed as `model.parameters()`. A problem holds its own copy of the
-    model as it was, and never changes the user's.
+    The vector is ordered and signed as the objective's variables. A problem is of the model as it
+    was when the problem was made, and leaves the user's as it finds it.
     """
 
     backend: str
     """What does the work: the kernels of "cpu", "cuda" or "torch", or else "autograd"."""
     reason: str
     """Why that does it, in words."""
-
-    @property
-    @abstractmethod
-    def rows(self) -> int:
-        """How many rows of data there are."""
+    device: torch.device
 
     @property
     @abstractmethod
@@ -40,16 +39,18 @@ class Problem(ABC):
         """The model's own vector."""
 
     @abstractmethod
-    def on_rows(self, rows: Tensor) -> "Problem":
-        """Return the problem of one batch: the rows with these numbers, which are on the host."""
+    def minibatches(
+        self, size: int | None, count: int, rng: np.random.Generator
+    ) -> Iterator["Problem"]:
+        """Yield the problems of random batches: of `size` rows, or an `Objective`'s own."""
 
     @abstractmethod
-    def value(self, theta: Tensor) -> float:
-        """Return the loss at any vector, from a forward pass alone."""
+    def value(self, theta: Tensor | None = None) -> float:
+        """Return the loss at any vector, or else the model's own, from a forward pass alone."""
 
     @abstractmethod
-    def value_and_gradient(self, theta: Tensor) -> tuple[float, Tensor]:
-        """Return the loss and its gradient at any vector."""
+    def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
+        """Return the loss and its gradient at any vector, or else at the model's own."""
 
     @abstractmethod
     def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> LossOperator:
@@ -69,3 +70,11 @@ class Problem(ABC):
     @abstractmethod
     def other_variables(self) -> list[Tensor]:
         """Return what requires a gradient in the model, loss or penalty, but is not in `theta`."""
+
+
+def random_rows(
+    rows: int, size: int | None, count: int, rng: np.random.Generator
+) -> Iterator[Tensor]:
+    """Yield the numbers of `size` different rows, for each of `count` batches."""
+    for _ in range(count):
+        yield torch.from_numpy(rng.choice(rows, min(size or rows, rows), replace=False))

@@ -1,61 +1,60 @@
 """The Hessian and the Gauss-Newton matrix of any model, as sums of autograd's products."""
 
 import math
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 import torch
 from torch import Tensor
 
-from beoskit._base.randomness import generator
-from beoskit._base.threads import cached_property
-from beoskit.network import TwoLayerReLU
+from beoskit._base.devices import like
+from beoskit._base.errors import InputError
 from beoskit.problems import graphs
-from beoskit.problems.evaluation import Evaluation, Term
-from beoskit.problems.graphs import Map, Parts, Vjp
+from beoskit.problems.graphs import Map, Parts
+from beoskit.problems.objective import Pass, Term
 from beoskit.problems.problem import LossOperator
+from beoskit.problems.ranks import Ranks
+from beoskit.problems.runner import Runner
+from beoskit.problems.state import State
 
-# Vectors that go through a graph together each need about as much memory as the graph saves.
+GRAPH_OVER_PASS = 3
+"""A graph for products holds about this many times what its forward pass saves."""
+# The budget for the graphs of several batches, and for vectors that go through a graph together.
 _MOST_BYTES = 1 << 27
 _LEAST_TOGETHER = 4
 # More than this many gain only where the graph is small: large arrays bring page faults.
 _ENOUGH_TOGETHER = 16
 _SMALL_BYTES = 1 << 25
+_OTHER_VECTORS = "The ranks multiply different vectors. Give them the same ones, and the same seed."
 
 
 class AutogradOperator(LossOperator):
-    """The matrix of some batches' terms, the largest first, and of any penalty.
+    """The matrix of some terms, at these values of the variables or else the model's own.
 
-    The graph of a single batch is built once. Several batches are taken to mean that memory is
-    short, so each one's graph is built anew for each call. Several vectors go through a graph
-    together where that takes little memory and `torch.func` can follow the model.
+    The graphs are built once if there is one, or if all take little memory. Otherwise each is
+    built anew for each call. Several vectors go through a graph together where `vmap` can do that.
     """
 
     def __init__(
         self,
-        evaluation: Evaluation,
+        runner: Runner,
+        ranks: Ranks,
         terms: list[Term],
-        theta: Parts,
+        values: Parts | None,
         dtype: torch.dtype,
         *,
         gauss_newton: bool,
     ) -> None:
-        self._copy, self._working_dtype, self._theta = evaluation.copy, evaluation.dtype, theta
-        super().__init__(sum(part.numel() for part in theta), dtype, self._copy.device)
-        penalties = evaluation.penalty_terms()
-        self._terms, self._samples = terms + penalties, terms[:1] + penalties
-        self._build = graphs.gauss_newton_graph if gauss_newton else graphs.hessian_graph
-        self._keeps_graphs = len(terms) == 1
-        self._kept: dict[tuple[Vjp, Term], Map] = {}
-        if self._keeps_graphs:
-            with self._copy.differentiable():
-                for term in self._terms:
-                    self._graph(graphs.plain_vjp, term)
-
-    def _multiply_rows(self, rows: Tensor) -> Tensor:
-        with self._copy.differentiable():
-            if self._copy.placed is not self._theta:  # a checkpointed layer is about to run again
-                self._copy.place(self._theta)
-            most = self._most_together if len(rows) >= _LEAST_TOGETHER else 1
-            return self._sum(rows.to(self._working_dtype), self._terms, most).to(self.dtype)
+        super().__init__(sum(part.numel() for part in runner.variables), dtype, runner.device)
+        self._runner, self._ranks, self._terms, self._values = runner, ranks, terms, values
+        self._build = _gauss_newton if gauss_newton else _hessian
+        self._kept: dict[int, tuple[State, Map]] = {}
+        saved, row_bytes = runner.survey.saved_bytes, self.shape[0] * runner.dtype.itemsize
+        self._keeps_all = GRAPH_OVER_PASS * saved * len(terms) <= max(_MOST_BYTES, row_bytes)
+        each = saved + row_bytes
+        together = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
+        self._most_together = together if together >= _LEAST_TOGETHER else 1
 
     def diagonal(self) -> Tensor:
         """Refuse: it would take a product for every parameter."""
@@ -64,57 +63,81 @@ class AutogradOperator(LossOperator):
             "Use beoskit.estimate_trace(H)."
         )
 
-    def _sum(self, rows: Tensor, terms: list[Term], most: int) -> Tensor:
-        """Multiply up to `most` rows at a time. Only more than one takes `torch.func`."""
-        total, split = torch.zeros_like(rows), self._copy.split
-        groups = math.ceil(len(rows) / most)
-        vectors, sums = (each.chunk(groups) if most > 1 else each for each in (rows, total))
-        for term in terms:
-            multiply = self._graph(graphs.functional_vjp if most > 1 else graphs.plain_vjp, term)
-            multiply = graphs.for_rows(multiply) if most > 1 else multiply
+    def _in_use(self) -> AbstractContextManager[object]:
+        return self._runner.borrowed()
+
+    def _multiply_rows(self, rows: Tensor) -> Tensor:
+        with torch.inference_mode(False):
+            self._multiply_into(rows, out := torch.empty_like(rows))
+        return out
+
+    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
+        self._ranks.require_same([rows], _OTHER_VECTORS)
+        with self._ranks.together(), self._runner.borrowed():
+            if len(rows) >= _LEAST_TOGETHER and self._most_together > 1:
+                with suppress(RuntimeError), warnings.catch_warnings():  # vmap cannot follow it
+                    warnings.filterwarnings("ignore", "There is a performance drop")
+                    most, self._most_together = self._most_together, 1
+                    self._sum(rows, out, math.ceil(len(rows) / most))
+                    self._most_together = most
+            if len(rows) < _LEAST_TOGETHER or self._most_together == 1:
+                self._sum(rows, out, None)
+        self._ranks.add_up(out)
+
+    def _sum(self, rows: Tensor, out: Tensor, groups: int | None) -> None:
+        """Multiply the rows in this many groups, or else one by one."""
+        runner = self._runner
+        vectors, sums = (each.chunk(groups) if groups else each for each in (rows, out))
+        out.zero_()
+        for index in range(len(self._terms)):
+            for vector, total in zip(vectors, sums, strict=True):
+                parts = runner.like_variables(runner.split(vector))
+                self._add_product(index, parts, runner.split(total), vector.ndim > 1)
+
+    def _add_product(self, index: int, vector: Parts, total: Parts, is_many: bool) -> None:
+        def add(multiply: Map) -> None:
             with torch.no_grad():
-                for vector, sum_ in zip(vectors, sums, strict=True):
-                    for part, product in zip(split(sum_), multiply(split(vector)), strict=True):
-                        part.add_(product, alpha=term.share)
-            del multiply  # before the next graph is built
-        return total
+                products = (torch.vmap(multiply) if is_many else multiply)(vector)
+                for part, product in zip(total, products, strict=True):
+                    part.add_(like(product, part))
 
-    def _graph(self, vjp: Vjp, term: Term) -> Map:
-        """Return the function that multiplies a vector by this term's matrix."""
-        if graph := self._kept.get((vjp, term)):
-            return graph
-        # With operands that require a gradient, vmap's matrix products copy them to avoid bmm.
-        theta = self._theta
-        theta = theta if vjp is graphs.plain_vjp else tuple(part.detach() for part in theta)
-        try:
-            graph = self._build(vjp, term.outputs, term.loss, theta)
-        finally:
-            if vjp is graphs.functional_vjp:
-                self._copy.place(self._theta)  # in place of torch.func's wrappers
-        if self._keeps_graphs:
-            self._kept[vjp, term] = graph
-        return graph
+        if index in self._kept:
+            self._runner.place(self._kept[index][0])
+            # Autograd refuses a graph once the user has changed one of its tensors in place.
+            with suppress(RuntimeError):
+                return add(self._kept[index][1])
+        if index in self._kept or not self._keeps_all:
+            self._kept.clear()
+        runner, term = self._runner, self._terms[index]
+        multiply = self._build(term, runner.run(term.batch, self._values), runner.variables)
+        self._kept[index] = runner.present_state(), multiply
+        return add(multiply)
 
-    @cached_property
-    def _most_together(self) -> int:
-        # Under torch.func that network would leave the kernels.
-        if not self._terms or any(isinstance(m, TwoLayerReLU) for m in self._copy.model.modules()):
-            return 1
-        saved = graphs.saved_bytes(self._terms[0].outputs, self._theta)
-        each = saved + self.shape[0] * self._working_dtype.itemsize
-        count = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
-        if count >= _LEAST_TOGETHER and self._routes_agree(self._samples):
-            return count
-        self._kept = {key: graph for key, graph in self._kept.items() if key[0] is graphs.plain_vjp}
-        return 1
 
-    def _routes_agree(self, terms: list[Term]) -> bool:
-        """torch.func refuses some models, and silently differentiates through `Tensor.data`."""
-        probe = torch.from_numpy(generator(0, "routes").standard_normal((1, self.shape[0])))
-        probe = probe.to(self.device, self._working_dtype)
-        try:
-            found = self._sum(probe, terms, _LEAST_TOGETHER)
-        except Exception:  # whatever it is, the plain route does without
-            return False
-        expected = self._sum(probe, terms, 1)
-        return bool(found.dist(expected) <= 100 * torch.finfo(probe.dtype).eps * expected.norm())
+def _hessian(term: Term, found: Pass, variables: Parts) -> Map:
+    return graphs.hessian(term.total(found), variables)
+
+
+def _gauss_newton(term: Term, found: Pass, variables: Parts) -> Map:
+    """Return the product with the Gauss-Newton matrix of the loss, plus the penalty's Hessian."""
+    loss = term.total(found._replace(penalty=None))
+    multiply = graphs.gauss_newton(loss, require_outputs(found, variables), variables)
+    if found.penalty is None:
+        return multiply
+    of_penalty = graphs.hessian(term.penalty_share * found.penalty, variables)
+    return lambda vector: tuple(map(torch.add, multiply(vector), of_penalty(vector)))
+
+
+def require_outputs(found: Pass, variables: Parts) -> Tensor:
+    """Return the model's outputs, if the loss depends on the variables through them alone."""
+    if found.outputs is None:
+        raise InputError(
+            "GaussNewton needs a loss that calls the model once, and leaves its outputs or logits "
+            "as they are. Use Hessian."
+        )
+    if set(graphs.leaves([found.loss], apart_from=[found.outputs])) & set(variables):
+        raise InputError(
+            "The loss reads the model's parameters, and GaussNewton would lose that part. "
+            "Give it as penalty=, or use Hessian."
+        )
+    return found.outputs

@@ -108,14 +108,13 @@ class Descent:
         self, callback: Periodic, save: Periodic, advance: Callable[[int], object]
     ) -> tuple[Status, nn.Module]:
         """Descend to the end, telling `advance` of each number of steps done."""
-        with self.stepper.own_generators():
-            *stops, end = self._stops(callback, save)
-            for stop in stops:
-                first = self.step
-                if ending := self._leg(stop, callback, save):
-                    return ending
-                advance(stop - first)
-            return self._leg(end, callback, save) or ("completed", self._shown())
+        *stops, end = self._stops(callback, save)
+        for stop in stops:
+            first = self.step
+            if ending := self._leg(stop, callback, save):
+                return ending
+            advance(stop - first)
+        return self._leg(end, callback, save) or ("completed", self._shown())
 
     def _leg(
         self, stop: int, callback: Periodic, save: Periodic
@@ -182,6 +181,6 @@ class Descent:
 
     def _asks_to_stop(self, callback: Periodic) -> bool:
         row = {name: float(column[self.step]) for name, column in self.columns.items()}
-        with self.stepper.users_generators():
+        with self.stepper.paused():
             answer = callback.call(TrainingStep(self.step, row, self._shown))
         return isinstance(answer, bool | np.bool_) and bool(answer)

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, Optimizer
 
-from beoskit._base.errors import InputError
-from beoskit.problems.evaluation import explaining
+from beoskit._base.errors import InputError, explaining
 from beoskit.training.optimizers import parameters_of
 from beoskit.training.settings import Settings
 
@@ -27,9 +26,11 @@ class Driver:
         self.held = parameters_of(self.optimizer)
         if not set(map(id, self.held)) <= set(map(id, parameters)):
             raise InputError(
-                "optimizer must train the parameters that it is given, which are those of a copy "
-                "of the model, in the same order."
+                "optimizer must train the parameters that it is given, which are the model's."
             )
+        step = type(self.optimizer).step
+        self._is_torchs = step.__module__.startswith("torch.optim.")
+        self._takes_closure = len(inspect.signature(step).parameters) > 1
         self._settings = settings
         self._full_rates = [group.get("lr") for group in self.optimizer.param_groups]
 
@@ -40,9 +41,29 @@ class Driver:
                 group["lr"] = rate and rate * float(self._settings.warmth(step))
 
     def step(self, loss: Tensor, evaluate: Callable[[], Tensor]) -> None:
-        """Update, given the present loss and gradients. L-BFGS evaluates further points."""
+        """Update, given the present loss and gradients. `evaluate` finds both anew.
+
+        The closure's first call gets what is known, unless the optimizer has moved a parameter or
+        a gradient by then, as SAM does. Torch's own optimizers never have.
+        """
+        if not self._takes_closure:
+            self.optimizer.step()
+            return
         known = [loss]
-        self.optimizer.step(lambda: known.pop() if known else evaluate())  # type: ignore[arg-type, return-value]
+        before = None if self._is_torchs else [each.clone() for each in self._point()]
+
+        def closure() -> Any:
+            if known and before is not None:
+                now = self._point()
+                if len(now) != len(before) or not all(map(torch.equal, now, before)):
+                    known.clear()
+            return known.pop() if known else evaluate()
+
+        self.optimizer.step(closure)
+
+    def _point(self) -> list[Tensor]:
+        gradients = [part.grad.to_dense() for part in self.held if part.grad is not None]
+        return [part.detach() for part in self.held + gradients]
 
     def description(self) -> dict[str, Any]:
         """Return its class, and the settings of each group that are not that class's defaults."""
@@ -58,7 +79,13 @@ class Driver:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Load a `state_dict`, and undo torch's conversion of its counters to other dtypes."""
+        groups, states = self.optimizer.param_groups, self.optimizer.state
         self.optimizer.load_state_dict(state)
+        # Torch has replaced the two containers, which an inner optimizer may share.
+        for group, loaded in zip(groups, self.optimizer.param_groups, strict=True):
+            group.update(loaded)
+        states.update(self.optimizer.state)
+        vars(self.optimizer).update(param_groups=groups, state=states)
         for index, values in state["state"].items():
             for name, value in values.items() if isinstance(index, int) else ():
                 own = self.optimizer.state[self.held[index]]
@@ -69,8 +96,8 @@ class Driver:
 def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: Settings) -> Optimizer:
     if not callable(maker):
         raise InputError(
-            f"optimizer must make an optimizer for the copy that is trained, {_HOW}, and not be "
-            f"a {type(maker).__name__}."
+            f"optimizer must make an optimizer of the parameters that it is given, {_HOW}, and "
+            f"not be a {type(maker).__name__}."
         )
     names = ("momentum", "nesterov", "weight_decay")
     options = {name: value for name in names if (value := getattr(settings, name))}

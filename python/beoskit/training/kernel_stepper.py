@@ -17,8 +17,8 @@ from beoskit.curvature.edge import Edge
 from beoskit.network import Weights
 from beoskit.problems.fused import FusedProblem
 from beoskit.problems.losses import built_in_loss
-from beoskit.problems.model_copy import copy_at
 from beoskit.problems.snapshot import Sample
+from beoskit.training.copies import copy_at
 from beoskit.training.health import count_shared_rows, dead_neurons, flattened, output_spread
 from beoskit.training.recorder import Recorder
 from beoskit.training.settings import Settings
@@ -143,4 +143,5 @@ class KernelStepper(Stepper):
 
 
 def _network(model: nn.Module, weights: Weights) -> nn.Module:
-    return copy_at(model, weights.to_model_vectors(torch.nan_to_num(weights.theta)))
+    trained = [part for part in model.parameters() if part.requires_grad]
+    return copy_at(model, trained, weights.to_model_vectors(torch.nan_to_num(weights.theta)))

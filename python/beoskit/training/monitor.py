@@ -9,11 +9,12 @@ from torch.optim import Optimizer
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import whole_number
-from beoskit._base.errors import NotFiniteError
+from beoskit._base.errors import InputError, NotFiniteError
 from beoskit._base.randomness import Seed, seed_number
-from beoskit.problems.batches import Data
-from beoskit.problems.containers import count_rows
+from beoskit.problems.batches import count_rows
+from beoskit.problems.labelled import Labelled, as_objective
 from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.objective import Objective
 from beoskit.training.plots import governing_column, plot_history
 from beoskit.training.recorder import Recorder, is_due, minibatch_size
 from beoskit.training.subject import TorchSubject
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 class SharpnessMonitor:
     """Records the loss, the sharpness and the edge ratio while you train, and changes nothing.
 
-    Create it before the loop, which measures step 0, and call `step` after each update. The data,
-    `loss`, `penalty` and `batch_size` are as for `Hessian`; `loss` has no default, because it must
+    Create it before the loop, which measures step 0, and call `step` after each update. Give it an
+    `Objective`, or a model with data as for `Hessian`; `loss` then has no default, because it must
     be the loop's own. With `optimizer`, the sharpness is over the parameters that it trains, and
     its settings and state are read at each measurement.
 
@@ -51,11 +52,11 @@ class SharpnessMonitor:
 
     def __init__(
         self,
-        model: nn.Module,
-        x: ArrayLike,
+        model: nn.Module | Objective,
+        x: ArrayLike = None,
         y: ArrayLike = None,
         *,
-        loss: Loss,
+        loss: Loss | None = None,
         penalty: Penalty | None = None,
         optimizer: Optimizer | None = None,
         every: int = 25,
@@ -68,10 +69,16 @@ class SharpnessMonitor:
         sam_radius: float | None = None,
     ) -> None:
         self._every = whole_number("every", every)
-        data = Data(x, y, batch_size)
-        rows = sum(count_rows(y) for _, y in data.batches)  # copied before the loop can change them
+        if loss is None and not isinstance(model, Objective):
+            raise InputError("loss is missing. Give the loop's own, or give a bk.Objective.")
+        objective = as_objective(
+            model, x, y, "half_mse" if loss is None else loss, penalty, batch_size
+        )
+        rows = math.inf
+        if isinstance(objective, Labelled):  # which copies them before the loop can change them
+            rows = sum(count_rows(y) for _, y in objective.data.batches)
         size = minibatch_size("train_batch_size", train_batch_size, rows)
-        self._subject = TorchSubject(model, data, loss, penalty, optimizer)
+        self._subject = TorchSubject(objective, optimizer)
         self._recorder = Recorder(
             statistic, optimizer, batch_size=size, sam_radius=sam_radius,
             top_k=top_k, tol=tol, seed=seed_number(seed),

@@ -5,14 +5,12 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from beoskit._base.checks import one_of, positive_number, whole_number
 from beoskit._base.devices import like
 from beoskit._base.errors import BeoskitWarning, InputError
-from beoskit._base.randomness import global_generators_kept
 from beoskit._base.threads import cached_property
 from beoskit.curvature.batch_sharpness import mean_over_batches
 from beoskit.curvature.critical import critical_step
@@ -38,7 +36,7 @@ def is_due(steps: np.ndarray, every: int) -> np.ndarray:
     return due
 
 
-def minibatch_size(name: str, size: int | None, rows: int) -> int | None:
+def minibatch_size(name: str, size: int | None, rows: float) -> int | None:
     """Return the checked size of a training batch, or None if that is all the rows."""
     return None if size is None or whole_number(name, size) >= rows else int(size)
 
@@ -55,15 +53,11 @@ class _Point:
 
     @cached_property
     def slope(self) -> tuple[float, Tensor]:
-        return self.problem.value_and_gradient(self.problem.theta)
+        return self.problem.value_and_gradient()
 
     @property
     def loss(self) -> float:
-        return self.slope[0] if "slope" in vars(self) else self.problem.value(self.problem.theta)
-
-    @property
-    def is_users_code(self) -> bool:
-        return self.problem.backend == "autograd"
+        return self.slope[0] if "slope" in vars(self) else self.problem.value()
 
 
 class Recorder:
@@ -125,10 +119,7 @@ class Recorder:
     def measure(self, subject: Subject, step: int, *, with_loss: bool = False) -> dict[str, float]:
         """Return some columns of the history. It raises `NotFiniteError` for a diverged model."""
         point, edge = _Point(subject.problem()), replace(subject.edge(), sam_radius=self._radius)
-        if not point.is_users_code:
-            return self._row(subject, point, edge, step, with_loss)
-        with torch.inference_mode(False), global_generators_kept(point.problem.theta.device):
-            return self._row(subject, point, edge, step, with_loss)
+        return self._row(subject, point, edge, step, with_loss)
 
     def state(self) -> dict[str, Tensor]:
         """Return what later measurements depend on."""
@@ -176,8 +167,9 @@ class Recorder:
         return {"preconditioned_sharpness": value, "edge_ratio": value / edge.limit}
 
     def _batch(self, point: _Point, edge: Edge, step: int) -> dict[str, float]:
-        size = self._batch_size or point.problem.rows
-        found = mean_over_batches(point.problem, edge, size, _BATCHES, self._seed + step)
+        found = mean_over_batches(
+            point.problem, edge, self._batch_size, _BATCHES, self._seed + step
+        )
         return {
             "batch_sharpness": found.value,
             "batch_sharpness_error": found.standard_error,

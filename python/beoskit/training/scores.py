@@ -5,13 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from beoskit._base.errors import InputError
-from beoskit.problems.batches import Batch, Data, join
-from beoskit.problems.containers import arrays_in
-from beoskit.problems.evaluation import explaining
-from beoskit.problems.live import LiveModel
+from beoskit._base.errors import InputError, explaining
+from beoskit.problems.batches import Batch, Data, arrays_in, join
+from beoskit.problems.loading import copy_batch
 from beoskit.problems.losses import Loss, built_in_loss, check_labels, squared_error_name
 from beoskit.training.health import count_shared_rows, flattened, output_spread
+from beoskit.training.live import LiveModel
 from beoskit.training.stepper import Arrays
 
 _FAILED = "The model failed in evaluation mode"
@@ -85,8 +84,8 @@ class Scores:
     def _outputs(self, batches: list[Batch]) -> Tensor:
         """Call it within `kept`."""
         self._live.model.eval()
-        with self._live.running():
-            return torch.cat([torch.atleast_1d(self._live.outputs(x).detach()) for x, _ in batches])
+        found = (self._live.outputs(copy_batch(x)).detach() for x, _ in batches)
+        return torch.cat(list(map(torch.atleast_1d, found)))
 
 
 def _labels(batches: list[Batch]) -> Any:

@@ -101,10 +101,10 @@ class Stepper(ABC):
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
         """Go on from the `state` of this step."""
 
-    def own_generators(self) -> AbstractContextManager[object]:
-        """Put the run's random generators in place of the user's global ones, for a while."""
+    def running(self) -> AbstractContextManager[object]:
+        """Take what the run borrows of the user's. Every other method is called within this."""
         return nullcontext()
 
-    def users_generators(self) -> AbstractContextManager[object]:
-        """Undo `own_generators` for a while."""
+    def paused(self) -> AbstractContextManager[object]:
+        """Undo `running` for a while."""
         return nullcontext()

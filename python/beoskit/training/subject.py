@@ -1,17 +1,15 @@
 """What the recorder asks of a model in training."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim import Optimizer
 
 from beoskit.curvature.edge import Edge
-from beoskit.problems.batches import Data
-from beoskit.problems.choice import choose_problem, trainable_parameters
-from beoskit.problems.losses import Loss, Penalty
+from beoskit.problems.choice import choose_problem
+from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 from beoskit.training.optimizers import edge_of, parameters_of, plain_limit
 
@@ -34,14 +32,10 @@ class Subject(Protocol):
 
 @dataclass
 class TorchSubject:
-    """A module, and the optimizer that trains it if that is known. See `Recipe` for `aliases`."""
+    """An objective, and the optimizer that trains it if that is known."""
 
-    model: nn.Module
-    data: Data
-    loss: Loss
-    penalty: Penalty | None
+    objective: Objective
     optimizer: Optimizer | None
-    aliases: Mapping[int, Tensor] = field(default_factory=dict)
 
     def theta(self) -> Tensor:
         """Return a copy of the parameters that are trained."""
@@ -49,10 +43,7 @@ class TorchSubject:
 
     def problem(self) -> Problem:
         """Return the loss on all the rows."""
-        held = parameters_of(self.optimizer)
-        return choose_problem(
-            self.model, self.data, self.loss, self.penalty, trained=held, aliases=self.aliases
-        )
+        return choose_problem(self.objective, trained=parameters_of(self.optimizer))
 
     def edge(self) -> Edge:
         """Return the edge of the next update."""
@@ -63,4 +54,4 @@ class TorchSubject:
         return plain_limit(self.optimizer)
 
     def _trained(self) -> list[Tensor]:
-        return trainable_parameters(self.model, parameters_of(self.optimizer))
+        return list(self.objective._variables(parameters_of(self.optimizer)).values())

@@ -4,27 +4,28 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from beoskit._base.devices import HOST
-from beoskit._base.randomness import generator_states, seeded_states, set_generator_states
+from beoskit._base.errors import explaining
+from beoskit._base.randomness import (
+    generator_states,
+    global_generators_kept,
+    seeded_states,
+    set_generator_states,
+)
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.problems.batches import Batch, Data, first_rows
-from beoskit.problems.batching_check import uses_batch_statistics
-from beoskit.problems.choice import trainable_parameters
-from beoskit.problems.containers import arrays_in, count_rows
-from beoskit.problems.evaluation import Recipe, explaining
-from beoskit.problems.live import LiveModel
+from beoskit.problems.batches import Batch, Data, arrays_in, count_rows, first_rows
+from beoskit.problems.labelled import Labelled
 from beoskit.problems.losses import Loss, Penalty, check_labels
-from beoskit.problems.model_copy import copy_with
-from beoskit.problems.problem import Problem
+from beoskit.problems.shares import uses_batch_statistics
 from beoskit.storage.trees import flatten_tree, unflatten_tree
-from beoskit.training.attributes import describe_layers, plain_attributes, set_attributes
+from beoskit.training.attributes import attributes_of, describe_layers, set_attributes
 from beoskit.training.driver import Driver, OptimizerMaker
+from beoskit.training.live import LiveModel
 from beoskit.training.minibatches import Minibatches
 from beoskit.training.optimizers import has_formula
 from beoskit.training.recorder import Recorder, minibatch_size
@@ -47,20 +48,6 @@ class Functions:
     optimizer: OptimizerMaker | None
 
 
-@dataclass(kw_only=True)
-class _LiveSubject(TorchSubject):
-    live: LiveModel
-
-    def problem(self) -> Problem:
-        """Return the loss without its randomness: in evaluation mode, but for batch statistics."""
-        if not self.live.is_random:
-            return super().problem()
-        with self.live.attributes_kept():
-            for layer in self.model.modules():
-                layer.training &= uses_batch_statistics(layer)
-            return super().problem()
-
-
 class TorchStepper(Stepper):
     """It trains a `LiveModel`, with global random generators of the run's own."""
 
@@ -70,48 +57,44 @@ class TorchStepper(Stepper):
         self, model: nn.Module, arrays: Arrays, functions: Functions, settings: Settings
     ) -> None:
         self._settings, self._step = settings, 0
-        self._layers = describe_layers(model, functions.loss)
         data = Data(arrays.x, arrays.y, None).in_batches(None)
         (self._whole,) = data.batches
         check_labels(functions.loss, [self._whole[1]])
         size = minibatch_size("batch_size", settings.batch_size, count_rows(self._whole[1]))
         self._batches = Minibatches(self._whole, size, settings.seed)
 
-        trainable = set(map(id, trainable_parameters(model)))
-        recipe = Recipe(model, trainable, functions.loss, functions.penalty)
-        self._live = live = LiveModel(
-            recipe, first_rows(self._whole, size) if size else self._whole
-        )
+        objective = Labelled(model, data, functions.loss, functions.penalty)
+        self._layers = describe_layers(model, functions.loss)
+        first = first_rows(self._whole, size) if size else self._whole
+        self._live = live = LiveModel(objective, first)
         at_once = size and _rows_at_once(size, live.bytes_in_pass)
-        data = data.in_batches(at_once)
+        objective.data = data = data.in_batches(at_once)
         self._generators = seeded_states(live.device, settings.seed)
-        with live.running():
+        with global_generators_kept(live.device), live.in_use():
             self._driver = Driver(functions.optimizer, live.parameters, settings)
-        self._scores = Scores(live, functions.loss, data, arrays, at_once)
-        self.shared_rows = self._scores.shared_rows()
+            self._scores = Scores(live, functions.loss, data, arrays, at_once)
+            self.shared_rows = self._scores.shared_rows()
 
-        optimizer, statistic = self._driver.optimizer, settings.statistic
-        self.subject = _LiveSubject(
-            live.model, data, functions.loss, functions.penalty, optimizer, live.aliases, live=live
-        )
-        # With batch statistics, several batches do not add up to any loss of all the rows.
-        is_split = len(data.batches) > 1 and any(map(uses_batch_statistics, model.modules()))
-        if statistic == "auto" and is_split and has_formula(optimizer):
-            statistic = "batch"
-        self.recorder = Recorder(statistic, optimizer, batch_size=size, **settings.accuracy)
-        self.threshold = self.recorder.threshold(self.subject)
+            optimizer, statistic = self._driver.optimizer, settings.statistic
+            self.subject = TorchSubject(objective, optimizer)
+            # With batch statistics, several batches do not add up to any loss of all the rows.
+            is_split = len(data.batches) > 1 and any(map(uses_batch_statistics, model.modules()))
+            if statistic == "auto" and is_split and has_formula(optimizer):
+                statistic = "batch"
+            self.recorder = Recorder(statistic, optimizer, batch_size=size, **settings.accuracy)
+            self.threshold = self.recorder.threshold(self.subject)
         self._driver.warm(0)
 
     def look(self, rates: np.ndarray) -> np.ndarray:
         """Find the loss and the gradient of the next batch."""
         self._batch = self._batches.at(self._step)
-        with self._live.running(), explaining(f"The update after step {self._step} failed"):
+        with explaining(f"The update after step {self._step} failed"):
             self._loss, norm = self._evaluate(self._batch)
         return np.array([[self._loss.item(), norm.item()]])
 
     def move(self, step: int) -> None:
         """Let the optimizer take its step."""
-        with self._live.running(), explaining(f"The optimizer failed after step {self._step}"):
+        with explaining(f"The optimizer failed after step {self._step}"):
             self._driver.step(self._loss, lambda: self._evaluate(self._batch)[0])
         self._step = step
         self._driver.warm(step)
@@ -122,8 +105,7 @@ class TorchStepper(Stepper):
 
     def snapshot(self) -> Callable[[], nn.Module]:
         """Return a maker of a copy, in which parameters that have overflowed are finite."""
-        values = {name: part.detach().clone() for name, part in self._live.tensors().items()}
-        return partial(_network, self._live.model, values)
+        return self._live.snapshot()
 
     def death(self, loss: float) -> str | None:
         """Find a network that has become a constant."""
@@ -136,7 +118,7 @@ class TorchStepper(Stepper):
     def identity(self) -> Identity:
         """Describe the run."""
         live = self._live
-        with self.own_generators(), live.running(), live.kept():
+        with live.kept():
             loss, norm = self._evaluate(self._batches.at(0))
             probes = {"the loss": loss.item(), "the gradient's norm": norm.item()}
             probes["the penalty"] = sum(each.item() for each in live.penalties())
@@ -149,10 +131,11 @@ class TorchStepper(Stepper):
 
     def state(self) -> dict[str, Tensor]:
         """Return the model's tensors, the optimizer's state, and that of all that is random."""
+        held = self._driver.held
         return {
             **{f"model.{name}": part for name, part in self._live.tensors().items()},
             **flatten_tree("optimizer", self._driver.optimizer.state_dict()),
-            **flatten_tree("attributes", list(map(plain_attributes, self._owners()))),
+            **flatten_tree("attributes", [attributes_of(each, held) for each in self._owners()]),
             **flatten_tree("generators", generator_states(self._live.device)),
             "batch_order": self._batches.state(self._step),
         }
@@ -160,35 +143,35 @@ class TorchStepper(Stepper):
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
         """Go on from the `state` of this step."""
         live, self._step = self._live, step
-        with live.running():
-            live.load({name: state[f"model.{name}"] for name in live.tensors()})
-            self._driver.restore(unflatten_tree("optimizer", state, live.device))
-            if "attributes" in state:
-                stored = unflatten_tree("attributes", state, live.device)
-                for owner, values in zip(self._owners(), stored, strict=True):
-                    set_attributes(owner, values)
+        live.load({name: state[f"model.{name}"] for name in live.tensors()})
+        self._driver.restore(unflatten_tree("optimizer", state, live.device))
+        if "attributes" in state:
+            stored = unflatten_tree("attributes", state, live.device)
+            for owner, values in zip(self._owners(), stored, strict=True):
+                set_attributes(owner, values, self._driver.held)
         self._batches.restore(step, state["batch_order"])
         generators = unflatten_tree("generators", state, live.device)
         # A run that has moved to or from a card draws other numbers there.
         if len(generators["torch"]) == len(self._generators["torch"]):
-            self._generators = generators
+            set_generator_states(live.device, generators)
 
     @contextmanager
-    def own_generators(self) -> Iterator[None]:
-        """Put the run's generators in place of the user's for a while. Other threads wait."""
-        with PROCESS_STATE, self._generators_swapped(self._live.device):
+    def running(self) -> Iterator[None]:
+        """Put the run's weights and generators in place of the user's. Other threads wait."""
+        with PROCESS_STATE, self._generators_swapped(self._live.device), self._live.in_use():
             yield
 
     @contextmanager
-    def users_generators(self) -> Iterator[None]:
-        """Undo `own_generators` for a while.
+    def paused(self) -> Iterator[None]:
+        """Undo `running` for a while.
 
         To set a card's generator makes cuDNN draw a new seed for the dropout of recurrent layers,
         so a model that has some leaves the run's in place there.
         """
         layers = self._live.model.modules()
         is_reseeded = any(isinstance(each, nn.RNNBase) and each.dropout > 0 for each in layers)
-        with self._generators_swapped(HOST if is_reseeded else self._live.device):
+        device = HOST if is_reseeded else self._live.device
+        with self._live.given_back(), self._generators_swapped(device):
             PROCESS_STATE.release()
             try:
                 yield
@@ -218,11 +201,12 @@ class TorchStepper(Stepper):
     def _evaluate(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Leave the clipped gradients in the parameters. Return the loss, and their norm before."""
         live, held = self._live, self._driver.held
-        for part in held:
+        for part in live.parameters:
             part.grad = None
-        loss = live.loss(live.outputs(batch[0]), batch[1])
-        loss = sum(live.penalties(), loss)
-        loss.backward(inputs=held)
+        with torch.enable_grad():  # an optimizer may call this without
+            loss = live.loss(live.outputs(batch[0]), batch[1])
+            loss = sum(live.penalties(), loss)
+        loss.backward()
         if self._settings.clip < math.inf:
             return loss.detach(), nn.utils.clip_grad_norm_(held, self._settings.clip)
         return loss.detach(), _norm([part.grad for part in held if part.grad is not None])
@@ -231,12 +215,6 @@ class TorchStepper(Stepper):
 def _rows_at_once(size: int, bytes_in_pass: int) -> int:
     fitting = size * _BYTES_MEASURED_AT_ONCE // max(bytes_in_pass, 1)
     return max(size, min(fitting, _ROWS_MEASURED_AT_ONCE))
-
-
-def _network(model: nn.Module, values: dict[str, Tensor]) -> nn.Module:
-    with torch.inference_mode(False):
-        finite = {name: values[name].nan_to_num() for name, _ in model.named_parameters()}
-        return copy_with(model, values | finite)
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

@@ -18,9 +18,10 @@ from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.formats import identity
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
-from beoskit.network import two_layer_parts
+from beoskit._base.threads import PROCESS_STATE
 from beoskit.problems.batches import Data
 from beoskit.problems.choice import why_not_fused
+from beoskit.problems.labelled import Labelled
 from beoskit.problems.losses import Loss, Penalty, squared_error_name
 from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.descent import Descent, Periodic, Status, TrainingStep
@@ -100,9 +101,8 @@ def train(
         sharpness_tol=sharpness_tol, seed=seed, batch_size=batch_size, statistic=statistic,
     )  # fmt: skip
     steps = whole_number("steps", steps, least=0)
-    for name, function in {"callback": callback, "penalty": penalty}.items():
-        if not (function is None or callable(function)):
-            raise InputError(f"{name} must be a function, not {type(function).__name__}.")
+    if not (callback is None or callable(callback)):
+        raise InputError(f"callback must be a function, not {type(callback).__name__}.")
     observer = Periodic(callback, whole_number("callback_every", callback_every))
     save = Periodic(None, whole_number("checkpoint_every", checkpoint_every))
 
@@ -110,14 +110,15 @@ def train(
     stepper = _choose_stepper(model, arrays, Functions(loss, penalty, optimizer), settings)
     has_errors = heldout is not None or clean_labels is not None
     descent = Descent(stepper, settings, steps, has_errors=has_errors)
-    if checkpoint is not None:
-        save = replace(save, call=_resume(descent, checkpoint, settings, steps).save)
-    if stepper.shared_rows[0]:
-        advice = "Two samples that are given the same number as a seed begin with the same rows."
-        _warn(f"{shared_rows_warning(*stepper.shared_rows)} {advice}", stacklevel=2)
-    with progress_bar(progress, steps, "step", done=descent.step) as bar:
-        status, network = descent.run(observer, save, bar.update)
-    return _result(descent, status, network, settings)
+    with stepper.running():
+        if checkpoint is not None:
+            save = replace(save, call=_resume(descent, checkpoint, settings, steps).save)
+        if stepper.shared_rows[0]:
+            advice = "Two samples with the same number as a seed begin with the same rows."
+            _warn(f"{shared_rows_warning(*stepper.shared_rows)} {advice}", stacklevel=2)
+        with progress_bar(progress, steps, "step", done=descent.step) as bar:
+            status, network = descent.run(observer, save, bar.update)
+        return _result(descent, status, network, settings)
 
 
 @contextmanager
@@ -142,17 +143,17 @@ def _name_of(loss: Loss) -> str:
 def _choose_stepper(
     model: nn.Module, arrays: Arrays, functions: Functions, settings: Settings
 ) -> Stepper:
-    parts = two_layer_parts(model)
-    data = Data(arrays.x, arrays.y, None)
+    objective = Labelled(model, Data(arrays.x, arrays.y, None), functions.loss, functions.penalty)
     is_plain = functions.optimizer is None and settings.batch_size is None and arrays.y is not None
-    if (
-        is_plain
-        and not why_not_fused(model, data, functions.loss, functions.penalty, parts)
-        # The stored checkpoints of such a model hold an optimizer's state, and not the kernels'.
-        and not any(isinstance(layer, nn.Flatten) for layer in model.children())
-    ):
-        return KernelStepper(model, arrays, settings)
-    return TorchStepper(model, arrays, functions, settings)
+    with PROCESS_STATE:  # another thread may have borrowed the model
+        if (
+            is_plain
+            and not why_not_fused(objective)
+            # The stored checkpoints of such a model hold an optimizer's state, not the kernels'.
+            and not any(isinstance(layer, nn.Flatten) for layer in model.children())
+        ):
+            return KernelStepper(model, arrays, settings)
+        return TorchStepper(model, arrays, functions, settings)
 
 
 def _resume(

@@ -1,0 +1,151 @@
+"""Makes passes through the user's own model, each from the same state."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.arrays import working_dtype
+from beoskit._base.checks import require_memory
+from beoskit._base.devices import like
+from beoskit._base.errors import InputError
+from beoskit._base.randomness import global_generators_kept
+from beoskit._base.threads import PROCESS_STATE
+from beoskit.problems.formulas import Formulas, plain_torch, twice_differentiable
+from beoskit.problems.graphs import Parts
+from beoskit.problems.loading import copy_batch
+from beoskit.problems.objective import Objective, Pass
+from beoskit.problems.state import State, borrowed, is_narrower
+from beoskit.problems.survey import Survey
+
+
+class Runner:
+    """The model as it is now, without dropout and in at least float32.
+
+    It refers to the parameters' memory, unless it `copies` that.
+    """
+
+    def __init__(
+        self, objective: Objective, variables: dict[str, Tensor], survey: Survey, *, copies: bool
+    ) -> None:
+        self._objective, self.survey, self.device = objective, survey, survey.device
+        self.model = objective.model
+        self.names, self.variables = list(variables), tuple(variables.values())
+        self.dtype = working_dtype(*self.variables)
+        self.twins: dict[Tensor, Tensor] = {}
+        self._least_dtype: torch.dtype | None = None
+        self._placed: State | None = None
+        self._is_borrowed = False
+        with borrowed(*survey.roots) as users, torch.inference_mode(False):
+            survey.prepare(users)
+            self.state = State.of(*survey.roots)
+            _refuse_shared_memory(variables, self.state)
+            if any(is_narrower(t.dtype, torch.float32) for t in objective.model.parameters()):
+                self._widen(torch.float32)
+            self.state = self.state.copied(parameters=copies)
+        self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in users.owners)
+
+    @property
+    def values(self) -> Parts:
+        """The variables' own numbers. Never write to them."""
+        return tuple(self.state.values[part] for part in self.variables)
+
+    def in_float64(self) -> "Runner":
+        """Return a runner of the same model in float64."""
+        wide = copy.copy(self)
+        wide.dtype, wide._placed, wide._is_borrowed = torch.float64, None, False
+        with torch.inference_mode(False):
+            wide._widen(torch.float64)
+        return wide
+
+    def split(self, vectors: Tensor) -> Parts:
+        """Return views of a vector, or of each row of a matrix, shaped as the variables."""
+        parts = vectors.split([part.numel() for part in self.variables], -1)
+        shapes = (vectors.shape[:-1] + part.shape for part in self.variables)
+        return tuple(map(Tensor.view, parts, shapes))
+
+    def like_variables(self, parts: Parts) -> Parts:
+        """Return tensors in the dtypes, and on the devices, of the variables."""
+        return tuple(map(like, parts, self.variables))
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Allow passes and their derivatives for a while. It may be entered again meanwhile."""
+        with PROCESS_STATE:
+            if self._is_borrowed:
+                yield
+                return
+            with (
+                global_generators_kept(self.device),
+                borrowed(*self.survey.roots, *self.state.values),
+                plain_torch(self.device),
+                twice_differentiable(self.device, is_recurrent=self._is_recurrent),
+            ):
+                try:
+                    self._is_borrowed = True
+                    yield
+                finally:
+                    self._is_borrowed, self._placed = False, None
+
+    def run(self, batch: Any, values: Parts | None = None, *, order: int = 2) -> Pass:
+        """Make a pass, at these values of the variables, that has derivatives up to `order`."""
+        state = self.state
+        if values is not None:
+            moved = dict(zip(self.variables, values, strict=True))
+            state = replace(state, values=state.values | moved)
+        self.place(state.copied(parameters=self.survey.writes_parameters))
+        batch = copy_batch(batch, self._least_dtype or torch.float32)
+        with self.formulas(order):
+            return self._objective._evaluate(batch)
+
+    def formulas(self, order: int) -> Formulas:
+        """Return the mode in which the user's code runs."""
+        return Formulas(order, self.device.type, self._least_dtype, self.twins)
+
+    def present_state(self) -> State:
+        """Return the state that the last pass has left, which its graph needs."""
+        self._placed = replace(State.of(*self.survey.roots, *self.state.values), generators=[])
+        return self._placed
+
+    def place(self, state: State) -> None:
+        """Put the model into a state."""
+        if state is not self._placed:
+            self._placed = None
+            state.put()
+            self._placed = state
+
+    def _widen(self, dtype: torch.dtype) -> None:
+        narrow = [each for each in self.state.values.values() if is_narrower(each.dtype, dtype)]
+        needed = sum(each.numel() for each in narrow) * dtype.itemsize
+        remedy = "Measure a smaller model, or use a device with more memory."
+        require_memory(needed, f"A copy of the model in {dtype}", remedy, self.device)
+        self.state, twins = self.state.widened(dtype)
+        self.twins = {old: twins.get(new, new) for old, new in self.twins.items()} | twins
+        self.variables = tuple(twins.get(part, part) for part in self.variables)
+        self._least_dtype = dtype
+
+
+def _refuse_shared_memory(variables: dict[str, Tensor], state: State) -> None:
+    """Refuse two tensors on the same numbers, which autograd takes for independent ones."""
+    names = {part: name for name, part in variables.items()}
+    if strange := [name for part, name in names.items() if part not in state.values]:
+        raise InputError(f"{strange[0]} is not a plain dense tensor. Freeze it, or convert it.")
+    spans = []
+    for part in state.values:
+        length = 1 + sum(
+            (size - 1) * step for size, step in zip(part.shape, part.stride(), strict=True)
+        )
+        if (part in names or isinstance(part, nn.Parameter)) and length == part.numel():
+            spans.append((part.data_ptr(), part.data_ptr() + part.nbytes, part))
+    spans.sort(key=lambda span: span[0])
+    for (_, end, first), (start, _, second) in itertools.pairwise(spans):
+        if start < end and (name := names.get(first) or names.get(second)):
+            raise InputError(
+                f"{name} shares its memory with another parameter, so autograd's Hessian is not "
+                "that of training. Keep one Parameter, and use it twice: take w.t() in forward."
+            )

@@ -1,0 +1,204 @@
+"""Watches one plain pass, to learn what a user's code runs, draws from and writes to."""
+
+import itertools
+import operator
+import pickle
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as every_module
+from torch.nn.parallel import DistributedDataParallel
+from torch.overrides import TorchFunctionMode
+
+from beoskit._base.arrays import convert
+from beoskit._base.errors import InputError, ModelError, explaining
+from beoskit._base.randomness import generator_states, global_generators_kept
+from beoskit.problems import graphs
+from beoskit.problems.formulas import is_in_place, plain_torch
+from beoskit.problems.loading import copy_batch
+from beoskit.problems.objective import Objective
+from beoskit.problems.state import State, borrowed
+
+_SHARDING = {"FullyShardedDataParallel", "FSDPModule", "DTensor", "DeepSpeedEngine"}
+
+
+class Survey:
+    """What a pass over one batch does. The model is given back as it was."""
+
+    def __init__(self, objective: Objective, variables: dict[str, Tensor]) -> None:
+        self._objective, self.device = objective, next(iter(variables.values())).device
+        self.roots: list[object] = [*objective._roots(), *variables.values()]
+        """All that a pass may change: also the modules and the trained tensors that it reaches."""
+        self.random_layers: set[nn.Module] = set()
+        """Those that draw random numbers in training mode, as dropout does."""
+        self.writes_parameters = self.writes_batch = False
+        self.saved_bytes = 0
+        """What the pass keeps for the backward one."""
+        self._counts_bytes = True
+        _refuse_unfit(objective.model, variables, has_group=objective._ranks.group is not None)
+
+    def watch(self, batch: Any) -> float:
+        """Make passes until one shows nothing new, and return its loss."""
+        return self._objective._first_pass(lambda: self._watch(batch))
+
+    def prepare(self, state: State, *, as_trained: bool = False) -> None:
+        """Bypass the wrappers that spread a model over devices, and switch its dropout off."""
+        for layer in state.owners:
+            if isinstance(layer, nn.DataParallel | DistributedDataParallel):
+                vars(layer)["forward"] = layer.module
+        for layer in () if as_trained else self.random_layers:
+            layer.training = False
+
+    def _watch(self, batch: Any) -> float:
+        while True:
+            known = len(self.random_layers)
+            with suppress(_ParameterWrite), explaining("The model or the loss failed on a batch"):
+                try:
+                    loss = self._pass(batch)
+                except RuntimeError as error:
+                    if not (self._counts_bytes and "saved tensor hooks" in str(error)):
+                        raise
+                    self._counts_bytes = False  # torch.func does not allow the hooks that count
+                    continue
+                if len(self.random_layers) == known:
+                    return loss
+
+    def _pass(self, batch: Any) -> float:
+        with (
+            global_generators_kept(self.device),
+            borrowed(*self.roots) as state,
+            plain_torch(self.device),
+        ):
+            state.copied(parameters=self.writes_parameters).put()
+            self.prepare(state)
+            parameters = {_address(t) for t in state.values if isinstance(t, nn.Parameter)}
+            given = copy_batch(batch)
+            with (
+                self._following_calls(state),
+                _WriteGuard(self, set() if self.writes_parameters else parameters),
+                self._counting(parameters),
+            ):
+                found = self._objective._evaluate(given)
+            pairs = zip(State.of(batch).tensors, State.of(given).tensors, strict=False)
+            self.writes_batch = any(b.grad_fn or not torch.equal(a, b) for a, b in pairs)
+            values = [value for value in (found.loss, found.penalty) if value is not None]
+            self.roots += [t for t in graphs.leaves(values) if t not in state.gradients]
+            return sum(value.item() for value in values)
+
+    @contextmanager
+    def _following_calls(self, state: State) -> Iterator[None]:
+        """Borrow each further module that is called, and note the layers that draw numbers."""
+        thread, known = threading.get_ident(), set(map(id, state.owners))
+        running: list[nn.Module] = []
+        drawn = generator_states(self.device)
+
+        def look(layer: nn.Module, _: Any, *result: Any) -> None:
+            nonlocal drawn
+            if threading.get_ident() != thread:
+                return
+            before, drawn = drawn, generator_states(self.device)
+            if running and not _are_same(before, drawn):
+                # Others of its class may be skipped at random, in this pass but not the next.
+                alike = [each for each in state.owners if type(each) is type(running[-1])]
+                self.random_layers |= {running[-1], *alike}
+            if result:
+                running.pop()
+                return
+            running.append(layer)
+            if id(layer) not in known:
+                _refuse_unfit(layer, {}, has_group=False)
+                self.roots.append(layer)
+                further = loans.enter_context(borrowed(layer))
+                further.copied(parameters=False).put()
+                known.update(map(id, further.owners))
+
+        with ExitStack() as loans, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*global hooks on modules")  # from torch.compile
+            loans.enter_context(every_module.register_module_forward_pre_hook(look))
+            loans.enter_context(every_module.register_module_forward_hook(look))
+            yield
+
+    @contextmanager
+    def _counting(self, parameters: set[int]) -> Iterator[None]:
+        def count(tensor: Tensor) -> Tensor:
+            if _address(tensor) not in parameters:
+                self.saved_bytes += tensor.numel() * tensor.element_size()
+            return tensor.detach()
+
+        self.saved_bytes = 0
+        with ExitStack() as hooks:
+            if self._counts_bytes:
+                hooks.enter_context(torch.autograd.graph.saved_tensors_hooks(count, lambda t: t))
+            yield
+
+
+class _ParameterWrite(BaseException):
+    """Ends a pass before it writes to the user's own memory. The next works on a copy."""
+
+
+class _WriteGuard(TorchFunctionMode):
+    def __init__(self, survey: Survey, addresses: set[int]) -> None:
+        super().__init__()
+        self._survey, self._addresses = survey, addresses
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        written = [kwargs.get("out"), args[0] if args and is_in_place(func) else None]
+        written += args[1:2] if kwargs.get("max_norm") is not None else ()  # an embedding's
+        for each in itertools.chain(*(w if isinstance(w, list | tuple) else [w] for w in written)):
+            if isinstance(each, Tensor) and _address(each) in self._addresses:
+                self._survey.writes_parameters = True
+                raise _ParameterWrite
+        return func(*args, **kwargs)
+
+
+def _address(tensor: Tensor) -> int:
+    with suppress(RuntimeError):  # it has no plain memory
+        return tensor.untyped_storage().data_ptr() or -id(tensor)
+    return -id(tensor)
+
+
+def _are_same(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Compare two `generator_states`."""
+    others = (pickle.dumps(each | {"torch": None}) for each in (first, second))
+    return all(map(torch.equal, first["torch"], second["torch"])) and operator.eq(*others)
+
+
+def _refuse_unfit(model: nn.Module, variables: dict[str, Tensor], *, has_group: bool) -> None:
+    layers = list(model.modules())
+    if _SHARDING & _class_names([*layers, *model.parameters()]):
+        raise InputError(
+            "The model is sharded, as by FSDP, and so has no second derivative. Load its full "
+            "state_dict into a plain copy, and measure that with Objective's group=."
+        )
+    if not has_group and any(isinstance(each, DistributedDataParallel) for each in layers):
+        raise InputError(
+            "The model is distributed, and this rank may hold only a shard of the data. On every "
+            "rank, measure bk.Objective(distributed_model, batches, loss=..., "
+            "group=torch.distributed.group.WORLD). For this rank's data alone, give model.module."
+        )
+    if any(isinstance(each, nn.SyncBatchNorm) and each.training for each in layers):
+        raise InputError("SyncBatchNorm has no second derivative. Call eval() on those layers.")
+    if any(isinstance(each, torch.jit.ScriptModule) for each in layers) and variables:
+        raise ModelError("A TorchScript module cannot be measured. Give the module it was made of.")
+    for name, part in (dict(model.named_parameters()) | variables).items():
+        if nn.parameter.is_lazy(part):
+            raise ModelError(f"The model's {name} is lazy. Call the model on a batch first.")
+        if part.is_inference():
+            raise InputError(f"The model's {name} was made in inference mode. Make it outside.")
+        if name in variables and part.is_complex():
+            raise InputError(
+                f"The model's {name} is complex. Keep it as a real parameter with a last axis of "
+                "2, and call torch.view_as_complex on that in forward."
+            )
+        if name in variables:
+            convert(f"The model's {name}", part.detach(), part.dtype, part.device)  # refuses NaN
+
+
+def _class_names(objects: Iterable[object]) -> set[str]:
+    return {base.__name__ for kind in set(map(type, objects)) for base in kind.__mro__}

@@ -1,0 +1,112 @@
+"""The user's own model while `train` runs it, on memory of the run's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.randomness import global_generators_kept
+from beoskit.network import on_kernels
+from beoskit.problems.batches import Batch, map_arrays
+from beoskit.problems.choice import hooks_in_the_way
+from beoskit.problems.formulas import plain_torch
+from beoskit.problems.labelled import Labelled
+from beoskit.problems.loading import copy_batch
+from beoskit.problems.losses import as_scalar
+from beoskit.problems.state import State, borrowed
+from beoskit.problems.survey import Survey
+from beoskit.training.copies import copy_model
+
+
+class LiveModel:
+    """It is first tried on `batch`. All else but `in_use` must be called within that."""
+
+    def __init__(self, objective: Labelled, batch: Batch) -> None:
+        self._objective, self.model = objective, objective.model
+        variables = objective._variables()
+        self._survey = survey = Survey(objective, variables)
+        survey.watch(batch)
+        self.parameters, self.device = list(variables.values()), survey.device
+        self.bytes_in_pass = survey.saved_bytes
+        self._two_layer = None if hooks_in_the_way(self.model) else on_kernels(self.model)
+        with borrowed(*survey.roots) as users, torch.inference_mode(False):
+            self._state = users.copied()
+        self._loan = ExitStack()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Put the run's state into the model for a while, and run it as a plain loop would."""
+        with self._loan:
+            self._loan.enter_context(self._turn())
+            yield
+
+    @contextmanager
+    def given_back(self) -> Iterator[None]:
+        """Undo `in_use` for a while."""
+        self._loan.close()
+        try:
+            yield
+        finally:
+            self._loan.enter_context(self._turn())
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Put back whatever passes do meanwhile to the model and to the random generators."""
+        with global_generators_kept(self.device), borrowed(*self._survey.roots) as state:
+            state.copied(parameters=self._survey.writes_parameters).put()
+            yield
+
+    def outputs(self, x: Any) -> Tensor:
+        """Run the model."""
+        if self._two_layer:
+            return self._two_layer(x)
+        return self._objective.outputs(copy_batch(x) if self._survey.writes_batch else x)
+
+    def loss(self, outputs: Tensor, y: Any) -> Tensor:
+        """Return the loss of these outputs."""
+        y = map_arrays(Tensor.clone, y) if self._survey.writes_batch else y
+        return self._objective.score(outputs, y)
+
+    def penalties(self) -> list[Tensor]:
+        """Return the penalty, if there is one."""
+        penalty = self._objective.penalty
+        return [] if penalty is None else [as_scalar("penalty", penalty(self.model))]
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return the parameters and buffers themselves, by name."""
+        return dict(self.model.named_parameters()) | dict(self.model.named_buffers())
+
+    def load(self, values: dict[str, Tensor]) -> None:
+        """Set some of the `tensors`."""
+        own = self.tensors()
+        for name, value in values.items():
+            if own[name].shape == value.shape:
+                own[name].detach().copy_(value)
+            else:  # a buffer that the model resizes, such as a cache
+                own[name].data = value.to(own[name].device)
+
+    def snapshot(self) -> Callable[[], nn.Module]:
+        """Return a maker of a copy of the model, in which what has overflowed is finite."""
+        return partial(_network, self.model, State.of(self.model).copied())
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with borrowed(*self._survey.roots) as users, plain_torch(self.device):
+            self._state.put()
+            self._survey.prepare(users, as_trained=True)
+            try:
+                yield
+            finally:
+                self._state = State.of(*self._survey.roots)
+
+
+def _network(model: nn.Module, state: State) -> nn.Module:
+    with borrowed(model, *state.values), torch.inference_mode(False):
+        state.put()
+        network = copy_model(model)
+    for part in network.parameters():
+        part.detach().nan_to_num_()
+    return network

@@ -63,6 +63,7 @@ bench: install .venv/.peers $(BASELINE_SITE)
 
 bench-rest: install .venv/.peers
 	$(BIN)/pytest benchmarks
+	$(BIN)/python benchmarks/language_model.py
 
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
@@ -123,10 +124,11 @@ clang-check: install
 		--config-settings=build-dir=build/clang --config-settings=cmake.define.BEOSKIT_WERROR=ON .
 	PYTHONPATH=build/clang-site $(BIN)/pytest tests/kernels
 
-# These go ahead of the packages in .venv.
+# These go ahead of the packages in .venv. The pinned transformers refuses the oldest safetensors.
+NEEDS_NEWER := --ignore=tests/curvature/test_language_models.py -k "not language-model"
 oldest-check: install emulator
 	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest $(LOWER_BOUNDS)
-	PYTHONPATH="$(CURDIR)/build/oldest" $(PYTEST)
+	PYTHONPATH="$(CURDIR)/build/oldest" $(PYTEST) $(NEEDS_NEWER)
 
 emulator: build/tools/.installed
 	$(CONFIGURE) -S tests/emulator -B build/emulator

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
 from any_model import X, Y, assert_is, mlp, mse, seeded, true_hessian
-from beoskit.problems import state
+from beoskit.borrowing import state
 from problems import Apply
 
 

@@ -102,3 +102,11 @@ def test_the_smallest_basis_misses_nothing(rest, options, monkeypatch):
         torch.testing.assert_close(
             operator @ found.vectors, found.vectors * found.values, atol=2e-3, rtol=0
         )
+
+
+def test_a_probe_is_checked_even_where_it_ties_with_the_start():
+    """All but one eigenvalue are equal, so the probe itself may become the top Ritz vector."""
+    operator = Diagonal(torch.tensor([1.0] + [0.989] * 9999))
+    for seed in range(40):
+        found = bk.top_eigenpairs(operator, start=torch.eye(1, 10000)[0].roll(1), seed=seed)
+        assert found.values.item() == pytest.approx(1, abs=1e-3)

@@ -283,7 +283,7 @@ def test_bad_arguments(batches, options, message):
 
 
 def test_batches_without_an_end(monkeypatch):
-    monkeypatch.setattr("beoskit.problems.loading._MOST_OF_UNKNOWN_LENGTH", 50)
+    monkeypatch.setattr("beoskit.borrowing.loading._MOST_OF_UNKNOWN_LENGTH", 50)
     with pytest.raises(bk.InputError, match=r"over 50 batches.*islice"):
         bk.Objective(mlp(), itertools.cycle(BATCHES), loss=loss)
 

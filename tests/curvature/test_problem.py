@@ -7,9 +7,9 @@ from torch.nn import functional
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import beoskit as bk
-from beoskit.problems.batches import Data
+from beoskit.labelled.batches import Data
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import Labelled
 from problems import normal, random_problem
 
 NETWORK, X, Y = random_problem(40, 6, 9)

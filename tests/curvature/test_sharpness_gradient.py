@@ -12,9 +12,9 @@ from torch.nn.utils import parameters_to_vector, parametrizations, vector_to_par
 from torch.utils.checkpoint import checkpoint
 
 import beoskit as bk
-from beoskit.problems.batches import Data
+from beoskit.labelled.batches import Data
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import Labelled
 from problems import Apply, four_spikes, normal, random_problem
 
 X, Y = normal(12, 3, seed=0), normal(12, seed=1)

@@ -16,10 +16,10 @@ from torch.utils.data import DataLoader, TensorDataset
 import beoskit as bk
 from beoskit.flows import equations
 from beoskit.flows.semidefinite import Triangle, minimise
+from beoskit.labelled.batches import Data
 from beoskit.linalg.eigen import LeadingPairs
-from beoskit.problems.batches import Data
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import Labelled
 from problems import Apply, Diagonal, normal, random_problem
 
 FLOWS = [bk.gradient_flow, bk.central_flow]

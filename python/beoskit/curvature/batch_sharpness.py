@@ -12,11 +12,11 @@ from beoskit._base.errors import InputError, NotFiniteError
 from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.edge import Edge
 from beoskit.curvature.numbers import ActsAsValue
+from beoskit.labelled.losses import Loss, Penalty
 from beoskit.linalg.krylov import NOT_FINITE
 from beoskit.linalg.operator import dot
+from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import as_objective
-from beoskit.problems.losses import Loss, Penalty
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 

@@ -12,9 +12,9 @@ from beoskit._base.checks import positive_number
 from beoskit._base.errors import InputError, NotFiniteError
 from beoskit.curvature.edge import over
 from beoskit.curvature.numbers import ActsAsValue
+from beoskit.labelled.losses import Loss, Penalty
+from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import as_objective
-from beoskit.problems.losses import Loss, Penalty
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 

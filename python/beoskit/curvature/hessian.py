@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.devices import moved
+from beoskit.labelled.losses import Loss, Penalty
 from beoskit.linalg.operator import SymmetricOperator
+from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import as_objective
-from beoskit.problems.losses import Loss, Penalty
 from beoskit.problems.objective import Objective
 
 

@@ -11,12 +11,12 @@ from beoskit._base.randomness import Seed
 from beoskit._kernels.differentiable import never_compiled, wants_gradient
 from beoskit.curvature.numbers import ActsAsValue
 from beoskit.curvature.sharpness_gradient import top_value
+from beoskit.labelled.batches import arrays_in
+from beoskit.labelled.losses import Loss, Penalty
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.linalg.operator import dot
-from beoskit.problems.batches import arrays_in
+from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import as_objective
-from beoskit.problems.losses import Loss, Penalty
 from beoskit.problems.objective import Objective
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from beoskit._base.randomness import Seed, seed_number
 from beoskit.flows.comparison import beside_descent
 from beoskit.flows.equations import Equation, State, central_states, gradient_states
 from beoskit.flows.result import Flow, Status
+from beoskit.labelled.losses import Loss, Penalty
+from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.labelled import as_objective
-from beoskit.problems.losses import Loss, Penalty
 from beoskit.problems.objective import Objective
 from beoskit.training.copies import copy_at
 

@@ -42,15 +42,15 @@ class Probe:
 
         self._moves.append(move)
 
-    def leak(self, ritz: Ritz, first: int, boundary: float, margin: float) -> np.ndarray:
-        """Return the bound through pairs `first` on, for a level within a margin of a boundary."""
+    def leak(self, ritz: Ritz, boundary: float, margin: float) -> np.ndarray:
+        """Return the bound for a level that lies a little less than a margin above a boundary."""
         if not 0.9 * margin <= self._level - boundary <= margin:
             self._level, self._least_gap = boundary + 0.95 * margin, 0.9 * margin
             self._coefficients, self._moves_made = self._first.copy(), 0
         for move in self._moves[self._moves_made :]:
             move()
         self._moves_made = len(self._moves)
-        return self._leak(ritz, first)
+        return self._leak(ritz, 0)
 
     def _leak(self, ritz: Ritz, first: int) -> np.ndarray:
         pending, done = ritz.leaks.shape

@@ -9,7 +9,8 @@ The chance that r has |u·r| < ε/√P with a given unit vector u is below ε. S
 but for that chance. If there is one, it surfaces as a Ritz value, and the search goes on.
 
 A search for one eigenvalue from no start begins at its probe. Any other draws a probe once the
-wanted pairs have converged. That is independent of them, so they are left out of its bound.
+wanted pairs have converged. A hidden eigenvector is nearly orthogonal to those, so the bound is on
+the rest of the probe.
 """
 
 import itertools
@@ -133,14 +134,20 @@ class TopSearch:
 
         if not self._checks:
             return None
-        first = 0 if self._is_start_the_probe else self._k
-        if self._probe is None or (first and self._has_risen(ritz, slack)):
-            self._probes, self._values_at_probe = self._probes + 1, ritz.values[:first]
-            self._probe = Probe(self.space, self.space.add(self._random_unit()))
+        if self._probe is None or self._has_risen(ritz, slack):
+            self._draw_probe(ritz)
             ritz = self.space.ritz()
+        assert self._probe is not None
         boundary = min(float(ritz.values[self._k - 1]), self._floor)
-        leak = self._probe.leak(ritz, first, boundary, self._margin(ritz))
+        leak = self._probe.leak(ritz, boundary, self._margin(ritz))
         return leak if math.hypot(*leak) > _RISK / math.sqrt(self._size) else None
+
+    def _draw_probe(self, ritz: Ritz) -> None:
+        """Add a random vector, and follow the part of it that the wanted pairs lack."""
+        self._probes, self._values_at_probe = self._probes + 1, ritz.values[: self._k]
+        coefficients, wanted = self.space.add(self._random_unit()), ritz.vectors[:, : self._k]
+        coefficients[: len(wanted)] -= wanted @ (coefficients[: len(wanted)] @ wanted)
+        self._probe = Probe(self.space, coefficients)
 
     def _has_risen(self, ritz: Ritz, slack: float) -> bool:
         """Say whether the probe has brought up a larger eigenvalue, so that a new one is needed."""

@@ -13,13 +13,13 @@ from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import ModelError
 from beoskit._base.threads import cached_property
+from beoskit.borrowing.kinks import KinkWatch
+from beoskit.borrowing.loading import bytes_in
 from beoskit.linalg.search import basis_rows
 from beoskit.network import TwoLayerReLU
 from beoskit.problems import graphs
 from beoskit.problems.check import check_derivatives, check_loss
 from beoskit.problems.graphs import Parts
-from beoskit.problems.kinks import KinkWatch
-from beoskit.problems.loading import bytes_in
 from beoskit.problems.objective import Objective, Pass, Term
 from beoskit.problems.problem import Problem
 from beoskit.problems.products import GRAPH_OVER_PASS, AutogradOperator, require_outputs

@@ -12,11 +12,11 @@ from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.threads import PROCESS_STATE
 from beoskit._kernels.backends import using_backend
+from beoskit.labelled.losses import squared_error_name
 from beoskit.network import Weights, two_layer_parts
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.autograd import AutogradProblem
 from beoskit.problems.fused import FusedProblem
-from beoskit.problems.labelled import Labelled
-from beoskit.problems.losses import squared_error_name
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 from beoskit.problems.snapshot import Sample

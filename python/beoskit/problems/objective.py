@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from beoskit._base.checks import positive_number
 from beoskit._base.errors import InputError, explaining
 from beoskit._base.names import listed
-from beoskit.problems.loading import read_batches
-from beoskit.problems.losses import as_scalar, outputs_of
+from beoskit.borrowing.loading import read_batches
+from beoskit.labelled.losses import as_scalar, outputs_of
 from beoskit.problems.problem import NOTHING_TO_TRAIN
 from beoskit.problems.ranks import Ranks
 

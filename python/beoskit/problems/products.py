@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 
 import torch
@@ -10,13 +9,13 @@ from torch import Tensor
 
 from beoskit._base.devices import like
 from beoskit._base.errors import InputError
+from beoskit.borrowing.state import State
 from beoskit.problems import graphs
 from beoskit.problems.graphs import Map, Parts
 from beoskit.problems.objective import Pass, Term
 from beoskit.problems.problem import LossOperator
 from beoskit.problems.ranks import Ranks
 from beoskit.problems.runner import Runner
-from beoskit.problems.state import State
 
 GRAPH_OVER_PASS = 3
 """A graph for products holds about this many times what its forward pass saves."""

@@ -16,11 +16,11 @@ from beoskit._base.devices import like
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import global_generators_kept
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.problems.formulas import Formulas, plain_torch, twice_differentiable
+from beoskit.borrowing.formulas import Formulas, plain_torch, twice_differentiable
+from beoskit.borrowing.loading import copy_batch
+from beoskit.borrowing.state import State, borrowed, is_narrower
 from beoskit.problems.graphs import Parts
-from beoskit.problems.loading import copy_batch
 from beoskit.problems.objective import Objective, Pass
-from beoskit.problems.state import State, borrowed, is_narrower
 from beoskit.problems.survey import Survey
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.errors import InputError
-from beoskit.problems.batches import Batch, can_join, count_rows, first_rows, join
-from beoskit.problems.loading import copy_batch
-from beoskit.problems.losses import STATE_THE_LOSS, Loss, batch_sizes, known_reduction
+from beoskit.borrowing.loading import copy_batch
+from beoskit.labelled.batches import Batch, can_join, count_rows, first_rows, join
+from beoskit.labelled.losses import STATE_THE_LOSS, Loss, batch_sizes, known_reduction
 from beoskit.problems.objective import Run
 
 _WAYS_OUT = f"Give all the rows as one batch, or say how batches combine. {STATE_THE_LOSS}"

@@ -18,11 +18,11 @@ from torch.overrides import TorchFunctionMode
 from beoskit._base.arrays import convert
 from beoskit._base.errors import InputError, ModelError, explaining
 from beoskit._base.randomness import generator_states, global_generators_kept
+from beoskit.borrowing.formulas import is_in_place, plain_torch
+from beoskit.borrowing.loading import copy_batch
+from beoskit.borrowing.state import State, borrowed
 from beoskit.problems import graphs
-from beoskit.problems.formulas import is_in_place, plain_torch
-from beoskit.problems.loading import copy_batch
 from beoskit.problems.objective import Objective
-from beoskit.problems.state import State, borrowed
 
 _SHARDING = {"FullyShardedDataParallel", "FSDPModule", "DTensor", "DeepSpeedEngine"}
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.devices import like
-from beoskit.problems.state import State, borrowed, twin
+from beoskit.borrowing.state import State, borrowed, twin
 
 
 def copy_at(model: nn.Module, variables: Sequence[Tensor], theta: Tensor) -> nn.Module:

@@ -14,9 +14,9 @@ from beoskit._base.stability import sgd_limit
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points, StepRule
 from beoskit.curvature.edge import Edge
+from beoskit.labelled.losses import built_in_loss
 from beoskit.network import Weights
 from beoskit.problems.fused import FusedProblem
-from beoskit.problems.losses import built_in_loss
 from beoskit.problems.snapshot import Sample
 from beoskit.training.copies import copy_at
 from beoskit.training.health import count_shared_rows, dead_neurons, flattened, output_spread

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.randomness import global_generators_kept
+from beoskit.borrowing.formulas import plain_torch
+from beoskit.borrowing.loading import copy_batch
+from beoskit.borrowing.state import State, borrowed
+from beoskit.labelled.batches import Batch, map_arrays
+from beoskit.labelled.losses import as_scalar
 from beoskit.network import on_kernels
-from beoskit.problems.batches import Batch, map_arrays
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import hooks_in_the_way
-from beoskit.problems.formulas import plain_torch
-from beoskit.problems.labelled import Labelled
-from beoskit.problems.loading import copy_batch
-from beoskit.problems.losses import as_scalar
-from beoskit.problems.state import State, borrowed
 from beoskit.problems.survey import Survey
 from beoskit.training.copies import copy_model
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.devices import HOST
-from beoskit.problems.batches import Batch, count_rows, map_arrays
+from beoskit.labelled.batches import Batch, count_rows, map_arrays
 
 
 class Minibatches:

@@ -11,9 +11,9 @@ from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import whole_number
 from beoskit._base.errors import InputError, NotFiniteError
 from beoskit._base.randomness import Seed, seed_number
-from beoskit.problems.batches import count_rows
-from beoskit.problems.labelled import Labelled, as_objective
-from beoskit.problems.losses import Loss, Penalty
+from beoskit.labelled.batches import count_rows
+from beoskit.labelled.losses import Loss, Penalty
+from beoskit.problems.adapter import Labelled, as_objective
 from beoskit.problems.objective import Objective
 from beoskit.training.plots import governing_column, plot_history
 from beoskit.training.recorder import Recorder, is_due, minibatch_size

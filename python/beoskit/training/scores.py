@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from beoskit._base.errors import InputError, explaining
-from beoskit.problems.batches import Batch, Data, arrays_in, join
-from beoskit.problems.loading import copy_batch
-from beoskit.problems.losses import Loss, built_in_loss, check_labels, squared_error_name
+from beoskit.borrowing.loading import copy_batch
+from beoskit.labelled.batches import Batch, Data, arrays_in, join
+from beoskit.labelled.losses import Loss, built_in_loss, check_labels, squared_error_name
 from beoskit.training.health import count_shared_rows, flattened, output_spread
 from beoskit.training.live import LiveModel
 from beoskit.training.stepper import Arrays

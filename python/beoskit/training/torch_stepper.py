@@ -18,9 +18,9 @@ from beoskit._base.randomness import (
     set_generator_states,
 )
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.problems.batches import Batch, Data, arrays_in, count_rows, first_rows
-from beoskit.problems.labelled import Labelled
-from beoskit.problems.losses import Loss, Penalty, check_labels
+from beoskit.labelled.batches import Batch, Data, arrays_in, count_rows, first_rows
+from beoskit.labelled.losses import Loss, Penalty, check_labels
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.shares import uses_batch_statistics
 from beoskit.storage.trees import flatten_tree, unflatten_tree
 from beoskit.training.attributes import attributes_of, describe_layers, set_attributes

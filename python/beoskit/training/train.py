@@ -19,10 +19,10 @@ from beoskit._base.formats import identity
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.problems.batches import Data
+from beoskit.labelled.batches import Data
+from beoskit.labelled.losses import Loss, Penalty, squared_error_name
+from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import why_not_fused
-from beoskit.problems.labelled import Labelled
-from beoskit.problems.losses import Loss, Penalty, squared_error_name
 from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.descent import Descent, Periodic, Status, TrainingStep
 from beoskit.training.driver import OptimizerMaker
@@ -66,7 +66,7 @@ def train(
     progress: bool | str = False,
     seed: Seed = 0,
 ) -> TrainingRun:
-    """Train a copy of any `model` on (x, y), by gradient descent or with any optimizer.
+    """Return a copy of any `model`, trained on (x, y) by gradient descent or with any optimizer.
 
     The data, `loss` and `penalty` are as for `Hessian`. `optimizer` is called as
     `optimizer(parameters, lr=lr)`, and is also given `momentum`, `nesterov` and `weight_decay`

@@ -15,8 +15,8 @@ from beoskit.experiments.sweeps.data import Labels
 from beoskit.experiments.sweeps.models import count_activations
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.geometry.hull import hull_distance
+from beoskit.labelled.losses import built_in_loss
 from beoskit.network import TwoLayerReLU, Weights
-from beoskit.problems.losses import built_in_loss
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.health import count_shared_rows
 

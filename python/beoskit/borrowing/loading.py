@@ -12,7 +12,7 @@ from beoskit._base.checks import require_memory
 from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError, explaining
 from beoskit._base.randomness import global_generators_kept
-from beoskit.problems.state import State, borrowed, copy_with, widen
+from beoskit.borrowing.state import State, borrowed, copy_with, widen
 
 _MOST_OF_UNKNOWN_LENGTH = 100_000
 _FEWER = "Give fewer, such as itertools.islice(loader, 8)."

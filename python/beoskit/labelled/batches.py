@@ -15,7 +15,7 @@ from beoskit._base.checks import whole_number
 from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
 from beoskit._base.threads import cached_property
-from beoskit.problems.loading import copy_batch, read_batches
+from beoskit.borrowing.loading import copy_batch, read_batches
 
 Batch: TypeAlias = tuple[Any, Any]
 """Inputs and labels: each a tensor, or containers of them."""

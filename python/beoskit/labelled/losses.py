@@ -11,7 +11,7 @@ from beoskit._base.checks import one_of
 from beoskit._base.devices import like
 from beoskit._base.errors import InputError
 from beoskit._base.losses import SQUARED_ERRORS, loss_scale
-from beoskit.problems.batches import count_rows
+from beoskit.labelled.batches import count_rows
 
 Loss: TypeAlias = str | Callable[[Tensor, Any], Tensor]
 Penalty: TypeAlias = Callable[[Any], Tensor]

@@ -16,9 +16,10 @@ from torch.overrides import TorchFunctionMode
 
 from beoskit._base.devices import moved
 from beoskit._base.errors import BeoskitWarning, InputError, ModelError
-from beoskit.problems import losses, shares
-from beoskit.problems.batches import Batch, Data, count_rows, first_rows, map_arrays, take_rows
-from beoskit.problems.losses import Loss, Penalty
+from beoskit.labelled import losses
+from beoskit.labelled.batches import Batch, Data, count_rows, first_rows, map_arrays, take_rows
+from beoskit.labelled.losses import Loss, Penalty
+from beoskit.problems import shares
 from beoskit.problems.objective import Objective, Once, Pass, Run, Term, require_module
 from beoskit.problems.problem import random_rows
 from beoskit.problems.ranks import Ranks

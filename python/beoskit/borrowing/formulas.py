@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from beoskit._base.devices import exact_convolutions, without_autocast, without_cudnn
-from beoskit.problems.state import is_narrower, widen
+from beoskit.borrowing.state import is_narrower, widen
 
 
 @contextmanager

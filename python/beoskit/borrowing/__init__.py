@@ -1,0 +1,1 @@
+"""Runs the user's own objects, and leaves them as they were."""

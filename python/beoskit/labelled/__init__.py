@@ -1,0 +1,1 @@
+"""Inputs with labels, and the losses that have names."""

@@ -62,7 +62,8 @@ bench: install .venv/.peers $(BASELINE_SITE)
 	@if $(BIN)/beoskit info | grep -q 'instruction set.*avx512 ('; then $(AVX2) $(HEADLINE); fi
 
 bench-rest: install .venv/.peers
-	$(BIN)/pytest benchmarks
+	$(BIN)/pytest benchmarks --ignore=benchmarks/test_convolutions.py
+	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/pytest benchmarks/test_convolutions.py
 	$(BIN)/python benchmarks/language_model.py
 
 docs: install

@@ -13,7 +13,7 @@ import torch
 import beoskit as bk
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective, StepRule
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 from fresh_process import printed_by, reads_memory
 from problems import four_spikes, random_problem
 

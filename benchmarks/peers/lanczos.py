@@ -1,5 +1,7 @@
 """Sharpness from any peer's Hessian products, by a fixed number of Lanczos steps."""
 
+from functools import partial
+
 import torch
 
 from workloads import unit_vectors
@@ -8,12 +10,16 @@ STEPS = range(2, 40)
 
 
 def sharpness(hessian_products, network, x, y, steps, replayed=lambda call: call, seed=0):
+    products = partial(hessian_products, network, x, y)
+    return from_start(products, unit_vectors(network, 1, seed), steps, replayed)
+
+
+def from_start(products, start, steps, replayed=lambda call: call):
     """Nothing waits for the device until the last step, so `replayed` can make one graph of all."""
-    start = unit_vectors(network, 1, seed)
 
     def recurrence():
         vector, overlap, entries = start.clone(), 0, []
-        multiply = hessian_products(network, x, y, vector)
+        multiply = products(vector)
         for _ in range(steps):
             rest = multiply() - overlap
             diagonal = rest[0] @ vector[0]

@@ -51,6 +51,16 @@ class Kernels : public Backend {
     });
   }
 
+  void group_sums(py::handle points, Tensor theta, Tensor sums) {
+    with_points(points, [&]<class T>(Points<T> data) {
+      const auto network = parameters<const T>(theta, data.d);
+      const Index groups = size_of(sums, 2);
+      if (groups == 0 || data.n % groups != 0) throw std::invalid_argument("groups are uneven");
+      this->run(GroupSumsJob<T>{data, network, groups,
+                                read<T>(sums, "sums", {network.width, data.d + 1, groups})});
+    });
+  }
+
   void gradient(py::handle points, Tensor theta, Tensor mask, Tensor slopes, Tensor result) {
     with_points(points, [&]<class T>(Points<T> data) {
       const auto network = parameters<const T>(theta, data.d);
@@ -217,6 +227,7 @@ py::class_<Kernels<Backend>> bind_kernels(py::module_& module) {
       .def("pack", &Bound::pack)
       .def("project", &Bound::project)
       .def("mask_product", &Bound::mask_product)
+      .def("group_sums", &Bound::group_sums)
       .def("gradient", &Bound::gradient)
       .def("transpose", &Bound::transpose)
       .def("curvature", &Bound::curvature)

@@ -34,6 +34,26 @@ struct MaskProductJob {
   T* sums;           // (rows, d + 1)
 };
 
+// The points come in groups of one size, such as the patches of an image. sums[k, :, g] is the
+// mean over group g's points i of M[k, i] x~_i. Only w and b of theta are used.
+template <class T>
+struct GroupSumsJob {
+  Points<T> points;
+  Parameters<const T> theta;
+  Index groups;  // which divides n
+  T* sums;       // (width, d + 1, groups)
+
+  BEOSKIT_SHARED Index group_size() const { return points.n / groups; }
+  BEOSKIT_SHARED T& sum(Index k, Index j, Index g) const {
+    return sums[(k * (points.d + 1) + j) * groups + g];
+  }
+  // The bits of a block of the mask that stand for points of a group.
+  BEOSKIT_SHARED Word members(Index g, Index block) const {
+    const Index first = g * group_size() - block * kWordBits;
+    return low_bits(first + group_size()) & ~low_bits(greater(first, 0));
+  }
+};
+
 // The mean over i of slopes[i] times the gradient of f(x_i).
 template <class T>
 struct GradientJob {
@@ -176,8 +196,8 @@ struct LanczosJob {
 template <template <class> class... Jobs>
 using InBothPrecisions = std::variant<TransposeJob, Jobs<float>..., Jobs<double>...>;
 
-using AnyJob =
-    InBothPrecisions<PackJob, ProjectJob, MaskProductJob, GradientJob, CurvatureJob, HessianJob,
-                     DescendJob, HalfspaceJob, OrthogonalizeJob, CombineJob, LanczosJob>;
+using AnyJob = InBothPrecisions<PackJob, ProjectJob, MaskProductJob, GroupSumsJob, GradientJob,
+                                CurvatureJob, HessianJob, DescendJob, HalfspaceJob,
+                                OrthogonalizeJob, CombineJob, LanczosJob>;
 
 }  // namespace beoskit

@@ -5,6 +5,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/forward.h"
 #include "cpu/gradient.h"
+#include "cpu/group_sums.h"
 #include "cpu/halfspace.h"
 #include "cpu/hessian.h"
 #include "cpu/mask_product.h"

@@ -99,6 +99,9 @@ constexpr Index kTileDirections = 512;
 // A float32 sum of no more terms than this is accurate enough for any margin of a halfspace.
 constexpr Index kShortSum = 16;
 
+// Groups of points whose sums are found in one task. Their results lie side by side.
+constexpr Index kGroupsInTask = 8;
+
 // Directions that are binned together. The points then stay in the cache from one to the next.
 constexpr Index kBinDirections = Index{4} * kRegisterPlanes;
 // Once one point in this many needs the definition, it is found on vectors for them all.

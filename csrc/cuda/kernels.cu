@@ -4,6 +4,7 @@
 #include "cuda/descend.cuh"
 #include "cuda/forward.cuh"
 #include "cuda/gradient.cuh"
+#include "cuda/group_sums.cuh"
 #include "cuda/halfspace.cuh"
 #include "cuda/hessian.cuh"
 #include "cuda/mask_product.cuh"

@@ -49,6 +49,7 @@ from beoskit.training.monitor import SharpnessMonitor
 from beoskit.training.optimizers import adaptive_preconditioner
 from beoskit.training.run import TrainingRun
 from beoskit.training.train import train
+from beoskit.two_layer.window import patches
 
 __all__ = [
     "Ball",
@@ -113,6 +114,7 @@ __all__ = [
     "load_network",
     "local_weights",
     "mixture_bound_shape",
+    "patches",
     "path_norm",
     "plot_style",
     "project_network",

@@ -74,3 +74,45 @@ def test_degenerate_tables(beoskit, rows):
 def test_one_row_has_no_geometry(beoskit):
     Path("t.csv").write_text("a,b\n1,2\n")
     assert "Every row is the same" in beoskit("geometry t.csv").err
+
+
+def test_patches_are_set_beside_whole_images(beoskit, digits):
+    done = beoskit(
+        "geometry digits.csv --target target --patch 3 --max-rows 150 --directions 30 --out a"
+    )
+    assert done.status == 0
+    whole, cut = json.loads(Path("a/summary.json").read_text())["files"]
+    assert (whole["rows"], cut["rows"], cut["features"]) == (1797, 1797 * 36, 9)
+    assert whole["isolation"]["rows"] == cut["isolation"]["rows"] == 150
+    assert (
+        cut["isolation"]["mean_nearest"]["data"] < 0.7 * whole["isolation"]["mean_nearest"]["data"]
+    )
+    assert "all 64,692 rows" in Path("a/report.html").read_text(encoding="utf-8")
+    assert beoskit("report a").status == 0
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_g_is_that_of_all_the_patches(beoskit):
+    images = np.random.default_rng(0).random((40, 6, 7, 3), np.float32)
+    np.save("images.npy", images)
+    options = "--patch 2 --max-rows 20 --directions 10 --no-standardize --out a"
+    assert beoskit(f"geometry images.npy {options}").status == 0
+    profile, x = (
+        pd.read_csv("a/2/profile.csv"),
+        bk.patches(np.moveaxis(images, 3, 1), 2).flatten(0, 1),
+    )
+    expected = bk.scan_halfspaces(x, profile.threshold, directions=10, kind="data").g.mean
+    assert profile.g_mean.tolist() == pytest.approx(expected.tolist(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("diabetes.csv --patch 2", "--patch needs images"),
+        ("digits.csv --target target --patch 9", "are 8×8"),
+        ("digits.csv --target target --patch 0", "--patch must be"),
+    ],
+)
+def test_patches_of_what_has_none(beoskit, digits, diabetes, line, message):
+    assert message in beoskit(f"geometry {line}").err
+    assert not Path("results").exists()

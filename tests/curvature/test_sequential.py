@@ -69,7 +69,7 @@ def test_whatever_could_compute_something_else_goes_to_autograd():
     extended.spare = nn.Parameter(torch.ones(1).double())
     for model in (hooked, normed, extended, Doubled(*sequential()), Tripled(*sequential())):
         assert bk.Hessian(model, X, Y).backend == "autograd"
-        with pytest.raises(bk.InputError, match="plain one-output"):
+        with pytest.raises(bk.InputError, match="plain two-layer"):
             bk.certify(model, X, Y, lr=1)
         run = bk.train(model, X, Y, lr=1, steps=0, loss="mse")
         assert run.history.loss[0] == pytest.approx((model(X) - Y).square().mean().item())

@@ -28,6 +28,7 @@ FAULTS = {
     "project: a side": lambda points, theta, outputs, mask: _flip(mask),
     "transpose: a bit": lambda source, target: _flip(target),
     "mask_product: a sum": lambda points, mask, weights, sums: _nudge(sums),
+    "group_sums: a sum": lambda points, theta, sums: _nudge(sums),
     "gradient: an entry": lambda points, theta, mask, slopes, result: _nudge(result),
     "curvature: a size": lambda out, labels: _nudge(out.sizes[:1]),
     "hessian_product: NaN": lambda curvature, vectors, products: products[-1, 0].fill_(torch.nan),

@@ -7,8 +7,8 @@ import beoskit as bk
 from beoskit._kernels import backends, ops, trial
 from beoskit._kernels.interface import Objective, StepRule
 from beoskit.geometry import scan
-from beoskit.network import Weights
 from beoskit.problems import snapshot
+from beoskit.two_layer.weights import Weights
 from emulator.card import card_of
 from problems import normal, random_problem
 

@@ -9,7 +9,7 @@ import beoskit as bk
 import reference
 from accuracy import assert_accurate_products, promised
 from beoskit._kernels import ops
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 from problems import counts, dims, normal, problem, random_problem, seeds
 from reference import wide
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import reference
 from accuracy import promised
 from beoskit._kernels import ops
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 from problems import counts, dims, normal, problem, random_problem, seeds
 from reference import wide
 

@@ -9,7 +9,7 @@ import reference
 from beoskit._base.memory import Limit
 from beoskit._kernels import _cpu, ops, screen
 from beoskit._kernels.interface import Objective, StepRule
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 from problems import normal, random_problem
 
 

@@ -8,7 +8,7 @@ import beoskit as bk
 import reference
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Objective, StepRule
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 from problems import normal, random_problem
 
 

@@ -72,7 +72,7 @@ def convert(
     # A finite sum clears every entry, in one pass and with no array of flags.
     if (
         is_capturing(converted.device)
-        or math.isfinite(converted.sum())
+        or math.isfinite(converted.detach().sum())
         or converted.isfinite().all()
     ):
         return converted

@@ -50,6 +50,11 @@ def _add_edge_ratio(checkpoint: Any) -> Any:
     return tensors, facts | {"probes": {}}
 
 
+def _add_layout(network: Any) -> Any:
+    """Version 1 holds only a TwoLayerReLU, which has none."""
+    return network[0], network[1] | {"layout": None}
+
+
 def _mark_unmeasured_distances(summary: Any) -> Any:
     """Version 1 measured no distances to the hull, and its folder does not hold the data."""
     if summary.get("geometry"):
@@ -59,7 +64,7 @@ def _mark_unmeasured_distances(summary: Any) -> Any:
 
 MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     # Of a pair (tensors, facts).
-    "network": [],
+    "network": [_add_layout],
     "checkpoint": [_add_edge_ratio],
     # Of a dictionary.
     "cell": [_cells_to_version_2],

@@ -89,7 +89,7 @@ def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
     rows = x.numel() // dim
     if rows < dim + _LEAST_SURPLUS or rows * width < _LEAST_PAIRS.get(x.device.type, math.inf):
         return False
-    if not _are_plain(x, w, b, v) or torch.is_autocast_enabled(x.device.type):
+    if not are_plain(x, w, b, v) or torch.is_autocast_enabled(x.device.type):
         return False
     if is_capturing(x.device) or not backends.is_compiled(x.device):
         return False
@@ -99,7 +99,7 @@ def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
     return math.isfinite(mean + total) and bool(mean <= _MOST_MEAN_OVER_MEDIAN * median)
 
 
-def _are_plain(*tensors: Tensor) -> bool:
+def are_plain(*tensors: Tensor) -> bool:
     """Say whether these are numbers in memory, with no transform or tracer to miss a kernel."""
     is_followed = (
         torch._C._are_functorch_transforms_active()
@@ -130,7 +130,7 @@ class _Mask:
 
     def product(self, x: Tensor, s: Tensor, points: Points | None = None) -> Tensor:
         """Return M (s ⊙ [x, −1]). `points` is x, if it has been packed."""
-        if _are_plain(x, s):
+        if are_plain(x, s):
             product: Tensor = _MaskProduct.apply(x, s, self, points)  # type: ignore[no-untyped-call]
             return product
         # As under a vmap of a backward pass.

@@ -69,6 +69,15 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor) -> Tensor:
     return sums
 
 
+def group_sums(points: Points, theta: Tensor, groups: int) -> Tensor:
+    """Return the mean of M[k, i] [x_i, −1] over each group, as (width, d + 1, groups)."""
+    dim = points.x.shape[1]
+    sums = theta.new_empty((len(theta) // (dim + 2), dim + 1, groups))
+    with kernels_for(theta, points.backend) as kernels:
+        kernels.group_sums(points, theta, sums)
+    return sums
+
+
 def gradient(points: Points, theta: Tensor, mask: Tensor, slopes: Tensor) -> Tensor:
     """Return the mean of slopes[i] ∇f(x[i])."""
     result = torch.empty_like(theta)

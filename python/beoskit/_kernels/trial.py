@@ -27,7 +27,7 @@ from beoskit._kernels.interface import (
 # Each is ragged, and more than one tile of the kernels that it meets.
 _ROWS, _DIM, _WIDTH, _LEVELS = 197, 37, 133, 67
 _SIZE = _WIDTH * (_DIM + 2) + 1
-_TIED = 9
+_TIED, _GROUPS = 9, 3
 # Enough vectors that a block of their product adds up its own splits: see csrc/cuda/tuning.h.
 _BATCH = 64
 # As a share of a result's largest entry.
@@ -85,6 +85,10 @@ class _Trial:
         coupling = self._blank(_WIDTH, _DIM + 1)
         kernels.mask_product(points, by_neuron, self._draw(_ROWS, size=1 / _ROWS), coupling)
         yield "mask_product", [coupling]
+
+        of_groups = self._blank(_WIDTH, _DIM + 1, _GROUPS)
+        kernels.group_sums(self._pack(self._x[: _ROWS // _GROUPS * _GROUPS]), theta, of_groups)
+        yield "group_sums", [of_groups]
 
         gradient = self._blank(_SIZE)
         kernels.gradient(points, theta, by_neuron, self._draw(_ROWS), gradient)

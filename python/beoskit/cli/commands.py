@@ -98,6 +98,9 @@ def geometry(
     target: Annotated[str | None, Option(help="A column of labels, to leave out.")] = None,
     directions: Annotated[int, Option(help="Directions in one file's profiles of g.")] = 20_000,
     max_rows: Annotated[int, Option(help="A longer table is sampled down to this.")] = 5000,
+    patch: Annotated[
+        int | None, Option(help="Set the images' square patches of this side beside the images.")
+    ] = None,
     standardize: shared.Standardize = True,
     seed: shared.Seed = 0,
     device: shared.Device = "cpu",

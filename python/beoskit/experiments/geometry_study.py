@@ -46,6 +46,7 @@ class GeometrySettings:
     standardize: bool
     seed: int
     device: str
+    patch: int | None = None
 
 
 def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool) -> Results:

@@ -33,6 +33,7 @@ def activation_summary(neurons: pd.DataFrame) -> dict[str, float]:
 def describe_network(network: nn.Module, x: Tensor, y: Tensor, **rule: Any) -> dict[str, Any]:
     """Return the numbers of `certify`, to which `rule` is passed, and of the activations."""
     facts = vars(certify(network, x, y, **rule)).copy()
+    del facts["why_no_bound"]  # the commands' losses are squared errors
     neurons = facts.pop("neurons")
     return facts | activation_summary(neurons)
 

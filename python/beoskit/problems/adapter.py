@@ -136,6 +136,9 @@ class Labelled(Objective):
             return small if run(small).loss.isfinite() else batch
         return batch
 
+    def _has_users_loss(self) -> bool:
+        return not self._is_built_in or self.penalty is not None
+
     def _needs_float64(self) -> bool:
         """Say whether labels are so far from zero, for their spread, that float32 loses f − y."""
         y = self._batches[0][1]

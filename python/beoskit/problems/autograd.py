@@ -13,6 +13,7 @@ from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import ModelError
 from beoskit._base.threads import cached_property
+from beoskit._kernels.backends import choose_backend
 from beoskit.borrowing.kinks import KinkWatch
 from beoskit.borrowing.loading import bytes_in
 from beoskit.linalg.search import basis_rows
@@ -25,6 +26,7 @@ from beoskit.problems.problem import Problem
 from beoskit.problems.products import GRAPH_OVER_PASS, AutogradOperator, require_outputs
 from beoskit.problems.runner import Runner
 from beoskit.problems.survey import Survey
+from beoskit.two_layer.forward import KernelForward
 
 # Besides the solver's basis: a product, and the sums that autograd holds on the way to it.
 _VECTORS_IN_PRODUCT = 2
@@ -32,21 +34,37 @@ _OTHER_WEIGHTS = "The ranks have different weights, or chose different parameter
 
 
 class AutogradProblem(Problem):
-    """The objective as a function of these variables. It `copies` the model, or refers to it."""
+    """The objective as a function of these variables. It `copies` the model, or refers to it.
 
-    backend = "autograd"
+    A `forward` takes the place of the model's own.
+    """
 
     def __init__(
-        self, objective: Objective, variables: dict[str, Tensor], reason: str, *, copies: bool
+        self,
+        objective: Objective,
+        variables: dict[str, Tensor],
+        reason: str,
+        forward: KernelForward | None,
+        *,
+        copies: bool,
     ) -> None:
+        self.backend = "autograd"
         self.reason, self._objective, self._ranks = reason, objective, objective._ranks
         self._by_size = sorted(objective._counted_batches(), key=bytes_in)
         self._largest = self._by_size[-1:]  # a rank may have none
         with self._ranks.together():
-            survey = Survey(objective, variables)
+            survey = Survey(objective, variables, forward)
             plain = [survey.watch(batch) for batch in self._largest]
             self._runner = Runner(objective, variables, survey, copies=copies)
             self._dtype, self.device = self._runner.dtype, survey.device
+            if forward and self._runner.twins:  # the pass that was watched was in half precision
+                forward.why_not = None
+                self._sample(lambda _: None)
+            if forward and forward.why_not:
+                self.reason = forward.why_not
+            elif forward:
+                choice = choose_backend(self.device)
+                self.backend, self.reason = choice.name, choice.reason
             self._once("loss", lambda: check_loss(self._runner, self._largest[0], plain[0]))
         self._ranks.require_same(self._runner.values, _OTHER_WEIGHTS)
         is_narrow = self._dtype != torch.float64 and wide_device(self.device) == self.device
@@ -123,9 +141,10 @@ class AutogradProblem(Problem):
         watch = KinkWatch()
         with watch:
             self._sample(lambda _: None)
-        # On the kernels, that network's relu is no operation of torch's.
+        # On the kernels, a network's relu is no operation of torch's.
         layers = self._runner.model.modules()
-        return watch.found | {"relu" for layer in layers if isinstance(layer, TwoLayerReLU)}
+        has_relu = self.backend != "autograd" or any(isinstance(m, TwoLayerReLU) for m in layers)
+        return watch.found | ({"relu"} if has_relu else set())
 
     def other_variables(self) -> list[Tensor]:
         """Return those that the loss of one batch reaches."""
@@ -175,6 +194,8 @@ class AutogradProblem(Problem):
 
     def _once(self, name: Hashable, check: Callable[[], None]) -> None:
         """Run a check, unless this model has passed it with the same layers and code."""
+        if self.backend != "autograd" and not self._objective._has_users_loss():
+            return  # none of the user's code is run
         passed, key = self._objective._passed_checks, (name, self._identity)
         if self._largest and key not in passed:
             check()

@@ -12,10 +12,10 @@ from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.backends import choose_backend
 from beoskit._kernels.interface import Objective, StepRule
-from beoskit.network import Weights
 from beoskit.problems.fused_thirds import fused_third_derivatives
 from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem, random_rows
 from beoskit.problems.snapshot import Sample, Snapshot
+from beoskit.two_layer.weights import Weights
 
 
 @dataclass

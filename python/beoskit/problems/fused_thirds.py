@@ -15,7 +15,7 @@ from torch import Tensor
 from beoskit._base.devices import like
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 
 
 def fused_third_derivatives(weights: Weights, curvature: Curvature, rows: Tensor) -> Tensor:

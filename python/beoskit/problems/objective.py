@@ -162,6 +162,10 @@ class Objective:
         """Return the batch on which derivatives are checked, given all from the smallest up."""
         return by_size[0]
 
+    def _has_users_loss(self) -> bool:
+        """Say whether the loss or a penalty is code of the user's."""
+        return True
+
     def _needs_float64(self) -> bool:
         """Say whether float32 is known to lose the loss's digits."""
         return False

@@ -58,7 +58,7 @@ class AutogradOperator(LossOperator):
     def diagonal(self) -> Tensor:
         """Refuse: it would take a product for every parameter."""
         raise NotImplementedError(
-            "The exact trace and diagonal exist only on the two-layer kernels. "
+            "The exact trace and diagonal exist only for a dense network on the kernels. "
             "Use beoskit.estimate_trace(H)."
         )
 

@@ -7,7 +7,7 @@ from itertools import compress
 
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 
 # Errors are up to about 1e-7 times the terms that are summed, so these two share the promise.
 _MOST_PRODUCT_CANCELLATION = 60

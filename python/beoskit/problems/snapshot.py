@@ -14,9 +14,9 @@ from beoskit._base.devices import like, wide
 from beoskit._base.threads import cached_property
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
-from beoskit.network import Weights
 from beoskit.problems.problem import LossOperator
 from beoskit.problems.rounding import Rounding
+from beoskit.two_layer.weights import Weights
 
 _DIAGONAL_CHUNK = 1 << 22
 # A card should do a product of this many multiply-adds in about the time that a wait for it costs.

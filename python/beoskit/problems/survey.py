@@ -23,6 +23,7 @@ from beoskit.borrowing.loading import copy_batch
 from beoskit.borrowing.state import State, borrowed
 from beoskit.problems import graphs
 from beoskit.problems.objective import Objective
+from beoskit.two_layer.forward import KernelForward
 
 _SHARDING = {"FullyShardedDataParallel", "FSDPModule", "DTensor", "DeepSpeedEngine"}
 
@@ -30,7 +31,10 @@ _SHARDING = {"FullyShardedDataParallel", "FSDPModule", "DTensor", "DeepSpeedEngi
 class Survey:
     """What a pass over one batch does. The model is given back as it was."""
 
-    def __init__(self, objective: Objective, variables: dict[str, Tensor]) -> None:
+    def __init__(
+        self, objective: Objective, variables: dict[str, Tensor], forward: KernelForward | None
+    ) -> None:
+        self._forward = forward
         self._objective, self.device = objective, next(iter(variables.values())).device
         self.roots: list[object] = [*objective._roots(), *variables.values()]
         """All that a pass may change: also the modules and the trained tensors that it reaches."""
@@ -47,12 +51,19 @@ class Survey:
         return self._objective._first_pass(lambda: self._watch(batch))
 
     def prepare(self, state: State, *, as_trained: bool = False) -> None:
-        """Bypass the wrappers that spread a model over devices, and switch its dropout off."""
+        """Bypass the wrappers that spread a model over devices.
+
+        For a measurement, also switch its dropout off, and put it on the kernels if they serve it.
+        """
         for layer in state.owners:
             if isinstance(layer, nn.DataParallel | DistributedDataParallel):
                 vars(layer)["forward"] = layer.module
-        for layer in () if as_trained else self.random_layers:
+        if as_trained:
+            return
+        for layer in self.random_layers:
             layer.training = False
+        if self._forward:  # as a method, whose cache no State will enter
+            vars(self._objective.model)["forward"] = self._forward.__call__
 
     def _watch(self, batch: Any) -> float:
         while True:

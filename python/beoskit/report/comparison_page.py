@@ -4,6 +4,7 @@ from typing import Any
 
 from beoskit.experiments.results import Results
 from beoskit.experiments.standing import EVIDENCE_ACROSS, EVIDENCE_WITHIN
+from beoskit.report.geometry_figures import weights_figure
 from beoskit.report.geometry_page import scaling
 from beoskit.report.isolation_figures import SAMPLES, comparison_figure
 from beoskit.report.isolation_sections import METHOD, ROW_NAMES, extreme_rows
@@ -21,7 +22,7 @@ def comparison_page(results: Results) -> Page:
     )
     caption = "Mean distances, in RMS radii. The bar holds the middle 80% of the data's rows."
     size = (
-        f"Each file was sampled at random to {summary['rows']:,} rows. In brackets are the matched "
+        f"Each was sampled at random to {summary['rows']:,} rows. In brackets are the matched "
         "Gaussian's mean and the sphere's. Depth is that of up to 200 of the rows, and above two "
         "dimensions is an upper bound."
     )
@@ -32,6 +33,7 @@ def comparison_page(results: Results) -> Page:
         [header, *(_overview_row(folders[key]) for key in ranked)],
         [Picture("comparison", figure, caption)],
     )
+    has_patches = summary["settings"].get("patch") is not None
     details = [
         extreme_rows(
             file["file"],
@@ -43,16 +45,34 @@ def comparison_page(results: Results) -> Page:
         for key, file in folders.items()
     ]
     return Page(
-        f"The geometry of {len(folders)} files",
+        "The geometry of images and their patches"
+        if has_patches
+        else f"The geometry of {len(folders)} files",
         summary["findings"],
         [],
         [
             overview,
+            *([_weights(folders, results)] if has_patches else []),
             Section("Most and least isolated rows", [EVIDENCE_WITHIN, ROW_NAMES]),
             *details,
             Section("Settings", table=settings_table(summary["settings"])),
         ],
     )
+
+
+def _weights(folders: dict[str, dict[str, Any]], results: Results) -> Section:
+    profiles = {file["file"]: results.tables[f"{key}profile"] for key, file in folders.items()}
+    sizes = [
+        f"{file['file']}: all {file['rows']:,} rows, along {file['directions']:,} directions."
+        for file in folders.values()
+    ]
+    meaning = (
+        "A filter's hyperplane cuts the patches of all the images, and a dense neuron's cuts whole "
+        "images. Stability charges either its size times g, so where g is small it comes cheap."
+    )
+    caption = "The mean weight over directions from the mean towards a random row."
+    picture = Picture("profile", weights_figure(profiles), caption)
+    return Section("Halfspaces", [meaning, *sizes], pictures=[picture])
 
 
 def _overview_row(file: dict[str, Any]) -> list[str]:

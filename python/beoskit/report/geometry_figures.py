@@ -46,6 +46,19 @@ def profile_figure(profile: pd.DataFrame, neurons: pd.DataFrame | None) -> Figur
     return figure
 
 
+def weights_figure(profiles: dict[str, pd.DataFrame]) -> Figure:
+    """Draw the mean g of several named data sets against the threshold."""
+    figure, (ax,) = panels(1)
+    lines = [
+        ax.plot(rows.threshold, rows.g_mean.mask(rows.g_mean == 0))[0] for rows in profiles.values()
+    ]
+    if any((rows.g_mean > 0).any() for rows in profiles.values()):
+        ax.set_yscale("log")
+    ax.set(xlabel="Threshold $t$", ylabel="Weight $g(u, t)$")
+    ax.legend(lines, [literal(name, f"Set {place}", 60) for place, name in enumerate(profiles, 1)])
+    return figure
+
+
 def depth_figure(depths: pd.DataFrame) -> Figure:
     """Draw T ↦ P(depth ≥ T), whose area is the mean depth."""
     figure, (ax,) = panels(height=2.4)

@@ -13,7 +13,8 @@ from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.devices import moved
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, unit_vectors
-from beoskit.network import TwoLayerReLU, Weights
+from beoskit.network import TwoLayerReLU, as_network
+from beoskit.two_layer.weights import Weights
 
 
 class _Teacher(ABC):
@@ -81,7 +82,7 @@ class ReLUTeacher(_Teacher):
     """A fixed copy of a `TwoLayerReLU`."""
 
     def __init__(self, network: TwoLayerReLU) -> None:
-        self.network = Weights.of(network).to_network().cpu().double()
+        self.network = as_network(Weights.of(network)).cpu().double()
         self.dim = self.network.dim
 
     @classmethod

@@ -13,8 +13,8 @@ from beoskit._base.checks import positive_number, require_memory, whole_number
 from beoskit._base.devices import wide
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
-from beoskit.network import Weights
 from beoskit.synthetic.distribution import Distribution
+from beoskit.two_layer.weights import Weights
 
 if TYPE_CHECKING:
     import pandas as pd

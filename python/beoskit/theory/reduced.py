@@ -11,7 +11,7 @@ from beoskit._base.checks import positive_number
 from beoskit._base.devices import moved
 from beoskit._base.randomness import generator, unit_vectors
 from beoskit.geometry.halfspaces import halfspace_weight
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 
 _ROUNDINGS = 8
 

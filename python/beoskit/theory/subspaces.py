@@ -17,7 +17,8 @@ from beoskit._base.arrays import (
 )
 from beoskit._base.devices import like, wide
 from beoskit.geometry.halfspaces import halfspace_weight
-from beoskit.network import TwoLayerReLU, Weights
+from beoskit.network import TwoLayerReLU, as_network
+from beoskit.two_layer.weights import Weights
 
 
 def project_network(
@@ -46,7 +47,7 @@ def project_network(
         shift = (wide(w) - projected) @ convert("centre", centre, torch.float64, w.device)
         b.copy_(like(wide(b) - shift, b))
     w.copy_(like(projected, w))
-    return weights.to_network()
+    return as_network(weights)
 
 
 @dataclass(frozen=True)

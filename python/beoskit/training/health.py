@@ -11,7 +11,7 @@ from torch import Tensor
 from beoskit._base.devices import like
 from beoskit._kernels.interface import Points
 from beoskit.geometry.halfspaces import measure_planes
-from beoskit.network import Weights
+from beoskit.two_layer.weights import Weights
 
 # A few neurons may be enough for a rare class, so they are a sign only with a constant's loss.
 _FEW_ACTIVATIONS_FOR_ROW = 0.05

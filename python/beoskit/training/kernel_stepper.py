@@ -15,7 +15,6 @@ from beoskit._kernels import ops
 from beoskit._kernels.interface import Points, StepRule
 from beoskit.curvature.edge import Edge
 from beoskit.labelled.losses import built_in_loss
-from beoskit.network import Weights
 from beoskit.problems.fused import FusedProblem
 from beoskit.problems.snapshot import Sample
 from beoskit.training.copies import copy_at
@@ -23,6 +22,7 @@ from beoskit.training.health import count_shared_rows, dead_neurons, flattened, 
 from beoskit.training.recorder import Recorder
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Identity, Stepper
+from beoskit.two_layer.weights import Weights
 
 # One kernel call does at most about this many multiply-adds, so that a progress bar keeps moving.
 _WORK_IN_CPU_CALL, _WORK_IN_GPU_CALL = 5e10, 1e12

@@ -14,11 +14,11 @@ from beoskit.borrowing.loading import copy_batch
 from beoskit.borrowing.state import State, borrowed
 from beoskit.labelled.batches import Batch, map_arrays
 from beoskit.labelled.losses import as_scalar
-from beoskit.network import on_kernels
 from beoskit.problems.adapter import Labelled
-from beoskit.problems.choice import hooks_in_the_way
 from beoskit.problems.survey import Survey
 from beoskit.training.copies import copy_model
+from beoskit.two_layer.description import TwoLayer, describe
+from beoskit.two_layer.forward import KernelForward
 
 
 class LiveModel:
@@ -27,11 +27,14 @@ class LiveModel:
     def __init__(self, objective: Labelled, batch: Batch) -> None:
         self._objective, self.model = objective, objective.model
         variables = objective._variables()
-        self._survey = survey = Survey(objective, variables)
+        network = describe(self.model)
+        self._two_layer = None
+        if isinstance(network, TwoLayer) and KernelForward.serves(network):
+            self._two_layer = KernelForward(network)
+        self._survey = survey = Survey(objective, variables, self._two_layer)
         survey.watch(batch)
         self.parameters, self.device = list(variables.values()), survey.device
         self.bytes_in_pass = survey.saved_bytes
-        self._two_layer = None if hooks_in_the_way(self.model) else on_kernels(self.model)
         with borrowed(*survey.roots) as users, torch.inference_mode(False):
             self._state = users.copied()
         self._loan = ExitStack()
@@ -61,7 +64,7 @@ class LiveModel:
 
     def outputs(self, x: Any) -> Tensor:
         """Run the model."""
-        if self._two_layer:
+        if self._two_layer and isinstance(x, Tensor):
             return self._two_layer(x)
         return self._objective.outputs(copy_batch(x) if self._survey.writes_batch else x)
 

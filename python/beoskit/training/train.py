@@ -32,6 +32,7 @@ from beoskit.training.run import TrainingRun
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Stepper
 from beoskit.training.torch_stepper import Functions, TorchStepper
+from beoskit.two_layer.description import describe
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
@@ -148,7 +149,7 @@ def _choose_stepper(
     with PROCESS_STATE:  # another thread may have borrowed the model
         if (
             is_plain
-            and not why_not_fused(objective)
+            and not why_not_fused(objective, describe(model))
             # The stored checkpoints of such a model hold an optimizer's state, not the kernels'.
             and not any(isinstance(layer, nn.Flatten) for layer in model.children())
         ):

@@ -14,6 +14,7 @@ class Kernels:
     pack = staticmethod(centred.pack)
     project = staticmethod(network.project)
     mask_product = staticmethod(network.mask_product)
+    group_sums = staticmethod(network.group_sums)
     gradient = staticmethod(network.gradient)
     transpose = staticmethod(masks.transpose)
     curvature = staticmethod(hessians.curvature)

@@ -32,6 +32,17 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     return out
 
 
+def batched_product(a: Tensor, b: Tensor) -> Tensor:
+    """Return a[i] @ b[i] for each i, in float64."""
+    if a.dtype == torch.float32 and _may_round_factors(a.device):
+        a, b = wide(a), wide(b)
+    total = Total()
+    for run in runs(b.shape[1], MOST_TERMS):
+        out = a.new_empty((len(a), a.shape[1], b.shape[2]))
+        total.add(torch.bmm(a[:, :, run], b[:, run], out=out))
+    return total.value
+
+
 def _may_round_factors(device: torch.device) -> bool:
     """Say whether torch is allowed to multiply float32 matrices in TF32 or bfloat16 there."""
     if device.type == "mps":

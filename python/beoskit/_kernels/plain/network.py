@@ -6,10 +6,10 @@ from torch import Tensor
 from beoskit._base.devices import like, wide
 from beoskit._kernels.interface import Curvature, Points
 from beoskit._kernels.plain import masks
-from beoskit._kernels.plain.arithmetic import Total, offsets, product
+from beoskit._kernels.plain.arithmetic import Total, batched_product, offsets, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.sides import Planes
-from beoskit._kernels.plain.tiles import fitting
+from beoskit._kernels.plain.tiles import fitting, runs
 
 
 def split(theta: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -38,6 +38,22 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor, sums: Tensor) ->
         weighted = weights[tile, None] * data.rows[tile]
         total.add(product(masks.read(mask, tile, sums.dtype), weighted))
     data.uncentre(sums.copy_(like(total.value, sums)))
+
+
+def group_sums(points: Points, theta: Tensor, sums: Tensor) -> None:
+    """Find the mean of M[k, i] [x_i, −1] over each of some groups of neighbouring points."""
+    data = Centred(points)
+    w, b, _, _ = split(theta, data.dim)
+    neurons, size = Planes(data, w, b), data.n // sums.shape[2]
+    at_once = max(fitting(max(len(w), data.dim), w) // size, 1)
+    for groups in runs(sums.shape[2], at_once):
+        count, total = groups.stop - groups.start, Total()
+        # Whole groups make a tile, or else a part of one does.
+        for part in runs(size, size if at_once > 1 else fitting(max(len(w), data.dim), w)):
+            tile = slice(groups.start * size + part.start, (groups.stop - 1) * size + part.stop)
+            bits = neurons.values(tile).gt_(0).view(len(w), count, -1).transpose(0, 1)
+            total.add(batched_product(bits, data.rows[tile].view(count, -1, data.dim + 1)))
+        sums[:, :, groups] = like(data.uncentre(total.value) / size, sums).permute(1, 2, 0)
 
 
 def gradient(points: Points, theta: Tensor, mask: Tensor, slopes: Tensor, result: Tensor) -> None:

@@ -16,9 +16,10 @@ from beoskit.experiments.sweeps.models import count_activations
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.geometry.hull import hull_distance
 from beoskit.labelled.losses import built_in_loss
-from beoskit.network import TwoLayerReLU, Weights
+from beoskit.network import TwoLayerReLU
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.health import count_shared_rows
+from beoskit.two_layer.weights import Weights
 
 MEASURES = (
     *("train_loss", "train_mse", "clean_mse", "fresh_mse", "gap", "gap_error"),

@@ -21,9 +21,10 @@ from beoskit.experiments.sweeps.measures import (
     measure_points,
 )
 from beoskit.experiments.sweeps.models import initial_model
-from beoskit.network import TwoLayerReLU, two_layer_parts
+from beoskit.network import TwoLayerReLU
 from beoskit.training.run import TrainingRun
 from beoskit.training.train import quiet_training, train
+from beoskit.two_layer.description import TwoLayer, describe
 
 
 def run_cell(cell: Cell, rows: Rows | None, device: str, threads: int) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def _train_and_measure(
     last = run.history.iloc[-1]
     if run.status == "diverged":
         return {"status": "diverged", "error": f"at step {int(last.step)}"}
-    is_two_layer = not isinstance(two_layer_parts(run.network), str)
+    is_two_layer = isinstance(found := describe(run.network), TwoLayer) and found.is_papers
     network = TwoLayerReLU.from_sequential(run.network) if is_two_layer else run.network
     return {
         "status": "completed",

@@ -1,0 +1,1 @@
+"""Two-layer ReLU networks, with J patches in a row and C outputs, as the kernels see them."""

@@ -1,0 +1,125 @@
+"""A user's `Sequential` as operations on the kernels, with every derivative in the parameters.
+
+For a convolution, let T_ik be the mean over image i's patches of [p, −1] where neuron k is active.
+Then that neuron's pooled activation is [w_k, b_k]·T_ik. T is constant between kinks, so autograd
+through that product gives every derivative, and none of them touches a patch.
+"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from beoskit._base.checks import require_memory
+from beoskit._base.devices import like
+from beoskit._base.waiting import is_capturing
+from beoskit._kernels import ops
+from beoskit._kernels.backends import using_backend
+from beoskit._kernels.differentiable import are_plain, two_layer
+from beoskit._kernels.interface import Points
+from beoskit.two_layer.description import TwoLayer
+from beoskit.two_layer.window import Window
+
+# Patches are cut and packed about this many numbers at a time, and kept if all are within a budget.
+_NUMBERS_AT_ONCE, _NUMBERS_KEPT = 1 << 22, 1 << 24
+# T of more numbers than this is avoided where the activations would be fewer.
+_SMALL_SUMS = 1 << 24
+
+
+class KernelForward:
+    """Computes a network that `serves` holds for. With `on_torch`, the torch backend does."""
+
+    def __init__(self, network: TwoLayer, *, on_torch: bool = False) -> None:
+        self._network, self._on_torch = network, on_torch
+        self.why_not: str | None = None
+        """Why some inputs have gone through the model's own layers."""
+        self._images: _Images | None = None
+
+    @staticmethod
+    def serves(network: TwoLayer) -> bool:
+        """Say whether the kernels gain on the model's own layers, and give the same gradient."""
+        gains = network.window is not None or network.is_papers
+        return network.adds_bias and gains and not network.gradient_hooks
+
+    def __call__(self, input: Tensor) -> Tensor:
+        """Return the model's outputs."""
+        network, window = self._network, self._network.window
+        (w, b, v), beta = network.numbers(), network.parts.beta
+        x = like(input, w)
+        if window is None:
+            return two_layer(x.flatten(1) if network.flattens else x, w, b, v[:, 0], beta)[
+                ..., None
+            ]
+        if why_not := self._obstacle(x, w):
+            self.why_not = why_not
+            outputs: Tensor = type(network.model).forward(network.model, x)
+            return outputs
+        if _are_few_patches(window, x, w):
+            return two_layer(window.patches(x), w, b, v[:, 0], beta).mean(1, keepdim=True)
+        if self._images is None or not self._images.are(x):
+            self._images = None  # to make room
+            self._images = _Images(x, window, w.shape[1], on_torch=self._on_torch)
+        neurons = torch.cat([w, b[:, None]], 1)
+        pooled = torch.bmm(neurons[:, None], self._images.sums(neurons.detach()))[:, 0]
+        return nn.functional.linear(pooled.T, v.T, beta)
+
+    def _obstacle(self, x: Tensor, w: Tensor) -> str | None:
+        assert self._network.window is not None
+        if not self._network.takes(x):
+            return "x is not a batch of images that fit the convolution"
+        if x.requires_grad:
+            return "x requires a gradient"
+        if (
+            not are_plain(x, w)
+            or torch.is_autocast_enabled(x.device.type)
+            or is_capturing(x.device)
+        ):
+            return "the convolution is in half precision, or under a transform"
+        if self._network.outputs > 1 and _are_few_patches(self._network.window, x, w):
+            return "an image has fewer patches than a patch has numbers"
+        return None
+
+
+def _are_few_patches(window: Window, x: Tensor, w: Tensor) -> bool:
+    return window.count(x) <= w.shape[1] and len(x) * w.numel() > _SMALL_SUMS
+
+
+class _Images:
+    """A batch of images. It keeps their packed patches if those are few, and its last sums."""
+
+    def __init__(self, x: Tensor, window: Window, dim: int, *, on_torch: bool) -> None:
+        self._x, self._window, self._on_torch = x.clone(), window, on_torch
+        numbers = window.count(x) * (dim + 1)
+        self._parts = self._x.split(max(_NUMBERS_AT_ONCE // numbers, 1))
+        self._kept = list(self._packed()) if len(x) * numbers <= _NUMBERS_KEPT else None
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def are(self, x: Tensor) -> bool:
+        return x.dtype == self._x.dtype and torch.equal(x, self._x)
+
+    def sums(self, neurons: Tensor) -> Tensor:
+        """Return T as (K, m + 1, n), for rows [w_k, b_k]."""
+        if self._last is not None and torch.equal(neurons, self._last[0]):
+            return self._last[1]
+        self._last, rows = None, len(self._x)
+        what, remedy = f"A convolution's sums for {rows:,} images", "Give a smaller batch_size."
+        require_memory(rows * neurons.nbytes, what, remedy, neurons.device)
+        unused = neurons.new_zeros(len(neurons) + 1)
+        theta = torch.cat([neurons[:, :-1].flatten(), neurons[:, -1], unused])
+        counts = list(map(len, self._parts))
+        found = map(ops.group_sums, self._kept or self._packed(), [theta] * len(counts), counts)
+        if len(counts) == 1:
+            sums = next(found)
+        else:
+            sums = neurons.new_empty((*neurons.shape, rows))
+            for part, own in zip(sums.split(counts, 2), found, strict=True):
+                part.copy_(own)
+        self._last = neurons, sums
+        return sums
+
+    def _packed(self) -> Iterator[Points]:
+        for part in self._parts:
+            with using_backend("torch") if self._on_torch else nullcontext():
+                points = ops.pack(self._window.patches(part).flatten(0, 1))
+            yield points

@@ -18,10 +18,12 @@ class GroupTile {
       : job_(job),
         points_{job.points},
         capacity_(capacity),
-        size_(capacity * points_.stride()),
+        size_(capacity * points_.stride() + padded<T>(1)),
         finder_(points_, capacity),
         words_(kSlabWords * capacity),
+        above_(capacity),
         below_(capacity),
+        unsure_(capacity),
         part_(size_),
         excess_(size_),
         sums_(kGroupsInTask * size_) {}
@@ -29,27 +31,43 @@ class GroupTile {
   // The planes are the neurons from `first_neuron` on.
   void measure(Team& team, const Planes<T>& planes, const CoarsePlanes& coarse, Index first_neuron,
                Range groups) {
+    found_block_ = -1;
     for (Index g = 0; g < groups.count; ++g) {
       sum_group(team, planes, coarse, groups.first + g, &sums_[g * size_]);
     }
     if (team.cancelled()) return;
     const Index d = points_.d;
-    const auto count = static_cast<T>(job_.group_size());
+    const Index size = size_;
+    const auto share = static_cast<T>(1 / static_cast<double>(job_.group_size()));
     for (Index k = 0; k < planes.count; ++k) {
-      T last[kGroupsInTask];
       const T* sums = &sums_[k * points_.stride()];
-      for (Index g = 0; g < groups.count; ++g) last[g] = sums[g * size_ + d];
       for (Index j = 0; j <= d; ++j) {
         const T centre = j < d ? points_.centre()[j] : 0;
         T* means = &job_.sum(first_neuron + k, j, groups.first);
         for (Index g = 0; g < groups.count; ++g) {
-          means[g] = uncentre(sums[g * size_ + j], last[g], centre) / count;
+          means[g] = share * uncentre(sums[g * size + j], sums[g * size + d], centre);
         }
       }
     }
   }
 
  private:
+  // Few features leave the filter's comparisons as costly as its products, so signs come first.
+  void find_sides(const Planes<T>& planes, const CoarsePlanes& coarse, Index block) {
+    const Sides sides{above_.data(), below_.data()};
+    const bool is_plain = points_.d < kLeastCoarseFeatures && points_.far(block) == 0;
+    if (!is_plain || doubtful_blocks_ > 0) {
+      doubtful_blocks_ -= is_plain ? 1 : 0;
+      return finder_.find(block, planes, coarse, sides);
+    }
+    const PlaneList unsure = project_signs(points_, block, planes, sides.above, unsure_.data());
+    if (unsure.count == 0) return;
+    if (2 * unsure.count > planes.count) doubtful_blocks_ = kRetryBlocks;
+    for (Index k = 0; k < planes.count; ++k) sides.below[k] = ~sides.above[k];
+    for (Index m = 0; m < unsure.count; ++m) sides.above[unsure[m]] = sides.below[unsure[m]] = 0;
+    finder_.settle(block, planes, sides);
+  }
+
   void sum_group(Team& team, const Planes<T>& planes, const CoarsePlanes& coarse, Index g,
                  T* sums) {
     const Index stride = points_.stride();
@@ -58,13 +76,15 @@ class GroupTile {
     for (Index start = first; start < end && !team.cancelled(); start += kSlabSize) {
       const MaskTile mask{words_.data(), capacity_, planes.count, lesser(kSlabSize, end - start)};
       for (Index b = 0; b < mask.blocks(); ++b) {
-        Word* above = &words_[b * capacity_];
-        finder_.find(start / kWordBits + b, planes, coarse, {above, below_.data()});
-        const Word members = job_.members(g, start / kWordBits + b);
-        for (Index k = 0; members != ~Word{0} && k < planes.count; ++k) above[k] &= members;
+        const Index block = start / kWordBits + b;
+        if (block != found_block_) find_sides(planes, coarse, found_block_ = block);
+        const Word members = job_.members(g, block);
+        Word* words = &words_[b * capacity_];
+        const Word* above = above_.data();
+        for (Index k = 0, count = planes.count; k < count; ++k) words[k] = above[k] & members;
       }
-      multiply_slab(mask, Dense<T>::like(points_, points_.centred(start)),
-                    sparse_density<T>(points_.d + 1),
+      // Every row goes by the tables. To count its ones would cost more than a sparse one saves.
+      multiply_slab(mask, Dense<T>::like(points_, points_.centred(start)), 0,
                     {start == first ? sums : part_.data(), stride});
       if (start == first + kSlabSize) excess_.clear();
       for (Index e = 0; start > first && e < planes.count * stride; ++e) {
@@ -76,10 +96,14 @@ class GroupTile {
   GroupSumsJob<T> job_;
   Packed<T> points_;
   Index capacity_;
-  Index size_;  // of one group's sums
+  Index size_;  // of one group's sums, and a line that keeps them out of one set of the cache
   SideFinder<T> finder_;
   Buffer<Word> words_;
+  Index found_block_ = -1;  // whose sides these are, since the next group may begin in it
+  Buffer<Word> above_;
   Buffer<Word> below_;
+  Buffer<int> unsure_;
+  Index doubtful_blocks_ = 0;  // that are still to skip the signs
   Buffer<T> part_;
   Buffer<T> excess_;
   Buffer<T> sums_;  // of the centred points

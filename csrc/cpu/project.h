@@ -87,4 +87,51 @@ BEOSKIT_INLINE void project(const Packed<T>& points, Index block, Planes<T> plan
   });
 }
 
+// Writes the upper sides by the filter's sign alone, for a block with no far point, and at most
+// kFeatureChunk features. Lists in
+// `places` the hyperplanes for which that may be wrong, since they pass near a point.
+template <class T>
+BEOSKIT_NOINLINE PlaneList project_signs(const Packed<T>& points, Index block, Planes<T> planes,
+                                         Word* above, int* places) {
+  const Index d = points.d;
+  const Index stride = points.stride();
+  const T* panel = points.panel(block);
+  const auto radius = static_cast<T>(points.bulk().radius);
+  Index unsure = 0;
+  const auto take = [&]<int Count>(const Index(&group)[Count]) BEOSKIT_INLINE_LAMBDA {
+    const T* rows[Count];
+    Vector<T> least[Count];
+    BEOSKIT_UNROLL
+    for (int p = 0; p < Count; ++p) {
+      rows[p] = planes.rows + group[p] * stride;
+      least[p] = splat<T>(INFINITY);
+    }
+    for (Index strip = 0; strip < kWordBits; strip += kStrip * kLanes<T>) {
+      Vector<T> z[Count][kStrip];
+      for_each_sum<Count>([&](int p, int s) { z[p][s] = splat<T>(-rows[p][d]); });
+      add_features<T, Count>(z, panel + strip, rows, 0, d);
+      BEOSKIT_UNROLL
+      for (int p = 0; p < Count; ++p) {
+        Vector<T> nearest = in_register(least)[p];
+        BEOSKIT_UNROLL
+        for (int s = 0; s < kStrip; ++s) {
+          put_bits<T>(above[group[p]], strip + s * kLanes<T>, sign_bits<T>(z[p][s]));
+          nearest = lesser_size<T>(z[p][s], nearest);
+        }
+        least[p] = nearest;
+      }
+    }
+    BEOSKIT_UNROLL
+    for (int p = 0; p < Count; ++p) {
+      above[group[p]] = ~above[group[p]];
+      // A band that is infinite or NaN, as near overflow, leaves every lane in doubt.
+      const Vector<T> band = splat(planes.filters[group[p]].band(radius));
+      places[unsure] = static_cast<int>(group[p]);
+      unsure += greater_bits<T>(least[p], band) == low_bits(kLanes<T>) ? 0 : 1;
+    }
+  };
+  for_each_group(FirstPlanes{planes.count}, take);
+  return {places, unsure};
+}
+
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -171,6 +171,23 @@ BEOSKIT_INLINE Word greater_bits<std::int8_t>(Vector<std::int8_t> a, Vector<std:
 #endif
 }
 
+// Bit l is set where lane l is negative. For a zero or a NaN it may be either.
+template <class T>
+BEOSKIT_INLINE Word sign_bits(Vector<T> value) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return static_cast<unsigned>(_mm256_movemask_ps(value));
+#endif
+  return greater_bits<T>(Vector<T>{}, value);
+}
+
+// The lesser of |value| and `size` in each lane. A NaN in `value` is passed over.
+template <class T>
+BEOSKIT_INLINE Vector<T> lesser_size(Vector<T> value, Vector<T> size) {
+  using Bits = Vector<std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>>;
+  const auto own = Vector<T>(Bits(value) & ~Bits(-Vector<T>{}));
+  return own < size ? own : size;
+}
+
 // Bit l is set where lane l is zero.
 template <class T>
 BEOSKIT_INLINE Word zero_bits(Vector<T> value) {

@@ -9,7 +9,7 @@ import copy
 import inspect
 import operator
 import threading
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -25,6 +25,7 @@ from beoskit._base.threads import PROCESS_STATE
 _T = TypeVar("_T")
 _CONTAINERS = (dict, list, set, deque)
 _SCALARS = {bool, int, float, str, type(None)}
+_EMPTY: dict[type, Any] = {dict: {}, OrderedDict: {}, set: [], list: []}
 # These are large, or another thread may be using them.
 _NOT_ENTERED = (Dataset, Optimizer, Iterator, type, type(inspect))
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition)
@@ -54,8 +55,11 @@ class State:
             if id(value) not in seen:
                 seen.add(id(value))
                 left = depth if isinstance(value, nn.Module) else left - _is_plain_object(value)
-                inner = state._note(value) if left >= 0 else ()
-                waiting += [(each, left) for each in inner if type(each) not in _SCALARS]
+                for each in state._note(value) if left >= 0 else ():
+                    if (kind := type(each)) in _EMPTY and not each:  # as most of a module's are
+                        state.contents.append((each, _EMPTY[kind]))
+                    elif kind not in _SCALARS:
+                        waiting.append((each, left))
         return state
 
     def _note(self, value: Any) -> Any:

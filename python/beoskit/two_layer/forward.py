@@ -61,8 +61,11 @@ class KernelForward:
             self._images = None  # to make room
             self._images = _Images(x, window, w.shape[1], on_torch=self._on_torch)
         neurons = torch.cat([w, b[:, None]], 1)
-        pooled = torch.bmm(neurons[:, None], self._images.sums(neurons.detach()))[:, 0]
-        return nn.functional.linear(pooled.T, v.T, beta)
+        pooled = torch.bmm(neurons[:, None], self._images.sums(neurons.detach())).squeeze(1)
+        # Matrix products are several times quicker with the images along the rows. Passing through
+        # a flat view gives the gradients that layout too.
+        outputs = (v.T @ pooled).view(-1).view(-1, len(x)).T.contiguous()
+        return outputs if beta is None else outputs + beta
 
     def _obstacle(self, x: Tensor, w: Tensor) -> str | None:
         assert self._network.window is not None

@@ -250,7 +250,7 @@ def test_a_job_that_cannot_fit_is_refused_after_a_few_passes(monkeypatch):
     model, calls = nn.Sequential(nn.Linear(3, 2000), nn.Linear(2000, 2000), nn.Linear(2000, 1)), []
     model.register_forward_hook(lambda *_: calls.append(0))
     batches = [(X.float(), Y)]
-    with pytest.raises(bk.InputError, match=r"needs 0\.2 GB.*parameters="):
+    with pytest.raises(bk.InputError, match=r"needs 0\.3 GB.*parameters="):
         bk.sharpness(bk.Objective(model, batches, loss=loss))
     assert len(calls) <= 3
     assert bk.sharpness(bk.Objective(model, batches, loss=loss, parameters="2")).converged

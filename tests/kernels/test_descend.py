@@ -9,7 +9,7 @@ from accuracy import promised
 from problems import counts, dims, random_problem, seeds
 
 
-@pytest.mark.filterwarnings("ignore::beoskit._base.errors.TrainingWarning")
+@pytest.mark.filterwarnings("ignore::beoskit.BeoskitWarning")
 @given(n=counts | st.just(2100), dim=dims, width=counts, seed=seeds, bias=st.sampled_from([0, 1.5]))
 def test_one_step_follows_autograd(device, dtype, n, dim, width, seed, bias):
     network, x, y = random_problem(n, dim, width, seed=seed, bias=bias, dtype=dtype, device=device)

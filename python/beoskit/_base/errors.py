@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-
 
 class InputError(ValueError):
     """An argument, file or setting that beoskit cannot use. The message says what to change."""
@@ -37,7 +35,7 @@ def explaining(context: str, remedy: str = "") -> Iterator[None]:
         yield
     except (RuntimeError, TypeError, ValueError, LookupError, AttributeError) as error:
         is_users_own = type(error).__module__.partition(".")[0] not in ("builtins", "torch")
-        if is_users_own or isinstance(error, torch.OutOfMemoryError):
+        if is_users_own or type(error).__name__ == "OutOfMemoryError":
             raise
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         cause = f"it has no key {cause}" if isinstance(error, KeyError) else cause

@@ -65,6 +65,7 @@ bench-rest: install .venv/.peers
 	$(BIN)/pytest benchmarks --ignore=benchmarks/test_convolutions.py
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/pytest benchmarks/test_convolutions.py
 	$(BIN)/python benchmarks/language_model.py
+	$(BIN)/python benchmarks/worst_case.py
 
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
@@ -125,8 +126,9 @@ clang-check: install
 		--config-settings=build-dir=build/clang --config-settings=cmake.define.BEOSKIT_WERROR=ON .
 	PYTHONPATH=build/clang-site $(BIN)/pytest tests/kernels
 
-# These go ahead of the packages in .venv. The pinned transformers refuses the oldest safetensors.
-NEEDS_NEWER := --ignore=tests/curvature/test_language_models.py -k "not language-model"
+# These go ahead of the packages in .venv. The pinned transformers refuses the oldest safetensors, and
+# a stored checkpoint with dropout needs the masks that the pinned torch draws.
+NEEDS_NEWER := -k "not language-model and not (test_a_checkpoint_resumes and minibatches)"
 oldest-check: install emulator
 	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest $(LOWER_BOUNDS)
 	PYTHONPATH="$(CURDIR)/build/oldest" $(PYTEST) $(NEEDS_NEWER)

@@ -7,10 +7,11 @@ The files are Fashion-MNIST's, or any others with grey images and a class for ea
 
 import math
 import sys
+from collections.abc import Callable
 
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 import beoskit as bk
 
@@ -25,20 +26,22 @@ images = (images - images.mean()) / images.std()
 labels = (data.y % 2).float() * 2 - 1
 
 
-def dense(x):
+def dense(x: Tensor) -> tuple[nn.Module, Tensor, Tensor]:
+    """Return a network, its inputs, and the points that its neurons see."""
     model = nn.Sequential(
         nn.Flatten(), nn.Linear(SIDE**2, NEURONS), nn.ReLU(), nn.Linear(NEURONS, 1)
     )
     return model, x / SIDE, x.flatten(1) / SIDE
 
 
-def convolution(x):
+def convolution(x: Tensor) -> tuple[nn.Module, Tensor, Tensor]:
+    """Return what `dense` does."""
     layers = nn.Conv2d(1, FILTERS, PATCH), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
     model = nn.Sequential(*layers, nn.Linear(FILTERS, 1))
     return model, x / PATCH, bk.patches(x, PATCH).flatten(0, 1) / PATCH
 
 
-def measure(build, seed):
+def measure(build: Callable, seed: int) -> dict:
     """Each network's inputs are scaled so that what a neuron sees has an RMS norm of about 1."""
     torch.manual_seed(seed)
     rows = torch.randperm(len(images))[:ROWS]

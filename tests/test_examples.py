@@ -1,8 +1,9 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, load_digits
 
 from beoskit.experiments.sweeps.spec import read_spec
 
@@ -52,6 +53,17 @@ def test_penalties(example):
 def test_central_flow(example):
     assert example("central_flow.py", "1")["central"].history["rank"].min() == 1
     assert Path("central_flow.png").exists()
+
+
+def test_patches_or_images(example):
+    digits = load_digits()
+    np.save("images.npy", digits.images)
+    np.save("labels.npy", digits.target)
+    runs = example("patches_or_images.py", "images.npy", "labels.npy", "10")["runs"]
+    dense, convolution = (part for _, part in runs.groupby("network", sort=False))
+    assert runs.parameters.nunique() == 1
+    assert convolution.hull.max() < dense.hull.min()
+    assert convolution.g.min() > dense.g.max()
 
 
 def test_your_table(example):

@@ -46,6 +46,10 @@ DRAWS = {
     "generalization_gap": lambda seed: (
         bk.generalization_gap(NET, X, Y, LAW, TEACHER, noise=1, samples=9, seed=seed).value
     ),
+    "worst_stable": lambda seed: bk.worst_stable(X, Y, lr=1, seed=seed)(X),
+    "memorisation": lambda seed: (
+        bk.memorisation(X[:3] / 9, lr=0.1, draws=2, steps=0, seed=seed).descent
+    ),
     "batch_sharpness": lambda seed: (
         bk.batch_sharpness(NET, X, Y, batch_size=3, batches=2, seed=seed).value
     ),

@@ -169,7 +169,9 @@ def test_each_kind_has_its_own_version_and_migrations(folder, monkeypatch):
     def rename_target(content):
         return content[0], content[1] | {"target_name": "migrated"}
 
-    monkeypatch.setitem(formats.MIGRATIONS, "network", [rename_target])
+    monkeypatch.setitem(
+        formats.MIGRATIONS, "network", [*formats.MIGRATIONS["network"], rename_target]
+    )
     monkeypatch.setitem(formats.MIGRATIONS, "neurons", [lambda table: table.assign(age=1)])
     monkeypatch.setitem(formats.MIGRATIONS, "summary", [lambda facts: facts | {"age": 1}])
     assert bk.load_network(folder / "run/network.safetensors").target_name == "migrated"

@@ -50,6 +50,8 @@ from beoskit.training.optimizers import adaptive_preconditioner
 from beoskit.training.run import TrainingRun
 from beoskit.training.train import train
 from beoskit.two_layer.window import patches
+from beoskit.worst_case.memorisation import Memorisation, memorisation
+from beoskit.worst_case.search import worst_stable
 
 __all__ = [
     "Ball",
@@ -76,6 +78,7 @@ __all__ = [
     "InputError",
     "LinearTeacher",
     "LocalWeights",
+    "Memorisation",
     "Objective",
     "QuadraticTeacher",
     "ReLUTeacher",
@@ -113,6 +116,7 @@ __all__ = [
     "hull_distance",
     "load_network",
     "local_weights",
+    "memorisation",
     "mixture_bound_shape",
     "patches",
     "path_norm",
@@ -129,4 +133,5 @@ __all__ = [
     "train",
     "weight_deviation",
     "weighted_path_norm",
+    "worst_stable",
 ]

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 
 import beoskit as bk
+from beoskit.experiments.paper import Recipe
+from beoskit.workflows.reproduce import reproduce
 
 
 @pytest.mark.large
 def test_the_paper_s_experiment(beoskit):
     """The figures come from a plain PyTorch run of the same recipe, with another seed."""
-    done = beoskit("reproduce --out a")
+    done = beoskit("reproduce --out a --no-worst-case")
     summary = json.loads(Path("a/summary.json").read_text())
     sphere, mixture = (pd.read_csv(f"a/{name}/history.csv") for name in ("sphere", "mixture"))
     assert done.status == 0
@@ -36,4 +38,21 @@ def test_the_paper_s_experiment(beoskit):
 
 
 def test_a_short_run_fails_the_claims_that_need_time(beoskit):
-    assert "Not confirmed: The sphere's noisy labels" in beoskit("reproduce --steps 3").out
+    assert (
+        "Not confirmed: The sphere's noisy labels"
+        in beoskit("reproduce --steps 3 --no-worst-case").out
+    )
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_the_worst_stable_networks_stand_beside_the_trained_ones(tmp_path):
+    recipe = Recipe(dim=10, rows=80, width=64, lines=2, steps=300, warmup=50)
+    outcome = reproduce(recipe, "cpu", out=tmp_path, overwrite=False, progress=False)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    sphere, mixture = summary["sphere_worst"], summary["mixture_worst"]
+    assert all(each["below_edge"] and each["proved"] for each in (sphere, mixture))
+    assert sphere["final_loss"] < 1e-6 < 0.1 < mixture["final_loss"]
+    assert mixture["final_loss"] < summary["mixture"]["final_loss"]
+    assert f"as stable can reach {mixture['final_loss']:.2f}" in outcome.findings[-1]
+    assert "Mixture, worst stable" in (tmp_path / "report.html").read_text("utf-8")
+    assert bk.load_network(tmp_path / "mixture_worst/network.safetensors").network.dim == 10

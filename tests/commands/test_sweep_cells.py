@@ -227,3 +227,39 @@ def test_settings_that_follow_the_teacher_and_the_optimiser(iris):
         *((signal, 1, "half_mse", momentum) for signal in (1, 2) for momentum in (0, 0.9)),
         *((None, 0, "cross_entropy", momentum) for momentum in (0, 0.9)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "plain_lr"), [({}, 0.3), ({"momentum": 0.5}, 0.2), ({"weight_decay": 5 / 3}, 0.4)]
+)
+def test_the_worst_case_has_the_threshold_of_the_cell_s_descent(rule, plain_lr):
+    spec = TINY | rule | {"d": 1, "lr": 0.3, "worst_case": True}
+    points, labels = draw(*only_cell(spec))
+    x, y = points[:20], torch.from_numpy(labels.noisy)[:, 0]
+    network, row = bk.worst_stable(x, y, lr=plain_lr), row_of(spec)
+    train = (network.predict(x) - y).square().mean().item()
+    fresh = (network.predict(points[20:]).numpy() - labels.clean[20:, 0]) ** 2
+    assert row["worst_train_mse"] == pytest.approx(train, rel=0.01)
+    assert row["worst_gap"] == pytest.approx(fresh.mean() + 1 - train, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"optimizer": "adam"}, "worst_case needs one hidden ReLU layer"),
+        ({"n": 4001}, "at most 4,000 rows"),
+        ({"lr": 2.5}, "No network is stable"),
+    ],
+)
+def test_a_worst_case_that_cannot_be_found_is_refused_before_any_cell(change, words):
+    with pytest.raises(bk.InputError, match=words):
+        read_spec(TINY | change | {"worst_case": True})
+
+
+def test_a_sweep_fits_and_draws_the_worst_case_s_slope(tmp_path):
+    spec = TINY | {"d": 1, "lr": 0.4, "n": [20, 80], "seeds": 2, "worst_case": True}
+    result = bk.sweep(spec, out=tmp_path, jobs=1)
+    small, large = result.cells.groupby("n").worst_gap.mean()
+    slope = result.slopes.worst_gap_slope.item()
+    assert slope == pytest.approx(np.log(large / small) / np.log(4))
+    assert f"network&#39;s is {slope:.2f}" in (tmp_path / "report.html").read_text("utf-8")

@@ -16,7 +16,7 @@ COMMANDS = {
     "geometry": "geometry t.csv --directions 20",
     "comparison": "geometry t.csv other/t.csv --directions 20",
     "sweep": "sweep s.toml",
-    "reproduce": "reproduce --steps 2",
+    "reproduce": "reproduce --steps 2 --no-worst-case",
 }
 
 

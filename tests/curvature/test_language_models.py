@@ -11,7 +11,10 @@ import beoskit as bk
 from fresh_process import printed_by, reads_memory
 from problems import normal
 
-transformers, peft, accelerate = map(pytest.importorskip, ["transformers", "peft", "accelerate"])
+transformers, peft, accelerate = (
+    pytest.importorskip(name, exc_type=ImportError)  # as beside an older safetensors
+    for name in ["transformers", "peft", "accelerate"]
+)
 
 TOKENS = torch.randint(3, 30, (6, 7), generator=torch.Generator().manual_seed(0))
 MASK = (torch.arange(7) < torch.tensor([7, 3, 5, 7, 4, 6])[:, None]).long()

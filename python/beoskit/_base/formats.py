@@ -38,6 +38,14 @@ def _cells_to_version_2(cells: Any) -> Any:
     return cells
 
 
+def _add_worst_case(cells: Any) -> Any:
+    """Take one cell or a table of them. Version 2 could not measure the worst stable network."""
+    cells["worst_case"] = False
+    for name in ("worst_train_mse", "worst_clean_mse", "worst_gap"):
+        cells[name] = math.nan
+    return cells
+
+
 def _add_edge_ratio(checkpoint: Any) -> Any:
     """Work it out from the sharpness, since version 1 knows only SGD on all the rows."""
     tensors, facts = checkpoint
@@ -67,7 +75,7 @@ MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     "network": [_add_layout],
     "checkpoint": [_add_edge_ratio],
     # Of a dictionary.
-    "cell": [_cells_to_version_2],
+    "cell": [_cells_to_version_2, _add_worst_case],
     "summary": [_mark_unmeasured_distances],
     # Of a DataFrame.
     "comparison": [],
@@ -80,7 +88,7 @@ MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     "plane_points": [],
     "plane_weight": [],
     "profile": [],
-    "results": [_cells_to_version_2],
+    "results": [_cells_to_version_2, _add_worst_case],
     "slopes": [],
 }
 """For each kind of file, the functions that take its content from version 1 to 2, 2 to 3, ..."""

@@ -135,6 +135,9 @@ def reproduce(
     lr: Annotated[float, Option(help="The step size η.")] = 0.4,
     steps: shared.Steps = 10_000,
     warmup: shared.Warmup = 0,
+    worst_case: Annotated[
+        bool, Option(help="Find the worst stable networks too, which takes about a minute.")
+    ] = True,
     seed: shared.Seed = 0,
     device: shared.Device = "cpu",
     out: shared.Out = None,
@@ -145,7 +148,7 @@ def reproduce(
     from beoskit.experiments.paper import Recipe
     from beoskit.workflows.reproduce import reproduce
 
-    recipe = Recipe(lr=lr, steps=steps, warmup=warmup, seed=seed)
+    recipe = Recipe(lr=lr, steps=steps, warmup=warmup, seed=seed, worst_case=worst_case)
     _tell(reproduce(recipe, device, out=out, overwrite=overwrite, progress=progress))
 
 

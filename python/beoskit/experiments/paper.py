@@ -19,6 +19,7 @@ from beoskit.theory.flat import flat_interpolant, flat_sharpness
 from beoskit.theory.gap import generalization_gap
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.train import train
+from beoskit.worst_case.search import worst_stable
 
 # Odd, so that they meet both phases of the oscillation at the edge.
 _SHARPNESS_EVERY = 75
@@ -41,6 +42,7 @@ class Recipe:
     loss: str = "mse"
     warmup: int = 0
     seed: int = 0
+    worst_case: bool = True
 
 
 def study_paper(recipe: Recipe, device: str, keep: KeepNetwork, *, progress: bool) -> Results:
@@ -75,27 +77,42 @@ def study_paper(recipe: Recipe, device: str, keep: KeepNetwork, *, progress: boo
         )
         keep(f"{name}/network", SavedNetwork(run.network))
         results.summary[name] = summarise(run, x, y, lr=recipe.lr, loss=recipe.loss)
-        results.summary[name]["clean_mse"] = float(run.history.clean_mse.iloc[-1])
         results.tables[f"{name}/history"] = run.history
         results.tables[f"{name}/neurons"] = describe_neurons(run.network, x)
-        networks = {name: run.network}
+        networks, x = {name: run.network}, x.to(start.w.device)
         if name == "sphere":
-            networks["flat"] = flat_interpolant(x.to(start.w.device), y)
-            keep("flat/network", SavedNetwork(networks["flat"]))
-            results.summary["flat"] = _describe_flat(networks["flat"], x, y, recipe)
+            networks["flat"] = flat_interpolant(x, y)
+        if recipe.worst_case and recipe.lr * loss_scale(recipe.loss) <= 2:  # else none is stable
+            bar = progress and f"{name}, worst stable"
+            worst = worst_stable(x, y, lr=recipe.lr, loss=recipe.loss, progress=bar, seed=seed)
+            networks[f"{name}_worst"] = worst
         for label, network in networks.items():
+            if label != name:
+                keep(f"{label}/network", SavedNetwork(network))
+                results.summary[label] = _describe_untrained(network, x, y, recipe)
             gap = generalization_gap(
                 network, x, y, law, teacher, noise=recipe.noise, samples=_FRESH_ROWS, seed=seed
             )
-            results.summary[label] |= {"fresh_mse": gap.risk, "gap": gap.value}
+            clean_mse = _squared_error(network, x, clean)
+            results.summary[label] |= {
+                "clean_mse": clean_mse,
+                "fresh_mse": gap.risk,
+                "gap": gap.value,
+            }
+        if name == "sphere":
+            results.summary["flat"]["exact_sharpness"] = loss_scale(recipe.loss) * flat_sharpness(y)
     results.summary["claims"] = [asdict(claim) for claim in check_claims(results)]
     return results
 
 
-def _describe_flat(network: TwoLayerReLU, x: Tensor, y: Tensor, recipe: Recipe) -> dict[str, Any]:
-    scale = loss_scale(recipe.loss)
+def _squared_error(network: TwoLayerReLU, x: Tensor, y: Tensor) -> float:
+    return (network.predict(x).cpu() - y).square().mean().item()
+
+
+def _describe_untrained(
+    network: TwoLayerReLU, x: Tensor, y: Tensor, recipe: Recipe
+) -> dict[str, Any]:
     return {
-        "final_loss": scale / 2 * (network.predict(x).cpu() - y).square().mean().item(),
-        "exact_sharpness": scale * flat_sharpness(y),
+        "final_loss": loss_scale(recipe.loss) / 2 * _squared_error(network, x, y),
         **describe_network(network, x, y, lr=recipe.lr, loss=recipe.loss),
     }

@@ -39,7 +39,9 @@ def choose_problem(
         variables, network = objective._variables(trained), describe(objective.model)
         device = next(iter(variables.values())).device
         if backend not in ("auto", "autograd", "torch", device.type):
-            raise InputError(f"backend={backend!r} needs a model on that device, not on {device}.")
+            raise InputError(
+                f"backend={backend!r} cannot serve a model on {device}. Use backend='auto'."
+            )
         reason = why_not_fused(objective, network, list(variables.values()))
         with using_backend("torch") if backend == "torch" else nullcontext():
             if backend == "autograd":

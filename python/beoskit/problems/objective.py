@@ -63,7 +63,7 @@ class Objective:
     - `group`: a torch.distributed group. The mean is then over the batches of all its ranks, and
       every rank must make each measurement.
 
-    >>> import beoskit as bk
+    >>> import beoskit as bk, torch
     >>> line = nn.Linear(1, 1)
     >>> batches = [torch.tensor([[1.0]]), torch.tensor([[3.0]])]
     >>> objective = bk.Objective(

@@ -5,9 +5,16 @@ from typing import Any
 from beoskit.experiments.results import Results
 from beoskit.report import training_figures as figures
 from beoskit.report.page import Page, Picture, Section
-from beoskit.report.sections import certificate_section, settings_table
+from beoskit.report.sections import WORST_STABLE, certificate_section, settings_table
 
 _RUNS = {"Sphere": "sphere", "Mixture": "mixture"}
+_COLUMNS = {
+    "Sphere": "sphere",
+    "Flat interpolant": "flat",
+    "Sphere, worst stable": "sphere_worst",
+    "Mixture": "mixture",
+    "Mixture, worst stable": "mixture_worst",
+}
 _METHOD = [
     "Both runs share the initial network, the teacher xᵀAx and the label noise. The sphere's "
     "inputs are uniform on the unit sphere; the mixture's are uniform on random lines through the "
@@ -31,6 +38,12 @@ def paper_page(results: Results) -> Page:
     findings = [
         f"{len(claims) - len(failed)} of the paper's {len(claims)} claims hold in this run.",
         *(f"Not confirmed: {claim['claim']} Measured: {claim['measured']}." for claim in failed),
+    ]
+    findings += [
+        f"On the {name}, descent reaches a train MSE of {summary[name]['final_loss']:.2f}. A "
+        f"network that is as stable can reach {summary[f'{name}_worst']['final_loss']:.2f}."
+        for name in _RUNS.values()
+        if claims and f"{name}_worst" in summary
     ]
     rows = [
         [claim["claim"], claim["test"], claim["measured"], "✓ yes" if claim["holds"] else "✗ no"]
@@ -86,5 +99,5 @@ def _certificates(summary: dict[str, Any]) -> Section:
         f"point, and no training. By the theorem its sharpness is {flat['exact_sharpness']:.4f}. "
         "It has learnt nothing, so stability alone cannot make a network generalize on a sphere."
     )
-    columns = {"Sphere": summary["sphere"], "Flat interpolant": flat, "Mixture": summary["mixture"]}
-    return certificate_section(columns, note)
+    columns = {label: summary[name] for label, name in _COLUMNS.items() if name in summary}
+    return certificate_section(columns, note, *[WORST_STABLE] * ("mixture_worst" in summary))

@@ -6,8 +6,14 @@ from typing import Any
 from beoskit.experiments.outcome import EDGE_SLACK
 from beoskit.report.page import Section, number
 
+WORST_STABLE = (
+    "The worst stable network is not trained. It is the closest fit to the same labels that a "
+    "search finds among the networks that are proved stable at the same step size. Another may fit "
+    "more closely, so it shows the least that stability allows."
+)
 _CERTIFICATE_ROWS = {
     "final_loss": "Final loss",
+    "clean_mse": "MSE against the noiseless labels",
     "fresh_mse": "MSE on fresh noisy samples",
     "sharpness": "Sharpness",
     "threshold": "Stability threshold",

@@ -14,6 +14,7 @@ from beoskit._base.plotting import COLOURS, GREY
 from beoskit.report.style import literal, panels
 
 _MEASURES = {"gap": "Generalization gap", "clean_mse": "Clean MSE"}
+_WORST: dict[str, Any] = {"linestyle": ":", "marker": "^", "markersize": 4}
 
 
 def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
@@ -26,6 +27,7 @@ def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
             means = series.groupby("n")[measure].mean()
             ax.plot(series.n, series[measure], ".", color=colour, alpha=0.3, markersize=4)
             ax.plot(means, "o-", color=colour, markersize=3, label=label)
+            ax.plot(series.groupby("n")[f"worst_{measure}"].mean(), color=colour, **_WORST)
             if measure == "gap" and len(means) > 0:
                 n = means.index.to_numpy(float)
                 ax.plot(
@@ -43,6 +45,8 @@ def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
     handles = axes[0].get_legend_handles_labels()[0]
     if slopes.bound_slope.notna().any():
         handles.append(Line2D([], [], ls="--", lw=0.8, color=GREY, label="upper bound's slope"))
+    if cells.worst_gap.notna().any():
+        handles.append(Line2D([], [], color=GREY, label="worst stable network", **_WORST))
     figure.legend(
         handles=handles,
         loc="outside lower center",

@@ -10,16 +10,19 @@ from beoskit._base.plotting import COLOURS
 from beoskit.experiments.results import Results
 from beoskit.experiments.sweeps.cautions import cautions
 from beoskit.experiments.sweeps.planes import AXES, Plane, find_planes
-from beoskit.experiments.sweeps.slopes import fit_slopes, is_usable
+from beoskit.experiments.sweeps.slopes import FITTED, fit_slopes, is_usable
 from beoskit.report import sweep_figures as figures
 from beoskit.report.page import Page, Picture, Section, number
-from beoskit.report.sections import settings_table
+from beoskit.report.sections import WORST_STABLE, settings_table
 from beoskit.report.sweep_phases import phase_figures
 
 _MEANS = {
     "train_mse": "Train MSE",
     "clean_mse": "Clean MSE",
     "gap": "Gap",
+    "worst_train_mse": "Worst stable: train MSE",
+    "worst_clean_mse": "Worst stable: clean MSE",
+    "worst_gap": "Worst stable: gap",
     "train_accuracy": "Train accuracy",
     "fresh_accuracy": "Fresh accuracy",
     "sharpness": "Sharpness",
@@ -57,6 +60,8 @@ def sweep_page(results: Results) -> Page:
     ]
     findings += [
         f"{fit['series']}: the gap's slope in n is {_interval(fit, 'gap')}."
+        + f" The worst stable network's is {_interval(fit, 'worst_gap')}."
+        * (not math.isnan(fit["worst_gap_slope"]))
         for fit in fitted.to_dict("records")[:10]
     ]
     unfinished = lost.status[~lost.collapsed].value_counts()
@@ -76,7 +81,7 @@ def sweep_page(results: Results) -> Page:
         sections.append(_mean_section(done, undrawn=done[~done.series.isin(drawn)]))
     if len(lost) > 0:
         lost = lost.assign(status=lost.status.mask(lost.collapsed, "collapsed"))
-        shown = lost[["series", "n", "seed", "status", "error"]].astype(object).fillna("–")
+        shown = lost[["series", "n", "seed", "status", "error"]].astype("string").fillna("–")
         rows = shown.astype(str).to_numpy().tolist()
         sections.append(
             Section("Cells left out", table=[["Series", "n", "Seed", "Status", "Why"], *rows])
@@ -91,27 +96,26 @@ def sweep_page(results: Results) -> Page:
 
 def _interval(fit: Mapping[Any, Any], measure: str) -> str:
     slope, low, high = (fit[f"{measure}_{part}"] for part in ("slope", "low", "high"))
+    if math.isnan(slope):
+        return number(None)
     return f"{slope:.2f}" + ("" if math.isnan(low) else f" ({low:.2f} to {high:.2f})")
 
 
 def _rate_section(cells: pd.DataFrame, slopes: pd.DataFrame) -> Section:
-    has_depth = slopes.mean_depth.notna().any()
-    header = [
-        "Series",
-        "Gap",
-        "Bound",
-        "Clean MSE",
-        "Cells left out",
-        *["Mean depth"] * int(has_depth),
-    ]
+    has_depth, has_worst = (
+        bool(slopes[n].notna().any()) for n in ("mean_depth", "worst_gap_slope")
+    )
+    measures = FITTED if has_worst else FITTED[:2]
+    header = ["Series", "Gap", "Bound", *(_MEANS[name] for name in measures[1:]), "Cells left out"]
+    header += ["Mean depth"] * has_depth
     rows = [
         [
             fit["series"],
             _interval(fit, "gap"),
             number(round(fit["bound_slope"], 3)),
-            _interval(fit, "clean_mse"),
+            *(_interval(fit, name) for name in measures[1:]),
             f"{fit['left_out']} of {fit['cells']}",
-            *[number(fit["mean_depth"])] * int(has_depth),
+            *[number(fit["mean_depth"])] * has_depth,
         ]
         for fit in slopes.to_dict("records")
     ]
@@ -124,7 +128,9 @@ def _rate_section(cells: pd.DataFrame, slopes: pd.DataFrame) -> Section:
         )
         for first in range(0, min(len(slopes), _MOST_DRAWN_SERIES), len(COLOURS))
     ]
-    return Section("Slopes against n", [_METHOD], [header, *rows], pictures)
+    return Section(
+        "Slopes against n", [_METHOD, *[WORST_STABLE] * has_worst], [header, *rows], pictures
+    )
 
 
 def _phase_section(planes: list[Plane]) -> Section:

@@ -8,7 +8,7 @@ from beoskit.workflows.report import Outcome, draw_report
 
 _OF_A_RUN = ("network.safetensors", "history.csv", "neurons.csv")
 _FILES = [f"{law}/{file}" for law in ("sphere", "mixture") for file in _OF_A_RUN]
-_FILES += ["flat/network.safetensors"]
+_FILES += [f"{name}/network.safetensors" for name in ("flat", "sphere_worst", "mixture_worst")]
 
 
 def reproduce(

@@ -1,12 +1,15 @@
 """The settings of one run of a sweep."""
 
+import sys
 from dataclasses import dataclass, fields, replace
 
 from beoskit._base.formats import identity
+from beoskit._base.stability import sgd_limit
 from beoskit.storage.tensor_files import digest
 
 # A step taken from Python costs as long as this many multiply-adds, whatever its size.
 _WORK_OF_PYTHON_STEP = 10**7
+_WORK_OF_WORST_CASE = 1000  # times n³
 KEY_LENGTH = 20
 
 
@@ -46,6 +49,7 @@ class Cell:
     init: str = "linear"
     init_scale: float = 1.0
     distance: bool = False
+    worst_case: bool = False
 
     @property
     def rows_in_step(self) -> int:
@@ -60,11 +64,19 @@ class Cell:
         return is_two_layer and is_descent and self.teacher != "classes"
 
     @property
+    def plain_lr(self) -> float:
+        """The step size at which plain descent has the threshold of this cell's descent."""
+        nesterov = self.optimizer == "nesterov"
+        room = sgd_limit(self.lr, self.momentum, nesterov) - self.weight_decay
+        return 2 / max(room, sys.float_info.min)
+
+    @property
     def work(self) -> int:
-        """About how many multiply-adds its training takes."""
+        """About how many multiply-adds it takes."""
         for_row = (self.d + 16 + (self.hidden_layers - 1) * self.width) * self.width
         overhead = 0 if self.is_all_kernels else _WORK_OF_PYTHON_STEP
-        return (self.rows_in_step * for_row + overhead) * self.steps
+        search = _WORK_OF_WORST_CASE * self.n**3 * self.worst_case
+        return (self.rows_in_step * for_row + overhead) * self.steps + search
 
     @property
     def key(self) -> str:

@@ -31,7 +31,7 @@ _OTHER_NAMES = {
     "α": "alpha", "η": "lr", "eta": "lr", "step_size": "lr", "learning_rate": "lr", "dim": "d",
     "data": "file", "k": "width", "samples": "n", "layers": "hidden_layers", "scale": "init_scale",
     "initialisation": "init", "nesterov": "optimizer", "beta1": "momentum", "label_noise": "noise",
-    "hull_distance": "distance",
+    "hull_distance": "distance", "worst_stable": "worst_case",
 }  # fmt: skip
 
 
@@ -84,6 +84,7 @@ class Grid(BaseModel):
     fresh: Annotated[int, Field(ge=2)] = 20_000
     depth: bool = False
     distance: bool = False
+    worst_case: bool = False
     target: str | int | None = None
     drop: Values[str | int] = []
     read: Reading | None = None

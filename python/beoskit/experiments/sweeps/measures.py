@@ -20,12 +20,14 @@ from beoskit.network import TwoLayerReLU
 from beoskit.theory.norms import describe_neurons
 from beoskit.training.health import count_shared_rows
 from beoskit.two_layer.weights import Weights
+from beoskit.worst_case.search import worst_stable
 
 MEASURES = (
     *("train_loss", "train_mse", "clean_mse", "fresh_mse", "gap", "gap_error"),
     *("train_accuracy", "fresh_accuracy"),
     *("sharpness", "threshold", "edge_ratio", "path_norm", "weighted_path_norm"),
     *("mean_activation_rate", "dead_share", "rare_share", "common_share"),
+    *("worst_train_mse", "worst_clean_mse", "worst_gap"),
     *("mean_depth", "mean_distance", "shared_rows"),
 )
 _MOST_MEASURED_POINTS = 200
@@ -51,6 +53,16 @@ def measure_fit(cell: Cell, network: nn.Module, points: Tensor, labels: Labels) 
         found["train_accuracy"] = _accuracy(on_training, labels.noisy)
         found["fresh_accuracy"] = _accuracy(on_fresh, labels.clean[cell.n :])
     return found
+
+
+def measure_worst_case(cell: Cell, points: Tensor, labels: Labels) -> dict[str, float]:
+    """Return the errors of the stable network that fits the noisy labels most closely."""
+    if not cell.worst_case:
+        return {}
+    x, y = points[: cell.n], labels.targets(cell.loss).to(points.device)
+    network = worst_stable(x, y, lr=cell.plain_lr, loss=cell.loss, seed=cell.seed)
+    found = measure_fit(cell, network, points, labels)
+    return {f"worst_{name}": found[name] for name in ("train_mse", "clean_mse", "gap")}
 
 
 def measure_neurons(network: nn.Module, x: Tensor) -> dict[str, float]:

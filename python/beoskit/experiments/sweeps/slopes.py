@@ -9,7 +9,7 @@ import pandas as pd
 from beoskit._base.randomness import generator
 from beoskit.theory.rates import gap_exponent
 
-FITTED = ("gap", "clean_mse")
+FITTED = ("gap", "clean_mse", "worst_gap", "worst_clean_mse")
 _RESAMPLES = 2000
 
 

@@ -18,6 +18,7 @@ from beoskit.experiments.sweeps.cell import Cell
 from beoskit.experiments.sweeps.data import Rows
 from beoskit.experiments.sweeps.files import load_rows
 from beoskit.experiments.sweeps.grid import Grid, checked_grid
+from beoskit.worst_case.search import sharpness_limit
 
 _MOST_CELLS = 100_000
 _SHARED_AXES = (
@@ -126,9 +127,8 @@ def _cell(kind: str, chosen: dict[str, Any], grid: Grid) -> Cell:
     if chosen["teacher"] == "classes":
         chosen["signal"] = None
         chosen |= {k: v for k, v in _USUAL_FOR_CLASSES.items() if k not in grid.model_fields_set}
-    return Cell(
-        distribution=kind, fresh=grid.fresh, depth=grid.depth, distance=grid.distance, **chosen
-    )
+    measures = grid.model_dump(include={"fresh", "depth", "distance", "worst_case"})
+    return Cell(distribution=kind, **measures, **chosen)
 
 
 def _steps(chosen: dict[str, Any]) -> int:
@@ -163,3 +163,10 @@ def _check(cell: Cell, rows: Rows | None) -> None:
             f"loss = 'logistic' needs two classes, and {cell.file} has {labels.max() + 1}. Use "
             "'cross_entropy', or pick one with positive in the table [read]."
         )
+    if cell.worst_case:
+        if not cell.is_all_kernels:
+            raise InputError(
+                "worst_case needs one hidden ReLU layer, full batches of 'sgd' or 'nesterov', and "
+                "a teacher other than 'classes'. Put other cells in a [[case]] without it."
+            )
+        sharpness_limit(cell.n, cell.plain_lr, cell.loss)

@@ -19,6 +19,7 @@ from beoskit.experiments.sweeps.measures import (
     measure_fit,
     measure_neurons,
     measure_points,
+    measure_worst_case,
 )
 from beoskit.experiments.sweeps.models import initial_model
 from beoskit.network import TwoLayerReLU
@@ -67,6 +68,7 @@ def _train_and_measure(
         **measure_fit(cell, network, points, labels),
         **measure_neurons(network, x),
         **measure_points(cell, points),
+        **measure_worst_case(cell, points, labels),
     }
 
 

@@ -16,6 +16,8 @@ certificate = bk.certify(run.network, x, y, lr=0.3)
 print(f"sharpness {certificate.sharpness:.3f}, threshold {certificate.threshold:.3f}")
 print(f"weighted path norm {certificate.weighted_path_norm:.3f} ≤ {certificate.tight_bound:.3f}")
 
-saved = bk.SavedNetwork(run.network, transform, data.feature_names, data.target_name)
+saved = bk.SavedNetwork(run.network, transform, data.feature_names, data.target_name, data.columns)
 bk.save_network("network.safetensors", saved)
-print("first predictions:", bk.load_network("network.safetensors").predict(data.x[:3]).tolist())
+print(
+    "first predictions:", bk.load_network("network.safetensors").predict(sys.argv[1])[:3].tolist()
+)

@@ -27,7 +27,7 @@ def no_figures(monkeypatch):
 
 
 def test_there_is_a_file_of_every_kind(folder):
-    assert set(MIGRATIONS) - {path.stem for path in folder.rglob("*")} == {"cell"}
+    assert set(MIGRATIONS) - {path.stem for path in folder.rglob("*")} == {"cell", "noise"}
     assert len(list(folder.glob("sweep/cells/*.json"))) == 2
 
 
@@ -70,8 +70,8 @@ def test_a_command_s_checkpoint_is_extended(folder):
     [
         ("run", "its sharpness averaged 1.29"),
         ("diverged_run", "The run diverged at step 2."),
-        ("plane", "a single neuron can cut off 66.7% of the rows"),
-        ("images", "every row has depth 1/n = 1/6"),
+        ("plane", "can cut 66.7% of the rows off"),
+        ("images", "can cut 100.0% of the rows off"),
         ("comparison", "From the most isolated rows to the least"),
         ("reproduce", "claims hold in this run"),
         ("sweep", "2 of 2 cells completed."),

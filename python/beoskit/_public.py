@@ -29,7 +29,8 @@ from beoskit.linalg.spectrum import (
 )
 from beoskit.network import TwoLayerReLU
 from beoskit.problems.objective import Objective
-from beoskit.storage.networks import SavedNetwork, load_network, save_network
+from beoskit.storage.networks import load_network, save_network
+from beoskit.storage.saved import SavedNetwork
 from beoskit.synthetic.distribution import Distribution
 from beoskit.synthetic.distributions import Ball, BallMixture, BetaRadial, Gaussian, Sphere
 from beoskit.synthetic.teachers import LinearTeacher, QuadraticTeacher, ReLUTeacher, add_noise

@@ -12,7 +12,7 @@ from beoskit.experiments.plane import plane_tables
 from beoskit.report.geometry_figures import plane_figure
 from problems import paper_mixture
 
-QUICK = "--directions 200 --no-progress --out a"
+QUICK = "--directions 200 --noise-rows 4 --no-progress --out a"
 
 
 def geometry():
@@ -27,7 +27,7 @@ def test_digits_are_all_on_the_rim(beoskit, digits):
 @pytest.mark.usefixtures("no_figures")
 def test_the_paper_s_mixture_is_deep(beoskit):
     np.save("x.npy", paper_mixture())
-    assert "hard to shatter" in beoskit(f"geometry x.npy --max-rows 1000 {QUICK}").out
+    assert "can cut 4.0% of the rows" in beoskit(f"geometry x.npy --max-rows 1000 {QUICK}").out
     depths = geometry()["mean_depth"]
     assert depths["sphere"] == pytest.approx(1 / 1000)
     assert 0.008 < depths["data"] < 0.02
@@ -51,10 +51,7 @@ def test_the_plane(beoskit):
     assert beoskit(f"geometry t.csv --target kind {QUICK}").status == 0
     assert geometry()["exact"]
     assert Path("a/figures/plane.pdf").exists()
-    assert (
-        "<tr><td>19</td><td>1 / 40</td>"
-        in Path("a/report.html").read_text().split("Mahalanobis")[1][:90]
-    )
+    assert pd.read_csv("a/depths.csv").set_index("row").data[19] == pytest.approx(1 / 40)
 
 
 def test_a_name_that_the_font_lacks_gives_way_to_its_number():
@@ -78,7 +75,7 @@ def test_one_row_has_no_geometry(beoskit):
 
 def test_patches_are_set_beside_whole_images(beoskit, digits):
     done = beoskit(
-        "geometry digits.csv --target target --patch 3 --max-rows 150 --directions 30 --out a"
+        f"geometry digits.csv --target target --patch 3 --max-rows 150 {QUICK} --directions 30"
     )
     assert done.status == 0
     whole, cut = json.loads(Path("a/summary.json").read_text())["files"]

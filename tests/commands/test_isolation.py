@@ -8,12 +8,12 @@ from sklearn.datasets import load_digits
 
 import beoskit as bk
 from beoskit.experiments.results import Results
-from beoskit.experiments.standing import on_order
+from beoskit.report.geometry_findings import on_order
 from beoskit.report.geometry_page import geometry_page
 from beoskit.tables.images import as_images
 from problems import normal, paper_mixture
 
-QUICK = "--directions 20 --no-progress --out a"
+QUICK = "--directions 20 --noise-rows 20 --no-progress --out a"
 DIGITS = load_digits().images[:60]
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -35,17 +35,18 @@ def test_the_square_s_distances_are_in_rms_radii(beoskit):
 def test_files_are_ranked_at_one_size(beoskit, digits):
     np.save("lines.npy", paper_mixture())
     np.save("sphere.npy", 1e6 * bk.Sphere(50).sample(250, seed=0))
-    done = beoskit(f"geometry digits.csv lines.npy sphere.npy --target target {QUICK}")
+    done = beoskit(
+        f"geometry digits.csv lines.npy sphere.npy --target target {QUICK} --noise-rows 120"
+    )
     assert "lines.npy: It has no column 'target' to leave out." in done.out
-    assert "at 250 rows each: sphere.npy (1." in done.out
-    assert done.out.index("digits.csv (0.") < done.out.index("lines.npy (0.")
+    assert "at 120 rows each: sphere.npy (100% ± 0%), digits.csv (" in done.out
     assert "too close" not in done.out
 
     found = [file["isolation"] for file in summary()["files"]]
-    assert [each["verdict"]["label"] for each in found] == ["moderate", "close", "far"]
     assert [each["rows"] for each in found] == [250] * 3
     assert [each["image_shape"] for each in found] == [[8, 8, 1], None, None]
     table = pd.read_csv("a/comparison.csv")
+    assert table.descent_data[1] < table.stable_data[1] < table.stable_sphere[1] + 1e-6
     assert table.features.tolist() == [64, 50, 50]
     assert table.hull_data[2] == pytest.approx(table.hull_sphere[2], rel=0.02)
     assert table.hull_data[0] < table.hull_gaussian[0] < table.hull_sphere[0]
@@ -67,15 +68,43 @@ def test_files_of_one_name_and_files_that_cannot_be_compared(beoskit):
     assert "none.csv: No such file" in beoskit("geometry p/x.npy none.csv").err
 
 
-def test_doubts_about_an_order():
-    def file(name, nearest, hull, repeats):
-        means = {"mean_nearest": {"data": nearest}, "mean_hull": {"data": hull}}
-        return {"file": name, "isolation": {"rows": 9, "repeated_share": repeats, **means}}
+def test_an_order_within_the_standard_errors_is_too_close_to_call():
+    def file(name, share):
+        shares = {"descent_mean": share, "descent_error": 0.02, "stable_mean": 1, "stable_error": 0}
+        return {"file": name, "noise": {"rows": 9, "data": shares}}
 
-    files = [file("A", 0.3, 0.2, 0.5), file("B", 0.5, 0.1, 0.01), file("C", 0.9, 0.6, 0)]
-    _, disputed, repeated = on_order(files)
-    assert disputed == "The distance to the hull puts B and A the other way round."
-    assert repeated.startswith("In A, 50% of the rows have a copy")
+    findings = on_order([file("A", 0.9), file("B", 0.8), file("C", 0.76)])
+    assert findings[2:] == ["B and C are too close to call."]
+
+
+def test_the_noise_is_measured_on_the_stated_rows_beside_a_sphere(beoskit):
+    np.save("x.npy", bk.BallMixture.random(12, m=1, components=2, seed=0).sample(300, seed=0))
+    shares = {}
+    for rows in (10, 100):
+        done = beoskit(f"geometry x.npy {QUICK} --noise-rows {rows} --overwrite")
+        noise, table = summary()["geometry"]["noise"], pd.read_csv("a/noise.csv")
+        shares[rows] = noise["data"]["descent_mean"]
+        assert f"on {rows} of these rows, gradient descent fits {shares[rows]:.0%}" in done.out
+        assert (len(table), table.descent.mean()) == (rows, pytest.approx(shares[rows]))
+    assert shares[100] < noise["data"]["stable_mean"] < 0.6 < 0.9 < noise["sphere"]["descent_mean"]
+    assert shares[100] < shares[10] / 2
+
+
+def test_corners_and_depths_tell_one_story(beoskit, diabetes):
+    assert "cut 100.0% of the rows" in beoskit(f"geometry diabetes.csv --target target {QUICK}").out
+    assert (pd.read_csv("a/depths.csv").data * 442).round(4).eq(1).all()
+    x = diabetes.iloc[:, :10].to_numpy()
+    depth = bk.halfspace_depth(x, x)
+    heights = x @ depth.direction.numpy().T
+    assert (depth.value * 442).round().eq(1).all()
+    assert heights.argmax(0).tolist() == list(range(442))
+
+
+def test_a_page_explains_the_terms_that_it_uses(beoskit, diabetes):
+    beoskit(f"geometry diabetes.csv --target target {QUICK}")
+    terms = {row[0] for row in geometry_page(Results.read(Path("a"))).terms.table}
+    assert {"Depth", "Hull", "RMS", "Stable", "Weight g"} <= terms
+    assert "Held-out" not in terms
 
 
 def test_the_pictures_are_the_extreme_rows(beoskit):

@@ -9,7 +9,7 @@ import pytest
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 RUN = "--steps 4 --width 4 --no-progress --out a"
-GEOMETRY = "--directions 20 --no-progress --out b"
+GEOMETRY = "--directions 20 --noise-rows 4 --no-progress --out b"
 
 
 def summary(folder):

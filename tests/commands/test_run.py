@@ -31,12 +31,17 @@ def test_the_defaults_work_on_a_table_in_raw_units(beoskit, diabetes):
     assert summary["final_loss"] < summary["initial_loss"] / 2
     assert summary["sharpness"] == pytest.approx(summary["threshold"], rel=0.1)
     assert 0 < summary["weighted_path_norm"] < summary["bound"]
-    assert (summary["format_version"], history.format_version[0]) == (2, 1)
+    assert (summary["format_version"], history.format_version[0]) == (3, 1)
 
     saved = bk.load_network(folder / "network.safetensors")
     errors = (saved.predict(diabetes).numpy() - diabetes.target) / saved.transform.y_scale.item()
-    both = 354 * summary["train_mse"] + 88 * summary["heldout_mse"]
+    both = 354 * 2 * history.loss.iloc[-1] + 88 * history.heldout_mse.iloc[-1]
     assert (errors**2).sum() == pytest.approx(both, rel=1e-4)
+
+    course = summary["verdicts"]["course"]
+    assert (course["label"], summary["best_step"] < 200) == ("rising", True)
+    assert summary["best_heldout_mse"] < 0.6 * summary["heldout_mse"]
+    assert course["text"] in done.out
 
     page = (folder / "report.html").read_text()
     assert "RMS norm of 1" in page

@@ -141,7 +141,7 @@ def test_a_spec_takes_the_options_for_reading(tmp_path):
     (tmp_path / "x.csv").write_text("面積,部屋\n1,2\n3,5\n4,1\n2,2\n", encoding="shift_jis")
     (tmp_path / "y.csv").write_text("kind\na\nb\nc\nb\n")
     spec = 'file = "x.csv"\nn = 2\nlr = 1\nsteps = 1\n[read]\nencoding = "sjis"\nlabels = "y.csv"\n'
-    (tmp_path / "s.toml").write_text(spec)
+    (tmp_path / "s.toml").write_text(spec + 'positive = "z"')
     with pytest.raises(bk.InputError, match=r"--positive .* go in the table \[read\]"):
         read_spec(tmp_path / "s.toml")
     (tmp_path / "s.toml").write_text(spec + 'positive = "b"')
@@ -157,11 +157,11 @@ def test_a_spec_that_is_not_text(tmp_path):
 
 @pytest.mark.usefixtures("no_figures")
 def test_the_reader_s_notes_are_in_the_report(beoskit):
-    rows = "".join(f"{row},{row * row % 7},{row * 5 % 11}\n" for row in range(1, 41))
+    rows = "".join(f"{row},{row * row % 7},{row * 5 % 41}\n" for row in range(1, 41))
     Path("t.csv").write_text("id,a,b\n" + rows)
     Path("s.toml").write_text('file = "t.csv"\nn = 15\nlr = 0.1\nsteps = 2')
     (note,) = (text for text in bk.read_dataset("t.csv").notes if "id" in text)
-    assert note in beoskit("sweep s.toml --out a").out
+    assert note in beoskit("sweep s.toml --out a").err
     assert note in html.unescape(Path("a/report.html").read_text(encoding="utf-8"))
 
 
@@ -193,7 +193,7 @@ def test_slopes_and_their_intervals():
         "collapsed": False,
         "distribution": "mixture",
         "m": 2,
-        "mean_depth": np.nan,
+        **dict.fromkeys(["mean_depth", "worst_gap", "worst_clean_mse"], np.nan),
     } | {"optimizer": "sgd", "batch_size": None, "hidden_layers": 1, "activation": "relu"}
     fit = fit_slopes(cells.assign(**same)).iloc[0]
     assert [fit.gap_low, fit.gap_slope, fit.gap_high, fit.bound_slope] == pytest.approx(

@@ -191,7 +191,7 @@ def classes_in(tmp_path, column, **more):
     [
         (["None", "Mild", "Severe", "mild "], {}, [1, 0, 2, 0]),
         ([10, 2, -1, 2], {}, [2, 1, 0, 1]),
-        (["b", "", "c", "d"], {"read": {"drop_incomplete": True}}, [0, 1, 2]),
+        (["b", "", "c", "d"], {}, [0, 1, 2]),
         ([3, 1, 2, 1], {"read": {"positive": 1}}, [0, 1, 0, 1]),
     ],
 )
@@ -200,7 +200,7 @@ def test_classes_are_numbered_in_order(tmp_path, column, more, expected):
 
 
 def test_a_slip_in_a_label_is_not_a_class_in_silence(tmp_path):
-    with pytest.warns(bk.BeoskitWarning, match=r"'cat\.', 'n/a'\.$"):
+    with pytest.warns(bk.BeoskitWarning, match=r"only one row: 'cat\.'\.$"):
         classes_in(tmp_path, ["cat", "dog", "N/A"] * 2 + ["cat."])
 
 
@@ -209,10 +209,10 @@ def test_a_slip_in_a_label_is_not_a_class_in_silence(tmp_path):
     [
         (np.linspace(0, 1, 30), {}, "the number of different values is 30"),
         (["a"] * 4, {}, "the number of different values is 1"),
-        (["b", "", "c", "d"], {}, "row 3"),
+        ([1, "1o", 2, 3], {}, "row 3"),
         (list("abcabc"), {"loss": "logistic"}, "needs two classes"),
         (list("abcabc"), {"noise": 2}, "the share of labels"),
-        (list("abca"), {"teacher": "target"}, "give teacher = 'classes'"),
+        (list("abca"), {"teacher": "target"}, "Give teacher = 'classes'"),
     ],
 )
 def test_what_cannot_be_learnt_as_classes(tmp_path, column, more, message):

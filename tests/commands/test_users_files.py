@@ -13,8 +13,8 @@ SPEC = {"distribution": "sphere", "n": 8, "d": 3, "width": 8, "lr": 0.1, "steps"
 RUN = "run t.csv --target y --width 4 --steps 2"
 COMMANDS = {
     "run": f"{RUN} --checkpoint-every 1",
-    "geometry": "geometry t.csv --directions 20",
-    "comparison": "geometry t.csv other/t.csv --directions 20",
+    "geometry": "geometry t.csv --directions 20 --noise-rows 2",
+    "comparison": "geometry t.csv other/t.csv --directions 20 --noise-rows 2",
     "sweep": "sweep s.toml",
     "reproduce": "reproduce --steps 2 --no-worst-case",
 }
@@ -61,7 +61,7 @@ def test_a_folder_of_other_files_needs_overwrite_and_keeps_them(beoskit, no_figu
 
 def test_an_input_is_never_replaced_even_if_beoskit_wrote_it(beoskit, no_figures):
     shutil.copy("t.csv", "history.csv")
-    assert_refused(beoskit, "run history.csv --steps 2 --out . --overwrite", "is an input")
+    assert_refused(beoskit, "run history.csv --target y --steps 2 --out . --overwrite", "is an input")
     assert beoskit(f"{RUN} --out a").status == 0
     again = "run a/neurons.csv --target 0 --steps 2 --out a --overwrite"
     assert_refused(beoskit, again, "is an input")

@@ -48,7 +48,7 @@ def test_a_truncated_file_gets_a_message(tmp_path, name, share):
         ({"left": X, "right": X}, "arrays 'left', 'right' could be the features.*--drop"),
         ({"x": X, "y": Y[:2]}, r"'y' has shape \(2,\).*each of 3 rows"),
         ({"x": X[:0], "y": Y[:0]}, "at least one row"),
-        ({"x": np.where(X == 2, np.nan, X), "y": Y}, "row 1, column 'x0' holds 'nan'"),
+        ({"x": np.where(X == 2, np.inf, X), "y": Y}, "row 1, column 'x0' holds 'inf'"),
         ({"x": X * 1j, "y": Y}, "row 0, column 'x0'"),
     ],
 )
@@ -76,7 +76,7 @@ def test_nothing_is_unpickled(tmp_path):
             bk.read_dataset(tmp_path / name)
     torch.save({"x": torch.ones(2, 2), "y": objects[0]}, tmp_path / "a.pt")
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(objects))
-    for name, message in (("a.pt", "never unpickled"), ("a.pkl", "only if you trust it")):
+    for name, message in (("a.pt", "never unpickled"), ("a.pkl", "not text")):
         with pytest.raises(bk.InputError, match=message):
             bk.read_dataset(tmp_path / name)
     assert not (tmp_path / "unpickled").exists()
@@ -159,16 +159,22 @@ def test_only_a_null_is_a_missing_label_in_parquet(tmp_path):
     assert (data.rows.tolist(), data.y.tolist()) == ([0, 1, 3, 4, 5], [0, 0, 0, 1, 0])
 
 
-def test_columns_of_parquet_that_are_not_numbers_are_named_and_can_be_dropped(tmp_path):
-    others = {
-        "tags": [[1, 2], [], None],
-        "single": [[1.5], [2.5], [3.5]],
-        "record": [{"k": 1}, {"k": 2}, {"k": 3}],
-        "image": [b"\x89PNG\xff"] * 3,
-        "day": [datetime.date(2020, 1, 1)] * 3,
-        "time": pd.to_datetime(["2020-01-01", None, "2020-01-03"], utc=True),
-    }
-    FRAME.assign(**others).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(bk.InputError, match=" ".join(f"--drop {name}" for name in others)):
+def test_dates_of_parquet_and_of_a_sheet_are_days(tmp_path):
+    frame = FRAME.assign(
+        day=[datetime.date(1970, 1, day) for day in (1, 2, 9)],
+        time=pd.to_datetime(["1970-01-01 12:00", None, "1970-01-04 12:00"]),
+    )
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_excel(tmp_path / "a.xlsx")
+    for name in ("a.parquet", "a.xlsx"):
+        assert bk.read_dataset(tmp_path / name, "y").x[:, 2:].T.tolist() == [
+            [0, 1, 8],
+            [0.5, 2, 3.5],
+        ]
+
+
+def test_lists_in_parquet_are_no_categories(tmp_path):
+    FRAME.assign(vector=[[1.5], [2.5], [3.5]]).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(bk.InputError, match=r"column 'vector' holds 'a list of 1'"):
         bk.read_dataset(tmp_path / "a.parquet", "y")
-    assert bk.read_dataset(tmp_path / "a.parquet", "y", drop=list(others)).x.tolist() == X.tolist()
+    assert bk.read_dataset(tmp_path / "a.parquet", "y", drop="vector").x.tolist() == X.tolist()

@@ -82,10 +82,10 @@ def test_a_title_as_wide_as_the_table_is_not_its_header(read):
 
 
 @pytest.mark.parametrize("target", ["y", -1])
-@pytest.mark.parametrize("rows", [["NA,NA,NA"], ["<1,<1,<1"], ["lost,lost,lost"] * 2])
+@pytest.mark.parametrize("rows", [["NA,NA,1o"], ["<1,<1,<1"], ["lost,lost,lost"] * 2])
 def test_faulty_first_rows_are_neither_header_nor_units(read, rows, target):
     text = table("a,b,y", *rows) + "\n".join(ROWS)
-    with pytest.raises(bk.InputError, match="row 2, column 'a'"):
+    with pytest.raises(bk.InputError, match="row 2, column 'y'"):
         read(text, target)
     assert contents(read(text, target, drop_incomplete=True)) == (["a", "b"], 2 * X, 2 * Y)
 

@@ -1,11 +1,7 @@
-"""Whatever pandas writes reads back, or is named with a command that converts it."""
+"""Whatever pandas writes reads back, or is refused with the formats that are read."""
 
 import csv
-import shlex
-import sqlite3
 import sys
-from contextlib import closing
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -74,18 +70,17 @@ def test_the_options_of_to_csv(tmp_path, options):
     ("frame", "options", "column"),
     [(FRAME.rename_axis("id"), {}, "id"), (FRAME, {"header": False}, "0")],
 )
-def test_an_index_that_looks_like_a_column_gets_a_note(tmp_path, frame, options, column):
+def test_an_index_that_looks_like_a_column_is_left_out(tmp_path, frame, options, column):
     frame.to_csv(tmp_path / "a.csv", **options)
-    assert f"--drop {column}" in " ".join(bk.read_dataset(tmp_path / "a.csv", -1).notes)
-    assert_reads_back(tmp_path / "a.csv", drop=column)
+    assert f"Left out '{column}'" in assert_reads_back(tmp_path / "a.csv").notes[-1]
+    assert bk.read_dataset(tmp_path / "a.csv", -1, keep=column).x[:, 0].tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("sep", ", ")
-@pytest.mark.parametrize("na_rep", ["", "NA", "NaN", "NULL", "?", "missing"])
+@pytest.mark.parametrize("na_rep", ["", "NA", "NaN", "NULL", "?"])
 def test_a_gap_stays_in_its_column(tmp_path, na_rep, sep):
     FRAME.assign(c=[None, 1, None, 2])[["c", *FRAME]].to_csv(tmp_path / "a", na_rep=na_rep, sep=sep)
-    with pytest.raises(bk.InputError, match="row 2, column 'c'"):
-        bk.read_dataset(tmp_path / "a", "y")
+    assert bk.read_dataset(tmp_path / "a", "y").x[:, 0].tolist() == [1.5, 1, 1.5, 2]
     assert_reads_back(tmp_path / "a", drop="c")
 
 
@@ -116,50 +111,27 @@ def test_printed_tables(tmp_path):
     assert assert_reads_back(tmp_path / "a.md").feature_names == ["a", "b"]
 
 
-def to_sqlite(path):
-    with closing(sqlite3.connect(path)) as db:
-        FRAME.to_sql("my table", db, index=False)
-
-
-ARFF = "% A toy\n@RELATION toy\n" + "".join(f"@attribute {n} numeric\n" for n in FRAME) + "@data\n"
-ARFF += FRAME.to_csv(index=False, header=False)
 FOREIGN = {
-    "a.pkl": ("pickle", FRAME.to_pickle),
-    "a.pkl.gz": ("pickle", FRAME.to_pickle),
-    "a.feather": ("Feather", FRAME.to_feather),
-    "a.orc": ("ORC", FRAME.to_orc),
-    "a.dta": ("Stata", lambda path: FRAME.to_stata(path, write_index=False)),
-    "a.db": ("SQLite", to_sqlite),
-    "a.xml": ("XML", lambda path: FRAME.to_xml(path, index=False, parser="etree")),
-    "a.tex": ("LaTeX", FRAME.to_latex),
-    "a.jsonl": ("JSON", lambda path: FRAME.to_json(path, orient="records", lines=True)),
-    **{
-        f"{orient}.json": ("JSON", lambda path, orient=orient: FRAME.to_json(path, orient=orient))
-        for orient in ("columns", "records", "index", "split", "table", "values")
-    },
-    "a.parquet": ("folder", lambda path: FRAME.to_parquet(path, partition_cols=["y"])),
-    "it's a9a": ("libsvm", lambda path: dump_svmlight_file(X, Y, str(path), comment="A toy")),
-    "a.arff": ("ARFF", lambda path: path.write_text(ARFF)),
-    "a.mat": ("MATLAB", lambda path: scipy.io.savemat(path, {"fea": X, "gnd": Y, "by": {"a": 1}})),
-    "old.mat": ("MATLAB", lambda path: scipy.io.savemat(path, {"X": X, "y": Y}, format="4")),
-    "sparse.mat": (
-        "MATLAB",
-        lambda p: scipy.io.savemat(p, {"X": scipy.sparse.csc_array(X), "Y": Y}),
-    ),
-    "a.npz": ("sparse", lambda path: scipy.sparse.save_npz(path, scipy.sparse.csr_array(FRAME))),
+    "a.pkl": FRAME.to_pickle,
+    "a.pkl.gz": FRAME.to_pickle,
+    "a.feather": FRAME.to_feather,
+    "a.dta": FRAME.to_stata,
+    "a.json": FRAME.to_json,
+    "a.tex": FRAME.to_latex,
+    "a.mat": lambda path: scipy.io.savemat(path, {"X": X}),
 }
 
 
 @pytest.mark.parametrize("name", FOREIGN)
-def test_the_command_in_the_message_converts_the_file(tmp_path, monkeypatch, name):
-    monkeypatch.chdir(tmp_path)
-    kind, write = FOREIGN[name]
-    write(Path(name))
-    Path("a.csv").write_text("precious")
-    with pytest.raises(bk.InputError, match=kind) as caught:
-        bk.read_dataset(name, "y")
-    code, old, new = shlex.split(str(caught.value).partition("python -c")[2])
-    assert not Path(new).exists()
-    monkeypatch.setattr(sys, "argv", ["-c", old, new])
-    exec(code, {})
-    assert_reads_back(new, None if new.endswith(".npz") else -1)
+def test_another_format_gets_the_list_of_those_that_are_read(tmp_path, name):
+    FOREIGN[name](tmp_path / name)
+    with pytest.raises(bk.InputError, match="Save it as CSV or other delimited text, idx, NPY"):
+        bk.read_dataset(tmp_path / name)
+
+
+def test_sparse_files_are_not_taken_for_tables(tmp_path):
+    scipy.sparse.save_npz(tmp_path / "a.npz", scipy.sparse.csr_array(FRAME))
+    dump_svmlight_file(X, Y, str(tmp_path / "a9a"))
+    for name, words in {"a.npz": "sparse matrix", "a9a": "not a plain number"}.items():
+        with pytest.raises(bk.InputError, match=words):
+            bk.read_dataset(tmp_path / name)

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import beoskit as bk
+from beoskit.experiments.classes import looks_like_classes
 
 
 def with_labels(*labels):
@@ -18,13 +19,12 @@ def with_labels(*labels):
     [("None", "Mild", "Severe"), ("NA", "EU", "AS"), ("Na", "K", "Ca"), ("3+", "1", "2")],
 )
 def test_a_class_is_never_taken_for_a_gap(read, labels, drop_incomplete):
-    text = with_labels(*labels, *labels)
-    with pytest.raises(bk.InputError, match=r"classes '\S+', '\S+', '\S+'\. Pick") as caught:
-        read(text, drop_incomplete=drop_incomplete)
-    assert "--drop-incomplete" not in str(caught.value)
+    text = with_labels(*5 * labels)
+    data = read(text, drop_incomplete=drop_incomplete)
+    assert [data.classes[int(number)] for number in data.y] == 5 * list(labels)
     for positive in labels:
         data = read(text, positive=positive, drop_incomplete=drop_incomplete)
-        assert data.y.tolist() == 2 * [label == positive for label in labels]
+        assert data.y.tolist() == 5 * [label == positive for label in labels]
 
 
 @pytest.mark.parametrize("labels", [("+", "-"), ("None", "Some"), ("alt", "null")])
@@ -33,46 +33,41 @@ def test_two_classes_of_which_one_looks_like_a_gap(read, labels):
 
 
 def test_an_empty_label_is_missing_and_none_is_not(read):
-    text = with_labels("None", "", "Mild", "Severe")
-    with pytest.raises(bk.InputError, match=r"row 3, column 'y' is empty.*1 of the 4 rows"):
-        read(text, positive="None")
-    assert read(text, positive="None", drop_incomplete=True).y.tolist() == [1, 0, 0]
+    data = read(with_labels("None", "", "Mild", "Severe"))
+    assert (data.y.tolist(), data.classes) == ([1, 0, 2], ["Mild", "None", "Severe"])
+    assert data.notes[-1] == "Left out the rows with no target: 1, the first row 3."
 
 
-def test_na_among_labels_is_missing_only_on_request(read):
+def test_na_among_labels_is_missing_unless_it_is_asked_for(read):
     text = with_labels("male", "NA", "female")
-    with pytest.raises(bk.InputError, match=r"Took 'NA' in the target for a class\. If such"):
-        read(text)
-    assert "for a class" in read(text, positive="male").notes[-1]
-    assert read(text, positive="NA", drop_incomplete=True).y.tolist() == [0, 1, 0]
-    data = read(text, drop_incomplete=True)
-    assert data.y.tolist() == [1, 0]
-    assert "Took 'NA' in the target for a missing label." in data.notes
+    assert read(text).y.tolist() == [1, 0]
+    assert read(text, positive="NA").y.tolist() == [0, 1, 0]
 
 
 def test_none_among_numbers_is_missing(read):
-    assert read(with_labels(1.5, None, None, 2), drop_incomplete=True).y.tolist() == [1.5, 2]
+    assert read(with_labels(1.5, None, None, 2)).y.tolist() == [1.5, 2]
 
 
 @pytest.mark.parametrize(
-    ("labels", "noted"),
+    ("labels", "are_classes"),
     [
-        (range(10), True),
-        ([-1, 0, 1], True),
+        (5 * [*range(10)], True),
+        (5 * [-1, 0, 1], True),
         (5 * [*range(100)], True),
-        ([0, 1, 1], False),
-        ([0.5, 1, 2], False),
+        ([2, 4, 4], True),
+        (5 * [0.5, 1, 2], False),
         ([120, 340, 95], False),
+        (5 * [*range(1, 30)] + 50 * [9], False),
     ],
 )
-def test_a_target_of_class_numbers_gets_a_note(read, labels, noted):
+def test_which_numbers_are_classes(read, labels, are_classes):
     data = read(with_labels(*labels))
-    assert data.y.tolist() == list(labels)
-    assert ("--positive" in data.notes[-1]) == noted
+    assert (data.y.tolist(), looks_like_classes(data)) == (labels, are_classes)
 
 
-def test_no_such_note_follows_the_option(read):
-    assert "--positive" not in " ".join(read(with_labels(*range(10)), positive=7).notes)
+def test_texts_that_are_too_many_for_classes(read):
+    with pytest.raises(bk.InputError, match="30 different texts, such as '0 kg'"):
+        read(with_labels(*(f"{i} kg" for i in range(30))))
 
 
 X = np.array([[0.5, 1], [1.5, 4], [2.5, 9], [3.5, 7]])
@@ -131,7 +126,7 @@ def test_a_list_of_words_with_or_without_a_header(features, tmp_path, header, na
         ("kind\ncat\ndog\ncat\n", "3 labels for 4 rows"),
         ("0\n1\n0\n1\n1\n", "5 labels for 4 rows"),
         ("p,q\n1,2\n3,4\n5,6\n7,8\n", "columns 'p', 'q'.*--target"),
-        ("y\n1\nNA\n2\n3\n", "row 3, column 'y'"),
+        ("y\n1\n1o\n2\n3\n", "row 3, column 'y'"),
     ],
 )
 def test_an_error_in_the_labels_names_their_file(features, tmp_path, text, message):

@@ -81,28 +81,10 @@ def test_every_digit_survives(read):
     ("text", "message", "options", "x"),
     [
         (
-            "a,c,y\n1,Oslo,0\n2,Rome,1\n",
-            "row 2, column 'c' holds 'Oslo'.*--drop c",
-            {"drop": ["c"]},
-            [[1], [2]],
-        ),
-        (
             "a,c,y\n1,20_1,0\n2,20_2,1\n",
             "row 2, column 'c' holds '20_1'",
             {"drop": "c"},
             [[1], [2]],
-        ),
-        (
-            "a,y\n1,0\n,1\n3,0\n",
-            "row 3, column 'a' is empty.*--drop-incomplete",
-            {"drop_incomplete": True},
-            [[1], [3]],
-        ),
-        (
-            "a,y\n1,0\n2,NA\n3,0\n",
-            "row 3, column 'y' holds 'NA'",
-            {"drop_incomplete": True},
-            [[1], [3]],
         ),
         (
             "a,y\n1,0\ninf,1\n3,0\n",
@@ -127,12 +109,6 @@ def test_every_digit_survives(read):
             "'1.250' in row 2, column 'a'.*--decimal",
             {"decimal": ","},
             [[1250], [2500]],
-        ),
-        (
-            "a,y\n1,a\n2,b\n3,c\n",
-            "classes 'a', 'b', 'c'.*--positive a",
-            {"positive": "b"},
-            [[1], [2], [3]],
         ),
     ],
 )
@@ -211,21 +187,6 @@ def test_a_given_encoding(read):
             read(CLEAN, encoding=wrong)
 
 
-def test_one_error_lists_every_text_column(read):
-    text = "a,home town,b,c,c,y\n1,Oslo,2,p,q,0\n3,Rome,4,r,s,1\n"
-    with pytest.raises(bk.InputError, match=r"3 columns.*--drop 'home town' --drop 3 --drop 4"):
-        read(text)
-    assert read(text, drop=["home town", "3", "4"]).x.tolist() == [[1, 2], [3, 4]]
-
-
-def test_advice_says_how_many_rows_it_would_leave_out(read):
-    with pytest.raises(bk.InputError, match=r"3 of the 4 rows.*every row with --drop a --drop b"):
-        read("a,b,c,y\n1,,1,0\n,2,1,1\n3,,1,0\n4,4,1,1\n")
-    with pytest.raises(bk.InputError, match="Every row") as caught:
-        read("a,b,y\n1,,0\n2,,1\n")
-    assert "--drop-incomplete" not in str(caught.value)
-
-
 def test_an_unusual_delimiter_is_asked_for(read):
     with pytest.raises(bk.InputError, match="--delimiter"):
         read(CLEAN.replace(",", ":"))
@@ -237,21 +198,22 @@ def test_an_unusual_delimiter_is_asked_for(read):
     [
         ("id", [1, 2, 3, 4, 5, 6], True),
         ("PassengerId", [907, 12, 55, 3, 401, 77], True),
-        ("n", [0, 1, 2, 3, 4, 5], True),
+        ("n", [0, 1, 2, 3, 4, 5], False),
+        ("rownames", [1, 2, 4, 5, 8, 9], True),
         ("group_id", [1, 1, 2, 2, 3, 3], False),
         ("acid", [907, 12, 55, 3, 401, 77], False),
     ],
 )
-def test_a_feature_that_numbers_the_rows_gets_a_note(read, name, values, noted):
+def test_a_feature_that_numbers_the_rows_is_left_out(read, name, values, noted):
     data = read(f"a,{name},y\n" + "".join(f"0.5,{value},1.5\n" for value in values))
-    assert data.feature_names == ["a", name]
-    assert (f"--drop {name}" in data.notes[-1]) == noted
+    assert data.feature_names == (["a"] if noted else ["a", name])
+    assert (f"Left out '{name}'" in data.notes[-1]) == noted
 
 
 @pytest.mark.parametrize("cell", ["(0.5)", "0.5-", "12%", "<0.1"])
 @pytest.mark.parametrize("target", ["a", "y"])
 def test_no_advice_leaves_out_a_number_that_is_only_miswritten(read, cell, target):
-    with pytest.raises(bk.InputError, match=r"row 4.*plain numbers") as caught:
+    with pytest.raises(bk.InputError, match=r"row 4.*Correct such cells") as caught:
         read(f"a,y\n1.5,0\nNA,1\n{cell},0\n2.5,1\n", target)
     assert "--drop-incomplete" not in str(caught.value)
 

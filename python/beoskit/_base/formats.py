@@ -59,8 +59,8 @@ def _add_edge_ratio(checkpoint: Any) -> Any:
 
 
 def _add_layout(network: Any) -> Any:
-    """Version 1 holds only a TwoLayerReLU, which has none."""
-    return network[0], network[1] | {"layout": None}
+    """Version 1 holds only a TwoLayerReLU, trained on plain numbers."""
+    return network[0], network[1] | dict.fromkeys(["layout", "columns", "classes", "image_shape"])
 
 
 def _mark_unmeasured_distances(summary: Any) -> Any:
@@ -70,13 +70,20 @@ def _mark_unmeasured_distances(summary: Any) -> Any:
     return summary
 
 
+def _mark_unmeasured_noise(summary: Any) -> Any:
+    """Version 2 did not measure the noise that is fitted."""
+    for part in filter(None, [summary.get("geometry"), *summary.get("files", [])]):
+        part["noise"] = None
+    return summary
+
+
 MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     # Of a pair (tensors, facts).
     "network": [_add_layout],
     "checkpoint": [_add_edge_ratio],
     # Of a dictionary.
     "cell": [_cells_to_version_2, _add_worst_case],
-    "summary": [_mark_unmeasured_distances],
+    "summary": [_mark_unmeasured_distances, _mark_unmeasured_noise],
     # Of a DataFrame.
     "comparison": [],
     "depths": [],
@@ -84,6 +91,7 @@ MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     "extremes": [],
     "history": [],
     "neurons": [],
+    "noise": [],
     "plane_depth": [],
     "plane_points": [],
     "plane_weight": [],

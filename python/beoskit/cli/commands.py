@@ -28,12 +28,29 @@ def run(
     target: Annotated[
         str | None, Option(help="The column to predict: a name, or a position from 0.")
     ] = None,
+    task: Annotated[
+        str,
+        Option(help="classes or regression. With auto, text or a few whole numbers are classes."),
+    ] = "auto",
+    patch: Annotated[
+        int | None, Option(help="Train a convolution with square filters of this side on images.")
+    ] = None,
     width: Annotated[int, Option(help="Neurons in the hidden layer.")] = 256,
     lr: Annotated[
         float | None, Option(help="The step size η.", show_default="to start just below the edge")
     ] = None,
-    steps: shared.Steps = 5000,
-    loss: Annotated[str, Option(help="half_mse or mse.")] = "half_mse",
+    steps: Annotated[
+        int | None,
+        Option(
+            help="Steps of full-batch descent.", show_default="5,000, or fewer if they are slow"
+        ),
+    ] = None,
+    loss: Annotated[
+        str | None,
+        Option(
+            help="half_mse, mse or half_sse.", show_default="half a row's summed squared errors"
+        ),
+    ] = None,
     momentum: Annotated[float, Option(help="As in torch.optim.SGD.")] = 0.0,
     nesterov: Annotated[bool, Option("--nesterov", help="Use Nesterov's momentum.")] = False,
     weight_decay: Annotated[float, Option(help="As in torch.optim.SGD.")] = 0.0,
@@ -41,7 +58,10 @@ def run(
     warmup: shared.Warmup = 0,
     heldout: Annotated[float, Option(help="The share of rows to hold out.")] = 0.2,
     standardize: shared.Standardize = True,
-    sharpness_every: Annotated[int, Option(help="Steps between measurements of sharpness.")] = 25,
+    sharpness_every: Annotated[
+        int | None,
+        Option(help="Steps between measurements of sharpness.", show_default="25, or more if slow"),
+    ] = None,
     checkpoint_every: Annotated[
         int | None, Option(help="Steps between checkpoints. The same command then resumes.")
     ] = None,
@@ -52,6 +72,7 @@ def run(
     progress: shared.Progress = True,
     labels: shared.Labels = None,
     drop: shared.Drop = None,
+    keep: shared.Keep = None,
     drop_incomplete: shared.DropIncomplete = False,
     positive: shared.Positive = None,
     delimiter: shared.Delimiter = None,
@@ -62,33 +83,26 @@ def run(
 ) -> None:
     """Train on your table, and report whether the run is at the edge and whether it memorises."""
     from beoskit.experiments.table_study import TableSettings
-    from beoskit.tables.dataset import read_dataset
+    from beoskit.experiments.table_task import Task
+    from beoskit.tables.dataset import read_file
+    from beoskit.tables.table import Options
     from beoskit.workflows.run import run
 
-    data = read_dataset(
-        file,
-        target,
-        labels=labels,
-        drop=drop or (),
-        drop_incomplete=drop_incomplete,
-        positive=positive,
-        delimiter=delimiter,
-        decimal=decimal,
-        header_row=header_row,
-        sheet=sheet,
-        encoding=encoding,
-    )
+    data = read_file(file, _settings(Options, context))
+    chosen = Task.of(data, task, patch, file.name)
+    typer.echo("\n".join([*data.notes, chosen.note]))
     settings = _settings(TableSettings, context)
     outcome = run(
         [file] if labels is None else [file, labels],
         data,
+        chosen,
         settings,
         checkpoint_every=checkpoint_every,
         out=out,
         overwrite=overwrite,
         progress=progress,
     )
-    _tell(outcome, data.notes)
+    _tell(outcome)
 
 
 @app.command()
@@ -98,6 +112,7 @@ def geometry(
     target: Annotated[str | None, Option(help="A column of labels, to leave out.")] = None,
     directions: Annotated[int, Option(help="Directions in one file's profiles of g.")] = 20_000,
     max_rows: Annotated[int, Option(help="A longer table is sampled down to this.")] = 5000,
+    noise_rows: Annotated[int, Option(help="Rows on which random labels are fitted.")] = 250,
     patch: Annotated[
         int | None, Option(help="Set the images' square patches of this side beside the images.")
     ] = None,
@@ -108,6 +123,7 @@ def geometry(
     overwrite: shared.Overwrite = False,
     progress: shared.Progress = True,
     drop: shared.Drop = None,
+    keep: shared.Keep = None,
     drop_incomplete: shared.DropIncomplete = False,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
@@ -115,19 +131,18 @@ def geometry(
     sheet: shared.Sheet = None,
     encoding: shared.Encoding = None,
 ) -> None:
-    """Report how isolated your rows are, without training. Several files are compared at one n."""
+    """Measure the label noise your rows let a network fit, and why. It ranks several files."""
     from beoskit.experiments.geometry_study import GeometrySettings
     from beoskit.tables.dataset import read_inputs
     from beoskit.tables.table import Options
     from beoskit.workflows.geometry import geometry
 
-    options = Options(target, drop or (), delimiter, header_row, sheet, encoding)
-    data = read_inputs(file, options, drop_incomplete=drop_incomplete, decimal=decimal)
+    data = read_inputs(file, _settings(Options, context))
+    for path, table in zip(file, data, strict=True):
+        for note in table.notes:
+            typer.echo(f"{path}: {note}" if len(file) > 1 else note)
     settings = _settings(GeometrySettings, context)
-    outcome = geometry(file, data, settings, out=out, overwrite=overwrite, progress=progress)
-    prefixes = [f"{path}: " for path in file] if len(file) > 1 else [""]
-    notes = [each + note for each, one in zip(prefixes, data, strict=True) for note in one.notes]
-    _tell(outcome, notes)
+    _tell(geometry(file, data, settings, out=out, overwrite=overwrite, progress=progress))
 
 
 @app.command()
@@ -210,11 +225,11 @@ def info(
 
 def _settings(kind: type[Settings], context: typer.Context) -> Settings:
     """Fill a dataclass from the options that have the names of its fields."""
-    return kind(**{name: context.params[name] for name in kind.__annotations__})
+    return kind(**{k: v for k, v in context.params.items() if k in kind.__annotations__})
 
 
-def _tell(outcome: "Outcome", notes: list[str] | None = None) -> None:
-    for line in [*(notes or []), *outcome.findings]:
+def _tell(outcome: "Outcome") -> None:
+    for line in outcome.findings:
         typer.echo(line)
     if outcome.failure:
         raise InputError(f"{outcome.failure} See {outcome.report}.")

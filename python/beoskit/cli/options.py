@@ -18,11 +18,15 @@ Drop = Annotated[
     list[str] | None,
     Option(help="A column or array to leave out; may be repeated.", rich_help_panel=_READING),
 ]
+Keep = Annotated[
+    list[str] | None,
+    Option(help="A column to use though it seems to name the rows.", rich_help_panel=_READING),
+]
 DropIncomplete = Annotated[
     bool,
     Option(
         "--drop-incomplete",
-        help="Leave out rows with a cell that is not a number.",
+        help="Leave out rows with a missing or bad cell.",
         rich_help_panel=_READING,
     ),
 ]

@@ -11,8 +11,8 @@ from beoskit._base.errors import InputError
 from beoskit._kernels.backends import resolve_device
 from beoskit.experiments.geometry_study import GeometrySettings, sample_rows
 from beoskit.experiments.isolation import measure_isolation
+from beoskit.experiments.noise import measure_noise
 from beoskit.experiments.results import Results
-from beoskit.experiments.standing import on_order
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.tables.dataset import Dataset
 from beoskit.tables.transform import Standardizer
@@ -39,15 +39,21 @@ def compare_geometries(
     for name, data, sample in zip(names, datasets, samples, strict=True):
         x = Standardizer.fit(data.x).inputs(sample.x) if settings.standardize else sample.x
         isolation, own = measure_isolation(x, sample, settings.seed, progress and name)
+        title = progress and f"{name}: noise"
+        noise, own["noise"] = measure_noise(
+            x, sample.rows, settings.noise_rows, settings.seed, title
+        )
         raw, title = sample.x.to(device), progress and f"{name}: depth"
         points = raw[:: -(-len(raw) // _DEPTH_ROWS)]
         depth = halfspace_depth(points, raw, progress=title, seed=settings.seed).value.mean().item()
         size = {"rows": len(data.x), "features": len(data.feature_names), "notes": data.notes}
-        files.append({"file": name, **size, "mean_depth": depth, "isolation": isolation})
+        files.append(
+            {"file": name, **size, "mean_depth": depth, "isolation": isolation, "noise": noise}
+        )
         tables |= {f"{len(files)}/{kind}": table for kind, table in own.items()}
     tables["comparison"] = pd.DataFrame(map(_overview, files))
     summary = {"rows": len(samples[0].x), "settings": asdict(settings), "files": files}
-    return Results("comparison", summary | {"findings": on_order(files)}, tables)
+    return Results("comparison", summary, tables)
 
 
 def _overview(file: dict[str, Any]) -> dict[str, Any]:
@@ -56,4 +62,9 @@ def _overview(file: dict[str, Any]) -> dict[str, Any]:
         for measure in ("hull", "nearest")
         for sample, value in file["isolation"][f"mean_{measure}"].items()
     }
-    return {key: file[key] for key in ("file", "rows", "features", "mean_depth")} | means
+    shares = {
+        f"{network}_{sample}": file["noise"][sample][f"{network}_mean"]
+        for network in ("descent", "stable")
+        for sample in ("data", "sphere")
+    }
+    return {key: file[key] for key in ("file", "rows", "features", "mean_depth")} | means | shares

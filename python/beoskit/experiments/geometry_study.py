@@ -14,10 +14,10 @@ from beoskit._base.devices import HOST, like, wide_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
-from beoskit.experiments.isolation import measure_isolation
+from beoskit.experiments.isolation import CORNER, measure_isolation
+from beoskit.experiments.noise import measure_noise
 from beoskit.experiments.plane import plane_tables
 from beoskit.experiments.results import Results
-from beoskit.experiments.verdicts import on_depth
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.geometry.directions import DirectionStream
 from beoskit.geometry.scan import as_thresholds, scan_tiles, summarise_tiles
@@ -26,13 +26,14 @@ from beoskit.geometry.whitening import Whitening
 from beoskit.synthetic.distributions import Gaussian, Sphere
 from beoskit.tables.dataset import Dataset
 from beoskit.tables.transform import Standardizer
+from beoskit.worst_case.search import sharpness_limit
 
 PROFILE_KINDS = ("uniform", "data")
 GEOMETRY_TABLES = (
-    *("profile", "depths", "distances", "extremes"),
+    *("profile", "depths", "distances", "extremes", "noise"),
     *("plane_depth", "plane_points", "plane_weight"),
 )
-"""All that `measure_geometry` may give."""
+"""All that a study of one table may give."""
 _LEVELS = 48
 _QUANTILES = np.array([0.05, 0.5, 0.95])
 
@@ -47,17 +48,26 @@ class GeometrySettings:
     seed: int
     device: str
     patch: int | None = None
+    noise_rows: int = 2
+
+    def check(self) -> None:
+        """Refuse now what would be refused after other work."""
+        repeat_count("--directions", self.directions)
+        sharpness_limit(whole_number("--noise-rows", self.noise_rows, least=2), 1, "half_mse")
 
 
 def study_geometry(data: Dataset, settings: GeometrySettings, *, progress: bool) -> Results:
     """Scale a table as `beoskit run` would, and measure it."""
-    repeat_count("--directions", settings.directions)
     transform = Standardizer.fit(data.x) if settings.standardize else None
     sample = sample_rows(data, torch.arange(len(data.x), device=HOST), settings)
     found = measure_geometry(sample, transform, settings, progress=progress)
     if found is None:
         raise InputError("Every row is the same, so there is no geometry to measure.")
     geometry, tables = found
+    x, title = transform.inputs(sample.x) if transform else sample.x, progress and "noise"
+    geometry["noise"], tables["noise"] = measure_noise(
+        x, sample.rows, settings.noise_rows, settings.seed, title
+    )
     summary = {
         "rows": len(data.x),
         "features": len(data.feature_names),
@@ -92,11 +102,15 @@ def measure_geometry(
     isolation, tables = measure_isolation(scaled, data, settings.seed, progress and "hull")
     references, rank = _references(x, settings.seed)
     depths = pd.DataFrame({"row": data.rows.numpy()})
+    is_corner = tables["distances"].hull[: len(x)].to_numpy() > CORNER
     for name, points in {"data": raw, **references}.items():
-        title = progress and f"depth: {name}"
-        depths[name] = (
-            halfspace_depth(points, points, progress=title, seed=settings.seed).value.cpu().numpy()
-        )
+        # The direction that parts a corner from the hull shows that its depth is 1/n.
+        values, rest = np.full(len(x), 1 / len(x)), np.flatnonzero(~is_corner | (name != "data"))
+        if len(rest) > 0:
+            title = progress and f"depth: {name}"
+            found = halfspace_depth(points[rest], points, progress=title, seed=settings.seed)
+            values[rest] = found.value.cpu().numpy()
+        depths[name] = values
     whitened = Whitening(raw).points(raw)
     depths["distance"] = torch.linalg.vector_norm(whitened, dim=1).cpu().numpy()
 
@@ -112,8 +126,8 @@ def measure_geometry(
         "mean_depth": {name: float(depths[name].mean()) for name in samples},
         "isolated_share": {name: float((depths[name] < 1.5 / len(x)).mean()) for name in samples},
         "isolation": isolation,
+        "noise": None,
     }
-    summary["verdict"] = asdict(on_depth(summary))
     plane = plane_tables(x, raw) if x.shape[1] == rank == 2 else {}
     return summary, {"profile": profile, "depths": depths, **plane, **tables}
 

@@ -1,6 +1,5 @@
 """How far a table's rows are from each other, beside a Gaussian and a sphere of the same size."""
 
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -8,12 +7,13 @@ import torch
 from torch import Tensor
 
 from beoskit._base.randomness import generator, unit_vectors
-from beoskit.experiments.standing import on_isolation
 from beoskit.geometry.hull import hull_distance
 from beoskit.geometry.whitening import mean_and_spread, principal_axes
 from beoskit.tables.dataset import Dataset
 from beoskit.tables.images import as_images
 
+CORNER = 1e-6
+"""A row that is nearer to the hull than this, in RMS radii, may be outside it by rounding alone."""
 EXTREME_ROWS = 8
 """Reports show this many of the most isolated rows, and of the least."""
 # Of a reference sample only the distribution matters. Each is still measured against all n.
@@ -27,10 +27,9 @@ def measure_isolation(
 
     Distances are in units of the RMS radius.
     """
-    mean, spread = mean_and_spread(x)
-    x = (x - mean) / spread.max() / (spread / spread.max()).norm()
+    x, dim = in_rms_radii(x), int((x != x[0]).any(0).sum())
     frames = {"data": _distances(x, None, progress).assign(row=data.rows.numpy())}
-    for name, points in _references(x, int(spread.count_nonzero()), seed).items():
+    for name, points in _references(x, dim, seed).items():
         frames[name] = _distances(
             points, slice(_REFERENCE_ROWS), progress and f"{progress}: {name}"
         )
@@ -38,11 +37,12 @@ def measure_isolation(
         "rows": len(x),
         "mean_hull": {name: float(frame.hull.mean()) for name, frame in frames.items()},
         "mean_nearest": {name: float(frame.nearest.mean()) for name, frame in frames.items()},
-        "corner_share": {name: float((frame.hull > 0).mean()) for name, frame in frames.items()},
+        "corner_share": {
+            name: float((frame.hull > CORNER).mean()) for name, frame in frames.items()
+        },
         "repeated_share": float((frames["data"].nearest == 0).mean()),
         "image_shape": None,
     }
-    summary["verdict"] = asdict(on_isolation(summary))
     distances = pd.concat(frames, names=["sample"]).reset_index(0)
     tables = {"distances": distances.astype({"row": "Int64"})}
     if (images := as_images(data.x.numpy(), data._shape)) is not None:
@@ -55,6 +55,13 @@ def measure_isolation(
             }
         )
     return summary, tables
+
+
+def in_rms_radii(x: Tensor) -> Tensor:
+    """Centre float64 rows, and scale them to an RMS norm of 1."""
+    mean, spread = mean_and_spread(x)
+    scaled: Tensor = (x - mean) / spread.max() / (spread / spread.max()).norm()
+    return scaled
 
 
 def extremes(distances: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

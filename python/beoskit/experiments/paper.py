@@ -12,7 +12,7 @@ from beoskit.experiments.claims import check_claims
 from beoskit.experiments.outcome import describe_network, summarise
 from beoskit.experiments.results import KeepNetwork, Results
 from beoskit.network import TwoLayerReLU
-from beoskit.storage.networks import SavedNetwork
+from beoskit.storage.saved import SavedNetwork
 from beoskit.synthetic.distributions import BallMixture, Sphere
 from beoskit.synthetic.teachers import QuadraticTeacher, add_noise
 from beoskit.theory.flat import flat_interpolant, flat_sharpness

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import convert
-from beoskit._base.checks import repeat_count, whole_number
+from beoskit._base.checks import whole_number
 from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
 from beoskit._kernels.backends import resolve_device
@@ -16,8 +16,9 @@ from beoskit.experiments.comparison import compare_geometries
 from beoskit.experiments.geometry_study import GeometrySettings, sample_rows
 from beoskit.experiments.results import Results
 from beoskit.geometry.scan import scan_halfspaces
+from beoskit.storage.saved import as_channels
 from beoskit.tables.dataset import Dataset
-from beoskit.tables.images import as_images
+from beoskit.tables.images import image_shape
 from beoskit.tables.transform import Standardizer
 from beoskit.two_layer.window import patches
 
@@ -32,7 +33,6 @@ def compare_with_patches(
 ) -> Results:
     """Compare each file's images and their patches. g runs over all, and the rest over samples."""
     size = whole_number("--patch", settings.patch)
-    repeat_count("--directions", settings.directions)
     images = [_images(name, data, size) for name, data in zip(names, datasets, strict=True)]
     titles, samples, counts, profiles = [], [], [], []
     for name, data, pictures in zip(names, datasets, images, strict=True):
@@ -55,18 +55,25 @@ def compare_with_patches(
     return results
 
 
-def _images(name: str, data: Dataset, size: int) -> Tensor:
-    """Return the rows as (n, channels, height, width)."""
-    images = as_images(data.x.numpy(), data._shape)
-    if images is None:
+def checked_image_shape(name: str, data: Dataset, size: int) -> tuple[int, ...]:
+    """Return the shape that makes a row an image, which has room for a patch of this side."""
+    shape = image_shape(data.x.numpy(), data._shape)
+    if shape is None:
         raise InputError(
             f"--patch needs images, and the rows of {name} are not known to be any. Name a column "
             "of labels with --target, or save an array of shape (n, height, width) with numpy.save."
         )
-    if size > min(images.shape[1:3]):
-        height, width = images.shape[1:3]
+    height, width = as_channels(data.x[:1], shape).shape[2:]
+    if whole_number("--patch", size) > min(height, width):
         raise InputError(f"--patch is {size}, but the images of {name} are {height}×{width}.")
-    return convert(name, torch.from_numpy(images).movedim(-1, 1), torch.float32, HOST)
+    return shape
+
+
+def _images(name: str, data: Dataset, size: int) -> Tensor:
+    """Return the rows as (n, channels, height, width)."""
+    return convert(
+        name, as_channels(data.x, checked_image_shape(name, data, size)), torch.float32, HOST
+    )
 
 
 def _patch_rows(images: Tensor, size: int) -> Dataset:
@@ -77,7 +84,7 @@ def _patch_rows(images: Tensor, size: int) -> Dataset:
     )
     x, names = cut.flatten(0, 1), list(map(str, range(cut.shape[2])))
     rows = torch.arange(len(x), device=HOST)
-    return Dataset(x, None, names, None, rows, [note], (images.shape[1], size, size))
+    return Dataset(x, None, names, None, rows, [note], _shape=(images.shape[1], size, size))
 
 
 def _profile(

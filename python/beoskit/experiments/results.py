@@ -13,8 +13,9 @@ from beoskit import __version__
 from beoskit._base.errors import DamagedFileError
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import check_version, migrated, version_of
-from beoskit.storage.networks import SavedNetwork, save_network
+from beoskit.storage.networks import save_network
 from beoskit.storage.ownership import require_replaceable
+from beoskit.storage.saved import SavedNetwork
 
 SUMMARY = "summary.json"
 # A spreadsheet would run a cell that begins with one of these; an apostrophe keeps it text.

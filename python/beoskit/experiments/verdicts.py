@@ -1,15 +1,21 @@
-"""Says in plain words what a user's table is like, and what a run on it did."""
+"""Says in plain words what a run on a user's table did."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from torch import Tensor
+
 from beoskit.experiments.outcome import AT_EDGE
+from beoskit.experiments.table_errors import RowErrors
 from beoskit.training.health import shared_rows_warning
 from beoskit.training.run import TrainingRun
 
 _LEAST_HELDOUT_ROWS = 10
+# The held-out error as a multiple of the training error.
+_MEMORISES, _PARTLY = 4, 1.25
 # Of the labels' variance.
-_NOTABLE_GAP = 0.1
+_LITTLE_LEARNT, _ODD = 0.9, 25
 _NOTABLE_DEAD_SHARE = 0.05
 
 
@@ -21,7 +27,15 @@ class Verdict:
     text: str
 
 
-def on_edge(run: TrainingRun) -> Verdict:
+def on_run(run: TrainingRun, summary: dict[str, Any], errors: RowErrors) -> dict[str, Any]:
+    """Return the verdicts for a summary, by their names."""
+    found = {"edge": _on_edge(run), "memorisation": _on_memorisation(summary, errors)}
+    if found["memorisation"].label != "unknown":
+        found["course"] = _on_course(summary)
+    return {name: asdict(verdict) for name, verdict in found.items()}
+
+
+def _on_edge(run: TrainingRun) -> Verdict:
     """Compare the sharpness over the last quarter of the run with the threshold."""
     history = run.history
     if run.status == "diverged":
@@ -38,8 +52,8 @@ def on_edge(run: TrainingRun) -> Verdict:
     return Verdict("at", f"The run is at the edge of stability: {facts}")
 
 
-def on_memorisation(summary: dict[str, Any]) -> Verdict:
-    """Compare the errors on the training and held-out rows with the labels' variance."""
+def _on_memorisation(summary: dict[str, Any], errors: RowErrors) -> Verdict:
+    """Compare the errors on the training and held-out rows with each other, so no scale matters."""
     train, heldout, baseline = (summary[f"{name}_mse"] for name in ("train", "heldout", "baseline"))
     unknown = "Whether it memorises cannot be told"
     if summary["status"] == "diverged":
@@ -52,45 +66,51 @@ def on_memorisation(summary: dict[str, Any]) -> Verdict:
         return Verdict("unknown", f"{unknown} from {summary['heldout_rows']} held-out rows.")
     facts = (
         f"its mean squared error is {train:.3g} on the training rows and {heldout:.3g} on the "
-        f"held-out rows, where the target's variance is {baseline:.3g}."
+        f"held-out rows, where always predicting the mean gives {baseline:.3g}."
     )
-    has_gap = heldout - train > _NOTABLE_GAP * baseline
-    if has_gap and train < heldout / 4:
-        return Verdict("memorises", f"The network memorises: {facts}")
-    if has_gap and train < heldout * 0.8:
-        return Verdict("partly", f"The network memorises in part: {facts}")
-    if train > (1 - _NOTABLE_GAP) * baseline:
-        return Verdict(
-            "underfits", f"The network has learnt little, and does not memorise: {facts}"
+    if summary["classes"]:
+        facts += (
+            f" Its accuracy is {summary['train_accuracy']:.1%} on the training rows and "
+            f"{summary['heldout_accuracy']:.1%} on the held-out rows."
         )
-    return Verdict("generalises", f"The network does not memorise: {facts}")
+    seen, unseen = errors.usual
+    doubt = math.sqrt(seen.var() / len(seen) + unseen.var() / len(unseen))
+    is_clear = unseen.mean() - seen.mean() > 2 * doubt and heldout > _PARTLY * train
+    if is_clear and unseen.mean() > _MEMORISES * seen.mean():
+        return Verdict("memorises", f"The network memorises its training rows: {facts}")
+    if is_clear and unseen.mean() > _PARTLY * seen.mean():
+        return Verdict("partly", f"The network memorises its training rows in part: {facts}")
+    if train > _LITTLE_LEARNT * baseline:
+        return Verdict("underfits", f"The network has learnt little: {facts}")
+    if heldout > _PARTLY * train:
+        facts += " That difference comes from a few rows, or is within chance."
+    return Verdict("generalises", f"The network shows no clear sign of memorising: {facts}")
 
 
-def on_depth(geometry: dict[str, Any]) -> Verdict:
-    """Say how many rows a single neuron can cut off from all the others."""
-    n, depths, isolated = (
-        geometry["rows"],
-        geometry["mean_depth"],
-        geometry["isolated_share"]["data"],
+def _on_course(summary: dict[str, Any]) -> Verdict:
+    """Say when the held-out error was lowest, and where it was heading at the end."""
+    trend, steps = summary["heldout_trend"], summary["settings"]["steps"]
+    ending = "level" if trend == "level" else f"still {trend}"
+    return Verdict(
+        trend,
+        f"The held-out error was lowest at step {summary['best_step']:,} of {steps:,}, at "
+        f"{summary['best_heldout_mse']:.3g}. It ends at {summary['heldout_mse']:.3g}, and over the "
+        f"last quarter of the run it is {ending}.",
     )
-    if isolated >= 0.99:
-        rows = "every row has" if isolated == 1 else f"{isolated:.1%} of the rows have"
-        return Verdict(
-            "shatterable",
-            f"Depth cannot tell this data from a sphere: {rows} depth 1/n = 1/{n:,}, as is usual "
-            "with many features. One neuron can cut such a row off from all the others, so "
-            "stability alone does not rule out memorising it.",
-        )
-    facts = (
-        f"a single neuron can cut off {isolated:.1%} of the rows. The mean depth is "
-        f"{'' if geometry['exact'] else 'at most '}{depths['data']:.3g}, against "
-        f"{depths['gaussian']:.3g} for a Gaussian and {depths['sphere']:.3g} for a sphere."
-    )
-    if isolated >= 0.5:
-        return Verdict("mostly", f"By depth, most of the data can be shattered: {facts}")
-    if isolated >= 0.1:
-        return Verdict("partly", f"By depth, the data can be shattered in part: {facts}")
-    return Verdict("deep", f"By depth, the data is hard to shatter: {facts}")
+
+
+def odd_rows(errors: RowErrors, rows: Tensor, baseline: float) -> list[str]:
+    """Warn if one held-out row makes most of the error. `rows` has their numbers in the file."""
+    worst = errors.heldout.max(initial=0)
+    if len(rows) < _LEAST_HELDOUT_ROWS or not worst > max(
+        errors.heldout.sum() / 2, _ODD * baseline
+    ):
+        return []
+    return [
+        f"Row {rows[errors.heldout.argmax()]} alone makes "
+        f"{worst / errors.heldout.sum():.0%} of the held-out error, so the verdict "
+        "on memorising leaves it out. Look for an odd cell in it."
+    ]
 
 
 def cautions(run: TrainingRun, summary: dict[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """Tukey's halfspace depth."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,11 +12,13 @@ from beoskit._base.devices import moved, without_autocast
 from beoskit._base.names import column_names, with_columns
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
+from beoskit._base.threads import cached_property
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
 from beoskit.geometry.depth_search import DepthSearch
 from beoskit.geometry.exact_depth import depth_in_plane, depth_on_line
 from beoskit.geometry.halfspaces import measure_planes
+from beoskit.geometry.hull import hull_distance
 from beoskit.geometry.span import RowSpan
 from beoskit.geometry.whitening import Whitening
 
@@ -24,6 +27,8 @@ _LEAST_POINTS_AT_ONCE = 64
 _FURTHEST_WHITENED = 1e15
 # A point has left the data's span only if it is this much further off than rounding puts any row.
 _ROUNDING_MARGIN = 4
+# Any direction that parts a corner from the hull will do.
+_HULL_TOLERANCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ def halfspace_depth(
 
     It is exact in one and two dimensions. Above that it is an upper bound: the best of `directions`
     shared random directions, and each point's own whitened direction, are refined by a local
-    search. The units of the columns do not matter.
+    search. A row of `x` that is a corner of its hull gets the least depth there is, with the
+    direction that parts it from the hull. The units of the columns do not matter.
 
     >>> x = [[0, 0], [0, 0], [0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]
     >>> (7 * halfspace_depth([[0, 0], [1, 0], [2, 2]], x).value).tolist()
@@ -87,11 +93,15 @@ class _Bound:
         self._rounding = self._whitening.off_the_span(x).abs().amax()
         whitened = self._whitening.points(x)
         self._span = RowSpan(whitened)
-        self._search = DepthSearch(self._span.points(whitened), directions, seed)
+        self._whitened = self._span.points(whitened)
+        self._search = DepthSearch(self._whitened, directions, seed)
 
     def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
         whitened = self._whitening.points(points).clamp(-_FURTHEST_WHITENED, _FURTHEST_WHITENED)
-        found = self._search.run(self._span.points(whitened), _copies(points, self._points.x))
+        copies, places = _copies(points, self._points.x)
+        found = self._search.run(
+            self._span.points(whitened), copies, partial(self._corners, places)
+        )
         within = _unit(self._whitening.raw_directions(self._span.restore(found)))
         away = self._whitening.off_the_span(points)
         leaves = away.abs().amax(1, keepdim=True) > _ROUNDING_MARGIN * self._rounding
@@ -101,12 +111,38 @@ class _Bound:
             (counts[1] < counts[0])[:, None], outside, within
         )
 
+    def _corners(self, places: Tensor, chosen: Tensor) -> Tensor:
+        """Return the hull's direction for each chosen point that is a corner of it, and else 0."""
+        rows = places[chosen]
+        directions = self._whitened.new_zeros((len(rows), self._whitened.shape[1]))
+        if (rows >= 0).any():
+            distinct, numbers = self._distinct
+            found = hull_distance(distinct, rows=numbers[rows[rows >= 0]], tol=_HULL_TOLERANCE)
+            directions[rows >= 0] = found.direction
+        return directions
 
-def _copies(points: Tensor, x: Tensor) -> Tensor:
-    """Count the rows of x that equal each point. No halfspace can leave those out."""
+    @cached_property
+    def _distinct(self) -> tuple[Tensor, Tensor]:
+        """The whitened rows without their copies, and the place of each row among those."""
+        numbers = self._points.x.unique(dim=0, return_inverse=True)[1]
+        return self._whitened[_first_places(numbers, int(numbers.max()) + 1)], numbers
+
+
+def _copies(points: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Count the rows of x that equal each point, and return the first of them too, or −1.
+
+    No halfspace can leave those out.
+    """
     groups = torch.cat([points, x]).unique(dim=0, return_inverse=True)[1]
-    counts: Tensor = groups[len(points) :].bincount(minlength=len(groups))[groups[: len(points)]]
-    return counts
+    own, of_rows = groups[: len(points)], groups[len(points) :]
+    return of_rows.bincount(minlength=len(groups))[own], _first_places(of_rows, len(groups))[own]
+
+
+def _first_places(numbers: Tensor, count: int) -> Tensor:
+    places = torch.arange(len(numbers), device=numbers.device)
+    return places.new_full([count], -1).scatter_reduce_(
+        0, numbers, places, "amin", include_self=False
+    )
 
 
 def _closed_count(data: Points, u: Tensor, z: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Looks for directions in which few points lie beyond a given point, in whitened coordinates."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,20 +30,26 @@ class DepthSearch:
         self._directions = directions
         self._seed = seed
 
-    def run(self, points: Tensor, floors: Tensor) -> Tensor:
-        """Return a direction for each point. It is left alone once its count is at its floor."""
+    def run(self, points: Tensor, floors: Tensor, corners: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return a direction for each point. It is left alone once its count is at its floor.
+
+        Given a mask of the points, `corners` returns exact directions for some, and 0 for the rest.
+        """
         z = points.float()
         best = normalize(z)
         open_rows = self._count(best, z) > floors
+        exact = torch.zeros_like(points)
+        exact[open_rows] = corners(open_rows)
+        open_rows &= ~exact.any(1)
         if not open_rows.any():
-            return best.double()
+            return exact.where(exact.any(1, keepdim=True), best)
         z = z[open_rows]
         starts = torch.cat([best[open_rows, None], self._shared_starts(z)], 1)
         z = z[:, None].expand_as(starts).flatten(0, 1)
         u, counts = self._jump(*self._slide(starts.flatten(0, 1), z), z)
         chosen = counts.view(len(starts), -1).argmin(1)
         best[open_rows] = u.view_as(starts)[torch.arange(len(starts), device=u.device), chosen]
-        return best.double()
+        return exact.where(exact.any(1, keepdim=True), best)
 
     def _beyond(self, u: Tensor, z: Tensor, shift: float, *, means: bool = False) -> HalfspaceSide:
         return measure_planes(self._packed, u, (u * z).sum(1) + shift, means=means).upper

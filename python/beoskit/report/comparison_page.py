@@ -3,20 +3,21 @@
 from typing import Any
 
 from beoskit.experiments.results import Results
-from beoskit.experiments.standing import EVIDENCE_ACROSS, EVIDENCE_WITHIN
 from beoskit.report.geometry_figures import weights_figure
+from beoskit.report.geometry_findings import on_isolation, on_order, standing
 from beoskit.report.geometry_page import scaling
 from beoskit.report.isolation_figures import SAMPLES, comparison_figure
-from beoskit.report.isolation_sections import METHOD, ROW_NAMES, extreme_rows
+from beoskit.report.isolation_sections import METHOD, ROW_NAMES, extreme_rows, noise_section
 from beoskit.report.page import Page, Picture, Section
 from beoskit.report.sections import settings_table
 
 
 def comparison_page(results: Results) -> Page:
-    """Show the files side by side, most isolated first, and then each one's extreme rows."""
+    """Show the files in the order of the noise fitted, and then each one's extreme rows."""
     summary, tables = results.summary, results.tables
     folders = {f"{place + 1}/": file for place, file in enumerate(summary["files"])}
-    ranked = sorted(folders, key=lambda key: -folders[key]["isolation"]["mean_nearest"]["data"])
+    ranked = sorted(folders, key=lambda key: -standing(folders[key]))
+    files, has_noise = [folders[key] for key in ranked], summary["files"][0]["noise"] is not None
     figure = comparison_figure(
         [folders[key]["file"] for key in ranked], [tables[f"{key}distances"] for key in ranked]
     )
@@ -29,7 +30,7 @@ def comparison_page(results: Results) -> Page:
     header = ["File", "Rows", "Features", "To the nearest row", "To the hull", "Mean depth"]
     overview = Section(
         "Isolation",
-        [METHOD, EVIDENCE_ACROSS, scaling(summary["settings"]), size],
+        [METHOD, scaling(summary["settings"]), size],
         [header, *(_overview_row(folders[key]) for key in ranked)],
         [Picture("comparison", figure, caption)],
     )
@@ -37,7 +38,7 @@ def comparison_page(results: Results) -> Page:
     details = [
         extreme_rows(
             file["file"],
-            [file["isolation"]["verdict"]["text"], *file["notes"], f"See {key}distances.csv."],
+            [on_isolation(file["isolation"]), *file["notes"], f"See {key}distances.csv."],
             file["isolation"],
             tables,
             key,
@@ -48,16 +49,28 @@ def comparison_page(results: Results) -> Page:
         "The geometry of images and their patches"
         if has_patches
         else f"The geometry of {len(folders)} files",
-        summary["findings"],
+        on_order(files) if has_noise else summary["findings"],
         [],
         [
+            *([_noise_section(files)] if has_noise else []),
             overview,
             *([_weights(folders, results)] if has_patches else []),
-            Section("Most and least isolated rows", [EVIDENCE_WITHIN, ROW_NAMES]),
+            Section(
+                "Most and least isolated rows",
+                [f"These are ranked by their distance to the hull. {ROW_NAMES}"],
+            ),
             *details,
             Section("Settings", table=settings_table(summary["settings"])),
         ],
     )
+
+
+def _noise_section(files: list[dict[str, Any]]) -> Section:
+    samples = {}
+    for file in files:
+        samples[file["file"]] = file["noise"]["data"]
+        samples[f"… a sphere of the size of {file['file']}"] = file["noise"]["sphere"]
+    return noise_section(samples, files[0]["noise"])
 
 
 def _weights(folders: dict[str, dict[str, Any]], results: Results) -> Section:
@@ -70,7 +83,7 @@ def _weights(folders: dict[str, dict[str, Any]], results: Results) -> Section:
         "A filter's hyperplane cuts the patches of all the images, and a dense neuron's cuts whole "
         "images. Stability charges either its size times g, so where g is small it comes cheap."
     )
-    caption = "The mean weight over directions from the mean towards a random row."
+    caption = "The mean weight g over directions from the mean towards a random row."
     picture = Picture("profile", weights_figure(profiles), caption)
     return Section("Halfspaces", [meaning, *sizes], pictures=[picture])
 

@@ -1,27 +1,29 @@
 """The report of `beoskit geometry`, whose sections `beoskit run` shows too."""
 
+from dataclasses import replace
 from typing import Any
 
 from beoskit.experiments.results import Results
 from beoskit.report import geometry_figures as figures
-from beoskit.report.isolation_sections import ROW_NAMES, isolation_sections
-from beoskit.report.page import Page, Picture, Section, number
+from beoskit.report.geometry_findings import on_isolation, on_noise
+from beoskit.report.isolation_figures import noise_figure
+from beoskit.report.isolation_sections import isolation_sections, noise_section
+from beoskit.report.page import Page, Picture, Section
 from beoskit.report.sections import settings_table
-
-_SHALLOWEST_ROWS = 10
 
 
 def geometry_page(results: Results) -> Page:
-    """Show how easily a table can be shattered."""
+    """Show how much noise a table lets a network fit, and the geometry that explains it."""
     summary = results.summary
     size = f"{summary['rows']:,} rows and {summary['features']:,} features."
     return Page(
         f"The geometry of {summary['file']}",
-        geometry_verdicts(summary["geometry"]),
+        geometry_findings(summary["geometry"]),
         [],
         [
             Section("Data", [" ".join([size, *summary["notes"]]), scaling(summary["settings"])]),
-            *geometry_sections(results, []),
+            *([_noise_section(results)] if summary["geometry"]["noise"] else []),
+            *geometry_sections(results),
             Section("Settings", table=settings_table(summary["settings"])),
         ],
     )
@@ -37,12 +39,24 @@ def scaling(settings: dict[str, Any]) -> str:
     )
 
 
-def geometry_verdicts(geometry: dict[str, Any]) -> list[str]:
-    """Return the verdict on the distances, if they were measured, and then that on depth."""
-    return [part["verdict"]["text"] for part in (geometry["isolation"], geometry) if part]
+def geometry_findings(geometry: dict[str, Any]) -> list[str]:
+    """Return a sentence on the noise and one on the distances, where those were measured."""
+    if geometry["isolation"] is None:  # the first format has only a sentence on depth
+        return [geometry["verdict"]["text"]]
+    parts = {"noise": on_noise, "isolation": on_isolation}
+    return [say(geometry[name]) for name, say in parts.items() if geometry[name]]
 
 
-def geometry_sections(results: Results, opening: list[str]) -> list[Section]:
+def _noise_section(results: Results) -> Section:
+    noise = results.summary["geometry"]["noise"]
+    caption = "Each dot is a row. Where its share is near 1, nothing keeps it from being memorised."
+    return replace(
+        noise_section({"Data": noise["data"], "Sphere": noise["sphere"]}, noise),
+        pictures=[Picture("noise", noise_figure(results.tables["noise"]), caption)],
+    )
+
+
+def geometry_sections(results: Results) -> list[Section]:
     """Show the distances, the profile of g with the neurons if there are any, and the depths."""
     summary, tables = results.summary, results.tables
     geometry = summary["geometry"]
@@ -52,12 +66,13 @@ def geometry_sections(results: Results, opening: list[str]) -> list[Section]:
         f"{geometry['rank']:,} dimensions. In this section both the sphere and the Gaussian are "
         "stretched to the data's mean and covariance."
     )
-    neurons = None if summary.get("status") == "diverged" else tables.get("neurons")
+    has_dots = summary.get("status") != "diverged" and not summary["settings"].get("patch")
+    neurons = tables.get("neurons") if has_dots else None
     pictures = [
         Picture(
             "profile",
             figures.profile_figure(tables["profile"], neurons),
-            "The mean weight over directions; the band holds 90% of them. Stability charges a "
+            "The mean weight g over directions u; the band holds 90% of them. Stability charges a "
             "neuron its size times g, so where g is small a large neuron comes cheap."
             + ("" if neurons is None else " Dots are the trained neurons that cut the data."),
         ),
@@ -73,22 +88,5 @@ def geometry_sections(results: Results, opening: list[str]) -> list[Section]:
         pictures.append(Picture("plane", figure, "g for every line, and the contours of depth."))
     return [
         *(isolation_sections(geometry["isolation"], tables) if geometry["isolation"] else []),
-        Section("Halfspaces", [*opening, method], pictures=pictures),
-        _shallowest_rows(results),
+        Section("Halfspaces", [method], pictures=pictures),
     ]
-
-
-def _shallowest_rows(results: Results) -> Section:
-    depths = results.tables["depths"]
-    shown = depths.sort_values(["data", "distance"], ascending=[True, False])[:_SHALLOWEST_ROWS]
-    rows = [
-        [str(row), f"{round(depth * len(depths)):,} / {len(depths):,}", number(distance)]
-        for row, depth, distance in zip(shown.row, shown.data, shown.distance, strict=True)
-    ]
-    explanation = (
-        "Among equally shallow rows, the furthest out come first. "
-        f"{ROW_NAMES} depths.csv has them all."
-    )
-    return Section(
-        "Shallowest rows", [explanation], [["Row", "Depth", "Mahalanobis distance"], *rows]
-    )

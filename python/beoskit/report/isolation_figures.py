@@ -7,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from beoskit._base.plotting import COLOURS
 from beoskit.report.style import literal, panels
+from beoskit.worst_case.memorisation import draw_shares
 
 SAMPLES = {"data": "Data", "gaussian": "Matched Gaussian", "sphere": "Sphere"}
 # The colours that each has in the figures of g and depth.
@@ -14,6 +15,14 @@ _LOOKS = {"data": (COLOURS[0], "-"), "gaussian": (COLOURS[2], ":"), "sphere": (C
 _MEASURES = {"nearest": "Distance to the nearest row", "hull": "Distance to the hull of the others"}
 # A few outliers would squeeze all the other rows against the axis.
 _SHOWN_SHARE = 0.98
+
+
+def noise_figure(noise: pd.DataFrame) -> Figure:
+    """Draw each row's shares of the noise against its distance to the hull."""
+    figure, (ax,) = panels()
+    draw_shares(ax, noise.hull, noise.descent, noise.stable)
+    ax.set_xlabel(f"Distance to the hull of the other {len(noise) - 1:,} rows")
+    return figure
 
 
 def distance_figure(distances: pd.DataFrame) -> Figure:

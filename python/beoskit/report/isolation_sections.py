@@ -1,13 +1,14 @@
-"""The sections on distances, which the reports of one table and of several share."""
+"""The sections on noise and distances, which the reports of one table and of several share."""
 
 from typing import Any
 
 import pandas as pd
 
 from beoskit.experiments.isolation import extremes
-from beoskit.experiments.standing import EVIDENCE_ACROSS, EVIDENCE_WITHIN
 from beoskit.report import isolation_figures as figures
+from beoskit.report.geometry_findings import share
 from beoskit.report.page import Picture, Section
+from beoskit.report.sections import WORST_STABLE
 
 ROW_NAMES = "A row is named by its line in a text file or sheet, and else by its index from 0."
 METHOD = (
@@ -16,6 +17,20 @@ METHOD = (
     "radius, and shrink as rows are added. The matched Gaussian has the data's covariance. The "
     "sphere is round, with a dimension for each feature that varies. Both have as many rows."
 )
+
+
+def noise_section(samples: dict[str, dict[str, Any]], noise: dict[str, Any]) -> Section:
+    """Tabulate the shares of noise that are fitted on some named samples, by the method of one."""
+    method = (
+        f"{noise['rows']:,} rows were scaled to an RMS radius of 1, and labelled +1 or −1 at "
+        f"random, {noise['draws']} times. Each time, gradient descent trained {noise['width']} "
+        f"neurons for {noise['steps']:,} steps at the step size {noise['lr']}. The share of the "
+        "noise that a network fits is the mean of its output times the label: 0 for none, and 100% "
+        "for all. After ± is the standard error. With more rows, or fewer steps, less is fitted."
+    )
+    rows = [[name, share(each, "descent"), share(each, "stable")] for name, each in samples.items()]
+    header = ["Noise fitted", "By gradient descent", "By the worst stable network"]
+    return Section("Label noise that can be memorised", [method, WORST_STABLE], [header, *rows])
 
 
 def isolation_sections(isolation: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[Section]:
@@ -36,9 +51,11 @@ def isolation_sections(isolation: dict[str, Any], tables: dict[str, pd.DataFrame
     ]
     caption = "In RMS radii. The further right a curve lies, the more isolated the rows."
     picture = Picture("distances", figures.distance_figure(tables["distances"]), caption)
-    remarks = [EVIDENCE_WITHIN, f"{ROW_NAMES} distances.csv has them all."]
+    remarks = [
+        f"These are ranked by their distance to the hull. {ROW_NAMES} distances.csv has them all."
+    ]
     return [
-        Section("Isolation", [METHOD, EVIDENCE_ACROSS], table, [picture]),
+        Section("Isolation", [METHOD], table, [picture]),
         extreme_rows("Most and least isolated rows", remarks, isolation, tables),
     ]
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from beoskit import __version__
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import version_of
+from beoskit.report.terms import terms_in
 from beoskit.storage.ownership import FIGURE_METADATA, REPORT, may_replace, require_replaceable
 
 FIGURES = "figures"
@@ -45,6 +47,15 @@ class Page:
     findings: list[str]
     warnings: list[str]
     sections: list[Section]
+
+    @property
+    def terms(self) -> Section:
+        """Explains the terms that the page uses."""
+        texts = [self.title, *self.findings, *self.warnings]
+        for section in self.sections:
+            texts += [*section.paragraphs, *itertools.chain(*section.table)]
+            texts += [picture.caption for picture in section.pictures]
+        return Section("Terms", table=[["Term", "Meaning"], *terms_in(" ".join(texts))])
 
     def write(self, folder: Path) -> list[Path]:
         """Write report.html, and each figure as PNG and PDF under figures/.

@@ -57,7 +57,7 @@ def paper_page(results: Results) -> Page:
         ),
         Picture(
             "figure2_losses",
-            figures.loss_figure(histories, "Train MSE", "clean_mse", "Clean MSE"),
+            figures.loss_figure(histories),
             "Figure 2. The error against the noisy labels and against the noiseless teacher, both "
             "on the training inputs. A network that fits the noise ends with a clean MSE near 1.",
         ),

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from beoskit._base.losses import loss_scale
 from beoskit.experiments.results import Results
+from beoskit.experiments.table_errors import phase_means
 from beoskit.report import training_figures as figures
-from beoskit.report.geometry_page import geometry_sections, geometry_verdicts
+from beoskit.report.geometry_page import geometry_findings, geometry_sections
 from beoskit.report.page import Page, Picture, Section
 from beoskit.report.sections import certificate_section, settings_table
 
@@ -17,9 +19,8 @@ def run_page(results: Results) -> Page:
         sections += [_neuron_section(results), certificate_section({"Trained network": summary})]
     findings = [verdict["text"] for verdict in summary["verdicts"].values()]
     if summary["geometry"]:
-        *of_distances, of_depth = geometry_verdicts(summary["geometry"])
-        findings += of_distances
-        sections += geometry_sections(results, [of_depth])
+        findings += geometry_findings(summary["geometry"])
+        sections += geometry_sections(results)
     return Page(
         f"Predicting {summary['target']} in {summary['file']}",
         findings,
@@ -34,9 +35,15 @@ def _data_paragraphs(summary: dict[str, Any]) -> list[str]:
         f"{summary['heldout_rows']:,} rows held out at random."
     )
     scaling = (
-        "Using the training rows alone, each feature and the target were standardised, and the "
-        "inputs then scaled to an RMS norm of 1. Every number on this page is in those units. "
-        "network.safetensors holds the transform; --no-standardize turns it off."
+        "Using the training rows alone, the features were standardised, and scaled so that what a "
+        "neuron sees has an RMS norm of 1. "
+        + (
+            "The target is 1 for a row's class and 0 for the others. "
+            if len(summary.get("classes") or ()) > 2
+            else "The target was standardised too. "
+        )
+        + "Every number on this page is in those units. network.safetensors holds the transform; "
+        "--no-standardize turns it off."
         if summary["settings"]["standardize"]
         else "The numbers were used as they are in the file, without standardising."
     )
@@ -45,12 +52,17 @@ def _data_paragraphs(summary: dict[str, Any]) -> list[str]:
 
 def _training_section(results: Results) -> Section:
     summary, history = results.summary, results.tables["history"]
-    label = "Train MSE" if summary["settings"]["loss"] == "mse" else "Train loss (half the MSE)"
+    loss, classes = summary["settings"]["loss"], len(summary.get("classes") or ())
+    to_mse = 2 / loss_scale(loss) / (classes if classes > 2 and loss == "half_sse" else 1)
+    curves = {"Training rows": to_mse * phase_means(history, "loss")}
+    if "heldout_mse" in history and history.heldout_mse.notna().any():
+        curves["Held-out rows"] = phase_means(history, "heldout_mse")
     pictures = [
         Picture(
             "losses",
-            figures.loss_figure({"": history}, label, "heldout_mse", "Held-out MSE"),
-            "The error on the training rows, and on rows that the network never saw.",
+            figures.error_figure(curves, summary.get("best_step")),
+            "At the edge of stability the network swings between two states from step to step. "
+            "Each MSE, here and above, is a mean over both.",
         ),
         Picture(
             "sharpness",

@@ -12,13 +12,13 @@ WORST_STABLE = (
     "more closely, so it shows the least that stability allows."
 )
 _CERTIFICATE_ROWS = {
-    "final_loss": "Final loss",
+    "final_loss": "Loss at the last step",
     "clean_mse": "MSE against the noiseless labels",
     "fresh_mse": "MSE on fresh noisy samples",
-    "sharpness": "Sharpness",
+    "sharpness": "Sharpness at the last step",
     "threshold": "Stability threshold",
-    "below_edge": "Below the edge",
-    "below_edge_from": f"Stays below it, within {EDGE_SLACK:.0%}, from step",
+    "below_edge": "That is at most the threshold",
+    "below_edge_from": f"Never over {EDGE_SLACK:.0%} above the threshold from step",
     "mean_activation_rate": "Mean activation rate",
     "path_norm": "Path norm",
     "weighted_path_norm": "Weighted path norm",
@@ -37,7 +37,7 @@ def _cell(summary: Mapping[str, Any], key: str) -> str:
             f"{'yes' if summary[key] else 'no'}, {'proved' if summary['proved'] else 'estimated'}"
         )
     if key == "below_edge_from" and summary.get(key, 0) is None:
-        return "never"
+        return "–"
     return number(summary.get(key))
 
 
@@ -51,7 +51,8 @@ def certificate_section(summaries: Mapping[str, Mapping[str, Any]], *notes: str)
     explanation = (
         "A network's sharpness bounds its path norm, weighted by how much data lies on both sides "
         "of each neuron. Where the weighted norm is far below the plain one, large neurons sit at "
-        "the rim of the data, and stability does little to restrain them."
+        "the rim of the data, and stability does little to restrain them. A run at the edge of "
+        "stability hovers about the threshold, so its last step may be on either side."
     )
     return Section("Certificate", [explanation, *notes], [["", *summaries], *rows])
 

@@ -18,16 +18,28 @@ Tables = Mapping[str, pd.DataFrame]
 _DRAWABLE = (1e-30, 1e30)
 
 
-def loss_figure(histories: Tables, loss_label: str, error: str, error_label: str) -> Figure:
-    """Draw the training loss and, if it was measured, the column `error`."""
-    measured = any(error in each and each[error].notna().any() for each in histories.values())
-    figure, axes = panels(1 + measured)
-    for ax, column, label in zip(axes, ["loss", error], [loss_label, error_label], strict=False):
+def loss_figure(histories: Tables) -> Figure:
+    """Draw the errors against the noisy labels, and against the clean ones."""
+    figure, axes = panels(2)
+    for ax, column, label in zip(
+        axes, ["loss", "clean_mse"], ["Train MSE", "Clean MSE"], strict=True
+    ):
         ax.set(xlabel="Step", ylabel=label, yscale="log")
         for name, history in histories.items():
             _curve(ax, history, column, name)
-    if len(histories) > 1:
-        axes[0].legend()
+    axes[0].legend()
+    return figure
+
+
+def error_figure(curves: Mapping[str, "pd.Series[float]"], best_step: int | None) -> Figure:
+    """Draw mean squared errors by step, and mark the step of the lowest held-out one."""
+    figure, (ax,) = panels()
+    for name, errors in curves.items():
+        _curve(ax, errors.rename("error").reset_index(), "error", name)
+    if best_step is not None:
+        ax.axvline(best_step, color=GREY, linestyle=":", label="Lowest held-out error")
+    ax.set(xlabel="Step", ylabel="MSE", yscale="log")
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 

@@ -1,58 +1,23 @@
 """Stored networks."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from beoskit._base.arrays import ArrayLike
 from beoskit._base.errors import InputError
-from beoskit._base.names import with_columns
 from beoskit.network import TwoLayerReLU, as_network
+from beoskit.storage.saved import SavedNetwork
 from beoskit.storage.tensor_files import read_tensors, write_tensors
+from beoskit.tables.encoding import Column
 from beoskit.tables.transform import Standardizer
 from beoskit.two_layer.description import require_two_layer
-from beoskit.two_layer.forward import KernelForward
 from beoskit.two_layer.layout import Layout
 from beoskit.two_layer.weights import Weights
 
 _PARTS = ("w", "b", "v", "beta")
-_ROWS_AT_ONCE = 4096
-
-
-@dataclass(frozen=True)
-class SavedNetwork:
-    """A network, with what it takes to use it on the table that it was trained on."""
-
-    network: Any
-    """A `TwoLayerReLU` if it is dense and has one output, and otherwise a `Sequential`."""
-    transform: Standardizer | None = None
-    feature_names: list[str] | None = None
-    target_name: str | None = None
-
-    def predict(self, x: ArrayLike) -> Tensor:
-        """Map raw inputs to predictions in the target's units.
-
-        A DataFrame's columns are found by name, in any order and letter case, and it may have
-        others. An array's are taken by position.
-        """
-        x = with_columns("x", x, self.feature_names)
-        if self.transform is None:
-            return _outputs(self.network, x)
-        return self.transform.predictions(_outputs(self.network, self.transform.inputs(x)))
-
-
-@torch.no_grad()
-def _outputs(model: nn.Module, x: ArrayLike) -> Tensor:
-    if isinstance(model, TwoLayerReLU):
-        return model.predict(x)
-    network = require_two_layer(model)
-    x = network.inputs(x, network.parts.w.dtype)
-    forward = KernelForward(network) if network.window else model
-    return torch.cat([forward(rows) for rows in x.split(_ROWS_AT_ONCE)])
 
 
 def save_network(
@@ -71,6 +36,9 @@ def save_network(
     facts: dict[str, Any] = {
         "layout": None if found.is_papers else asdict(Layout.of(found)),
         "target_name": network.target_name,
+        "columns": network.columns and list(map(asdict, network.columns)),
+        "classes": network.classes,
+        "image_shape": network.image_shape,
         "frozen": [name for name, parameter in parameters.items() if not parameter.requires_grad],
     }
     transform = {} if network.transform is None else dict(vars(network.transform))
@@ -89,4 +57,12 @@ def load_network(path: str | PathLike[str]) -> SavedNetwork:
         if part is not None:
             part.requires_grad_(name not in facts["frozen"])
     transform = Standardizer(**tensors, feature_names=facts["feature_names"]) if tensors else None
-    return SavedNetwork(network, transform, facts["feature_names"], facts["target_name"])
+    return SavedNetwork(
+        network,
+        transform,
+        facts["feature_names"],
+        facts["target_name"],
+        facts["columns"] and [Column(**column) for column in facts["columns"]],
+        facts["classes"],
+        facts["image_shape"] and tuple(facts["image_shape"]),
+    )

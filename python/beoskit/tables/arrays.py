@@ -16,7 +16,6 @@ from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
 from beoskit.tables.bundles import PICKLED, bundle_to_table, matrix_to_table
 from beoskit.tables.files import FEWER_ROWS, open_archive, read_bytes
-from beoskit.tables.foreign import SPARSE_NPZ, conversion_error
 from beoskit.tables.table import Options, Table
 
 # The file, its array, and that array by columns. The float64 copy has a check of its own.
@@ -38,7 +37,7 @@ def read_npz(path: Path, options: Options) -> Table:
     """Read the features and the target from among the named arrays."""
     with np.lib.npyio.NpzFile(open_archive(path, _COPIES), allow_pickle=False) as file:
         if {"format", "shape", "data"} <= set(file):
-            raise conversion_error(path, SPARSE_NPZ)
+            raise InputError("It holds a sparse matrix. Save its .toarray() with numpy.save.")
         return bundle_to_table({name: _member(file, name) for name in file}, options)
 
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 import numpy as np
 
 TEXT = np.dtypes.StringDType()
+LIST = "a list of"
 NUMBERS = (int, float, Decimal, np.integer, np.floating, np.bool_)
 
 
@@ -26,7 +27,7 @@ def to_cell(value: object) -> object:
     if isinstance(value, NUMBERS):
         return value
     if isinstance(value, np.ndarray | list | tuple):
-        return f"a list of {len(value)}"
+        return f"{LIST} {len(value)}"
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     return "" if value is None else str(value).strip()

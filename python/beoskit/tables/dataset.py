@@ -10,20 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.names import normalise, shown
-from beoskit.tables.features import read_features
+from beoskit.tables.encoding import Column, encode
+from beoskit.tables.features import plan_features
 from beoskit.tables.formats import read_table
 from beoskit.tables.labels import read_labels
-from beoskit.tables.numbers import find_decimal_mark
+from beoskit.tables.numbers import find_decimal_mark, is_missing
 from beoskit.tables.table import Options, Table, option
-from beoskit.tables.target import read_classes, read_target
+from beoskit.tables.target import Target, read_target
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The result of `read_dataset`: the numbers as in the file, in float64."""
+    """The result of `read_dataset`, in float64 and in the file's own units."""
 
     x: Tensor
     y: Tensor | None
@@ -33,6 +33,10 @@ class Dataset:
     """Where each row is in the file: its line in text or a sheet, or else its index from 0."""
     notes: list[str]
     """What was detected or left out, in sentences."""
+    classes: list[str] | None = None
+    """What the values 0, 1, 2 and so on of `y` stand for, unless they are the file's numbers."""
+    columns: list[Column] | None = field(default=None, repr=False)
+    """How the file's columns became `x`. Give it to `SavedNetwork`, to predict from raw tables."""
     _shape: tuple[int, ...] = field(default=(), repr=False)
     """Of a row's numbers before they were flattened, where the file is an array."""
 
@@ -43,6 +47,7 @@ def read_dataset(
     *,
     labels: str | PathLike[str] | None = None,
     drop: Sequence[str | int] = (),
+    keep: Sequence[str | int] = (),
     drop_incomplete: bool = False,
     positive: str | float | None = None,
     delimiter: str | None = None,
@@ -53,75 +58,64 @@ def read_dataset(
 ) -> Dataset:
     """Read a table from delimited text, idx, NPY, NPZ, PT, Parquet or xlsx, compressed or not.
 
-    `target` and the columns to `drop` are names, or positions from 0 (−1 is the last). Every other
-    column is a feature. In a file of several arrays, they may also be the names of arrays. With
-    `labels`, the target comes from that second file, which has the same rows in the same order.
+    Categories become columns of 0 and 1, dates become days, and a missing feature is filled in.
+    Rows with no target are left out, and so are columns that only name or number the rows. A bad
+    cell among numbers is an error. The result's `notes` say what was done.
 
-    A target of two class labels becomes 0 and 1, in alphabetical order; `positive` makes one class
-    1 and all others 0. A cell that is not a number is an error, unless `drop_incomplete` leaves
-    its row out. The other options settle what cannot be detected; `header_row` is a line number,
-    or 0 for no header.
+    Parameters:
+        path: The file.
+        target: The column or array to predict: a name, or a position from 0 (−1 is the last).
+            Classes of text are numbered from 0, in alphabetical order.
+        labels: A second file that has the target, with the same rows in the same order.
+        drop: Columns or arrays to leave out.
+        keep: Columns to use although they seem only to name or number the rows.
+        drop_incomplete: Whether to leave out the rows that have a missing or bad cell.
+        positive: A class of the target, which becomes 1 while all others become 0.
+        delimiter: The character between cells, or "tab".
+        decimal: The decimal mark, "." or ",".
+        header_row: The line of the header, or 0 for none.
+        sheet: The sheet of an xlsx file.
+        encoding: The encoding of text, such as "shift_jis".
     """
-    return read_with_target(
-        Path(path),
-        Options(target, drop, delimiter, header_row, sheet, encoding),
-        labels=labels,
-        drop_incomplete=drop_incomplete,
-        positive=positive,
-        decimal=decimal,
-    )
+    options = Options(
+        target, labels, drop, keep, drop_incomplete, positive,
+        delimiter, decimal, header_row, sheet, encoding,
+    )  # fmt: skip
+    return read_file(Path(path), options)
 
 
-def read_with_target(
-    path: Path,
-    options: Options,
-    *,
-    labels: str | PathLike[str] | None,
-    drop_incomplete: bool,
-    positive: str | float | None,
-    decimal: str | None,
-    as_classes: bool = False,
-) -> Dataset:
-    """Do `read_dataset`'s work. With `as_classes`, any number of classes are numbered from 0."""
-    path, options = path.expanduser(), _checked(options, decimal)
-    with _naming(path):
+def read_file(path: Path, options: Options) -> Dataset:
+    """Do `read_dataset`'s work."""
+    path, options, labels = path.expanduser(), options.checked(), options.labels
+    with naming(path):
         table = read_table(path, options if labels is None else replace(options, target=None))
-    with _naming(path, table):
+    with naming(path, table):
         own = _find_target(table, options.target if labels is None else None)
         features = _find_features(table, own, options.drop)
-        if positive is not None and not own and labels is None:
+        if options.positive is not None and not own and labels is None:
             raise InputError(f"A positive class needs {option('target')} or {option('labels')}.")
-
-    source, source_path, targets = table, path, own
+        mark = _decimal_mark(table, features + own, options)
+        target = read_target(table, own[0], mark, options) if own else None
     if labels is not None:
-        source_path, targets = Path(labels).expanduser(), [0]
-        with _naming(source_path):
-            source = read_labels(source_path, options, table)
-        features = _without_target(table, features, source.names[0])
-
-    with _naming(path, table):
-        mark = _decimal_mark(table, features + own, decimal)
-        x = read_features(table, features, mark, drop_incomplete)
-    with _naming(source_path, source):
-        mark = mark if source is table else _decimal_mark(source, targets, decimal)
-        read = read_classes if as_classes else read_target
-        y = read(source, targets[0], mark, positive, drop_incomplete) if targets else None
-    if source is not table:
-        table.notes += [f"{source_path.name}: {note}" for note in source.notes + source.doubts]
-    with _naming(path, table):
-        return _complete_rows(table, features, x, y, source.names[targets[0]] if targets else None)
+        second = Path(labels).expanduser()
+        with naming(second):
+            source = read_labels(second, options, table)
+        with naming(second, source):
+            target = read_target(source, 0, _decimal_mark(source, [0], options), options)
+        table.notes += [f"{second.name}: {note}" for note in source.notes]
+        features = _without_target(table, features, target.name)
+    with naming(path, table):
+        return _to_dataset(table, features, mark, target, options)
 
 
-def read_inputs(
-    paths: Sequence[Path], options: Options, *, drop_incomplete: bool, decimal: str | None
-) -> list[Dataset]:
+def read_inputs(paths: Sequence[Path], options: Options) -> list[Dataset]:
     """Read only the features of each file. The target is left out unread, so it may hold anything.
 
     A column to leave out need not be in every file, but must be in one.
     """
-    paths, options, tables = [path.expanduser() for path in paths], _checked(options, decimal), []
+    paths, options, tables = [path.expanduser() for path in paths], options.checked(), []
     for path in paths:
-        with _naming(path):
+        with naming(path):
             tables.append(read_table(path, options))
     given = [name for name in (options.target, *options.drop) if name is not None]
     known = [name for name in given if any(table.has(name) for table in tables)]
@@ -129,35 +123,18 @@ def read_inputs(
     for path, table in zip(paths, tables, strict=True):
         absent = [name for name in known if not table.has(name)]
         table.notes += [f"It has no column {shown(name)} to leave out." for name in absent]
-        with _naming(path, table):
+        with naming(path, table):
             target = _find_target(table, None if options.target in absent else options.target)
             features = _find_features(table, target, [n for n in options.drop if n not in absent])
-            mark = _decimal_mark(table, features, decimal)
-            x = read_features(table, features, mark, drop_incomplete)
-            found.append(_complete_rows(table, features, x, None, None))
+            own = replace(options, keep=list(filter(table.has, options.keep)))
+            found.append(
+                _to_dataset(table, features, _decimal_mark(table, features, own), None, own)
+            )
     return found
 
 
-def _checked(options: Options, decimal: str | None) -> Options:
-    if decimal is not None:
-        one_of("decimal", decimal, [".", ","])
-    if options.header_row is not None:
-        whole_number("header_row", options.header_row, least=0)
-    delimiter = "\t" if options.delimiter in ("\\t", "tab") else options.delimiter
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise InputError(f"delimiter must be one character, or 'tab', not {delimiter!r}.")
-    try:
-        "a".encode("utf-8" if options.encoding is None else options.encoding)
-    except (LookupError, TypeError, ValueError):
-        raise InputError(
-            f"encoding must be one such as 'utf-8', 'shift_jis' or 'gbk', not {options.encoding!r}."
-        ) from None
-    drop = [options.drop] if isinstance(options.drop, str | int) else list(options.drop)
-    return replace(options, drop=drop, delimiter=delimiter)
-
-
 @contextmanager
-def _naming(path: Path, table: Table | None = None) -> Iterator[None]:
+def naming(path: Path, table: Table | None = None) -> Iterator[None]:
     """Put the file's name before an error, and after it any guess that may have led to it."""
     try:
         with np.errstate(all="ignore"):  # what is not finite gets a message of its own
@@ -190,28 +167,41 @@ def _without_target(table: Table, features: list[int], name: str) -> list[int]:
     return others
 
 
-def _decimal_mark(table: Table, used: list[int], decimal: str | None) -> str:
-    mark = decimal or find_decimal_mark(table, used)
+def _decimal_mark(table: Table, used: list[int], options: Options) -> str:
+    mark = options.decimal or find_decimal_mark(table, used)
     if mark == ",":
         table.notes.append("Read commas as decimal marks.")
     return mark
 
 
-def _complete_rows(
-    table: Table, features: list[int], x: np.ndarray, y: np.ndarray | None, target_name: str | None
+def _to_dataset(
+    table: Table, features: list[int], mark: str, target: Target | None, options: Options
 ) -> Dataset:
-    kept = np.isfinite(x).all(axis=1) & (True if y is None else np.isfinite(y))
-    if not kept.any():
+    kept, fills = {table.find(name, "keep") for name in options.keep}, not options.drop_incomplete
+    columns = plan_features(table, features, kept, mark, fills=fills)
+    if not columns:
+        raise InputError(f"No feature is left. {table.notes[-1]}")
+    x = encode(table, columns, strict=fills)
+    used = np.isfinite(x).all(axis=1) & (True if target is None else np.isfinite(target.values))
+    for index in (index for index, column in columns.items() if column.categories and not fills):
+        used &= [not is_missing(cell) or cell == "None" for cell in table.columns[index].tolist()]
+    if not used.any():
         raise InputError(f"Every row is incomplete. Leave out columns with {option('drop')}.")
-    if not kept.all():
-        x, lost = x[kept], table.rows[~kept]
-        table.notes.append(f"Left out incomplete rows: {len(lost)}, the first row {lost[0]}.")
+    if not used.all():
+        x, lost, why = (
+            x[used],
+            table.rows[~used],
+            "with no target" if fills else "that are incomplete",
+        )
+        table.notes.append(f"Left out the rows {why}: {len(lost):,}, the first row {lost[0]}.")
     return Dataset(
         x=torch.from_numpy(x).contiguous(),
-        y=None if y is None else torch.from_numpy(y[kept]),
-        feature_names=[table.names[index] for index in features],
-        target_name=target_name,
-        rows=torch.from_numpy(table.rows[kept]),
+        y=None if target is None else torch.from_numpy(target.values[used]),
+        feature_names=[name for column in columns.values() for name in column.feature_names],
+        target_name=None if target is None else target.name,
+        rows=torch.from_numpy(table.rows[used]),
         notes=table.notes + table.doubts,
+        classes=None if target is None else target.classes,
+        columns=list(columns.values()),
         _shape=table.shape,
     )

@@ -1,124 +1,120 @@
-"""Reads columns as numbers, or says which cells are in the way."""
+"""Decides what each column holds: numbers, dates, categories, or nothing to learn from."""
 
 import re
+from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed, shown
-from beoskit.tables.files import FEWER_ROWS
-from beoskit.tables.numbers import is_missing, to_numbers
+from beoskit._base.names import listed, normalise, shown
+from beoskit.tables.cells import LIST
+from beoskit.tables.dates import date_formats
+from beoskit.tables.encoding import Column, bad_cells, categories_of
 from beoskit.tables.table import Table, option
 
-# Columns in one message: all of text must go, while those with gaps only may.
-_MOST_NAMED, _MOST_OFFERED = 50, 12
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row|no\.?)|.*[a-z]I[dD]")
+FEW_VALUES = 20
+_MOST_CATEGORIES = 100
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row[ _.]?(names?)?|no\.?)|.*[a-z]I[dD]")
+_NUMBER_WITH_TEXT = re.compile(r"\W{0,3}\d[\d\W_]*\D{0,8}")
+_NOTES = {
+    "categories": "Made a column of 0 and 1 for each category of {}.",
+    "rare": f"Only the {_MOST_CATEGORIES} most common categories have one in {{}}.",
+    "dates": "Read {} as dates, in days since 1970.",
+    "empty": "Left out {}, where every cell is missing.",
+    "names": f"Left out {{}}, as only naming or numbering the rows. See {option('keep')}.",
+    "filled": "Filled the missing cells of {} with the column's median.",
+}
 
 
-def read_features(
-    table: Table, features: list[int], mark: str, drop_incomplete: bool
-) -> np.ndarray:
-    """Return a matrix of these columns, whose numbers are all finite unless `drop_incomplete`."""
-    shape = len(table.rows), len(features)
-    require_memory(
-        2 * 8 * shape[0] * shape[1], f"A table of {shape[0]:,} by {shape[1]:,}", FEWER_ROWS
-    )
-    x = np.empty(shape, order="F")
-    text: dict[int, np.ndarray] = {}
-    incomplete: dict[int, np.ndarray] = {}
-    for position, index in enumerate(features):
-        numbers = x[:, position]
-        numbers[:] = to_numbers(table.columns[index], mark)
-        if not np.isfinite(numbers).all():
-            (text if is_text(table.columns[index], numbers) else incomplete)[index] = numbers
-    if text:
-        raise InputError(_describe_text(table, text))
-    if incomplete and not drop_incomplete:
-        fault = describe_faults(table, incomplete)
-        if len(incomplete) > _MOST_OFFERED or len(incomplete) == len(features):
-            raise InputError(fault)
-        raise InputError(f"{fault} Or keep every row with {_drop(table, incomplete)}.")
+def plan_features(
+    table: Table, features: list[int], kept: set[int], decimal: str, *, fills: bool
+) -> dict[int, Column]:
+    """Return the columns to use by their positions, and add notes on what is done with them."""
+    columns, noted = {}, defaultdict(list)
+    for index in features:
+        cells, name = table.columns[index], table.names[index]
+        column, numbers = read_numbers(table, index, decimal)
+        known = numbers[np.isfinite(numbers)]
+        if column is None:
+            column, kinds = _of_text(table, index, is_kept=index in kept)
+        elif len(known) == 0 and not bad_cells(cells, numbers).any():
+            kinds = ["empty"]
+        elif index not in kept and len(features) > 1 and _numbers_rows(name, numbers, index == 0):
+            kinds = ["names"]
+        else:
+            column = replace(column, fill=float(np.median(known)) if len(known) else 0.0)
+            kinds = ["dates"] * bool(column.date_format)
+            kinds += ["filled"] * (fills and len(known) < len(cells))
+        for kind in kinds:
+            noted[kind].append(name)
+        if not {"empty", "names"} & set(kinds):
+            columns[index] = column
     table.notes += [
-        f"The feature {shown(table.names[index])} seems only to number the rows. "
-        f"If so, leave it out with {option('drop', table.handle(index))}."
-        for position, index in enumerate(features)
-        if _numbers_rows(table.names[index], x[:, position], is_first=index == 0)
+        text.format(listed(noted[kind])) for kind, text in _NOTES.items() if noted[kind]
     ]
-    return x
+    return columns
 
 
-def words_in(column: np.ndarray, numbers: np.ndarray) -> list[str]:
-    """Return the cells that are neither numbers nor signs for a missing one."""
-    if column.dtype.kind not in "TO":
-        return []
-    return [cell for cell in column[np.isnan(numbers)].tolist() if not is_missing(cell)]
+def read_numbers(table: Table, index: int, decimal: str) -> tuple[Column | None, np.ndarray]:
+    """Return a column of numbers or dates, and those. For text, the column is None."""
+    cells, column = table.columns[index], Column(table.names[index], decimal)
+    numbers = column.numbers(cells)
+    words = list(map(str, cells[bad_cells(cells, numbers) & np.isnan(numbers)].tolist()))
+    if (
+        not words
+        or cells.dtype.kind not in "TO"
+        or words[0].startswith(LIST)
+        or not _is_text(words, numbers)
+    ):
+        return column, numbers
+    dated = [replace(column, date_format=each) for each in date_formats(words)]
+    readings = [(each, each.numbers(cells)) for each in dated]
+    readings.sort(key=lambda reading: np.isnan(reading[1]).sum())
+    for _, other in readings[1:]:
+        differs = np.nan_to_num(other) != np.nan_to_num(readings[0][1])
+        if differs.any() and np.isnan(other).sum() == np.isnan(readings[0][1]).sum():
+            raise InputError(
+                f"The date {shown(cells[differs.argmax()])} in "
+                f"{table.cell(index, int(differs.argmax()))} may have its day or its month first. "
+                f"Write dates as 2024-12-31, or give {option('drop', table.handle(index))}."
+            )
+    return readings[0] if readings else (None, numbers)
 
 
-def is_text(column: np.ndarray, numbers: np.ndarray) -> bool:
-    """Say whether a column has more words than numbers."""
-    return bool(len(words_in(column, numbers)) > np.count_nonzero(~np.isnan(numbers)))
-
-
-def describe_cell(table: Table, index: int, faulty: np.ndarray) -> str:
-    """Say where the first faulty cell of a column is, and what it holds."""
-    row = int(faulty.argmax())
-    cell = table.columns[index][row]
-    fault = "is empty" if cell == "" else f"holds {shown(cell)}, which is not a finite number"
-    return f"The cell in {table.cell(index, row)} {fault}."
-
-
-def describe_faults(table: Table, columns: dict[int, np.ndarray]) -> str:
-    """Point to a cell that is not a finite number, and give advice that loses no measurement."""
-    faults = {index: ~np.isfinite(numbers) for index, numbers in columns.items()}
-    for index, faulty in faults.items():
-        miswritten = faulty.copy()  # such as (0.5), 12% or <0.1
-        miswritten[faulty] = [_has_digit(cell) for cell in table.columns[index][faulty].tolist()]
-        if miswritten.any():
-            return f"{describe_cell(table, index, miswritten)} Write such cells as plain numbers."
-    first = describe_cell(table, *next(iter(faults.items())))
-    rows = np.logical_or.reduce(list(faults.values()))
-    return f"{first} {'Every row has such a cell' if rows.all() else cost_of_dropping(rows)}."
-
-
-def _has_digit(cell: object) -> bool:
-    text = str(cell)
-    return any(map(str.isdecimal, text)) and not text.startswith("#")  # as #DIV/0! does
-
-
-def cost_of_dropping(faulty: np.ndarray) -> str:
-    """Say what `drop_incomplete` is for, and how much of the table it would leave out."""
-    return (
-        f"If such cells are missing values, {option('drop_incomplete')} leaves out "
-        f"{np.count_nonzero(faulty):,} of the {len(faulty):,} rows"
+def _is_text(words: list[str], numbers: np.ndarray) -> bool:
+    """Tell text from numbers with a few bad cells, given the cells that are no numbers."""
+    known, counts = numbers[np.isfinite(numbers)], Counter(words)
+    # Such as 2, 3, 4 and "5 or more", and such as tickets of which only some have letters.
+    is_coded = len(np.unique(known)) <= FEW_VALUES and min(counts.values()) >= max(
+        len(known) / 20, 5
     )
+    is_named = len(counts) > FEW_VALUES and len(words) > len(known) / 4
+    return len(words) > len(known) or is_coded or is_named
 
 
-def _describe_text(table: Table, columns: dict[int, np.ndarray]) -> str:
-    index, numbers = next(iter(columns.items()))
-    fault = describe_cell(table, index, np.isnan(numbers))
-    if len(columns) == 1:
-        return (
-            f"{fault} Encode the column as numbers, or leave it out with {_drop(table, columns)}."
-        )
-    names = listed([table.names[index] for index in columns])
-    return (
-        f"{len(columns)} columns do not hold numbers: {names}. {fault} "
-        f"Encode them as numbers, or leave them out with {_drop(table, columns)}."
-    )
-
-
-def _drop(table: Table, columns: dict[int, np.ndarray]) -> str:
-    handles = [table.handle(index) for index in list(columns)[:_MOST_NAMED]]
-    return option("drop", *handles) + (" and so on" if len(columns) > _MOST_NAMED else "")
+def _of_text(table: Table, index: int, *, is_kept: bool) -> tuple[Column, list[str]]:
+    cells = categories_of(table.columns[index])
+    keys = list(map(normalise, cells))
+    counts, spellings = Counter(keys), dict(zip(keys[::-1], cells[::-1], strict=True))
+    rows, different = len(keys) - counts[""], len(counts) - ("" in counts)
+    is_unique = different == rows or different > max(FEW_VALUES, rows / 2)
+    if (is_unique or different > FEW_VALUES) and not (
+        is_kept or _IDENTIFIER.fullmatch(table.names[index])
+    ):
+        written = np.array([bool(_NUMBER_WITH_TEXT.fullmatch(cell)) for cell in cells])
+        if written.sum() > 0.9 * rows:
+            table.refuse(index, written, f"a plain number (see {option('drop')})")
+    common = sorted(key for key, _ in counts.most_common(_MOST_CATEGORIES))
+    column = Column(table.names[index], categories=[spellings[key] for key in common])
+    if is_unique and not is_kept:
+        return column, ["names"]
+    return column, ["categories"] + ["rare"] * (len(counts) > _MOST_CATEGORIES)
 
 
 def _numbers_rows(name: str, values: np.ndarray, is_first: bool) -> bool:
-    """Say whether a column counts the rows, or is named as an identifier and never repeats."""
-    is_named = bool(_IDENTIFIER.fullmatch(name))
-    if len(values) < (3 if is_named or name == "0" else 5):
-        return False
-    if not (is_named or is_first or values[1] == values[0] + 1):
-        return False  # which spares most columns the sorting
-    steps = np.diff(np.sort(values))
-    return bool((values % 1 == 0).all() and ((steps > 0) if is_named else (steps == 1)).all())
+    """Say whether a first column counts the rows, or one named as an identifier rarely repeats."""
+    if _IDENTIFIER.fullmatch(name):
+        return bool((values % 1 == 0).all() and len(np.unique(values)) > max(0.9 * len(values), 2))
+    counts = is_first and values[0] in (0, 1) and len(values) >= (4 if name == "0" else 5)
+    return counts and bool((np.diff(values) == 1).all())

@@ -9,9 +9,8 @@ from pathlib import Path
 from beoskit._base.errors import InputError
 from beoskit.tables import arrays, frames
 from beoskit.tables.files import read_bytes
-from beoskit.tables.foreign import refuse_foreign
 from beoskit.tables.table import Options, Table
-from beoskit.tables.text import read_text
+from beoskit.tables.text import FORMATS, read_text
 
 _READERS: dict[str, Callable[[Path, Options], Table]] = {
     ".npy": arrays.read_npy,
@@ -23,6 +22,8 @@ _READERS: dict[str, Callable[[Path, Options], Table]] = {
     ".xlsx": frames.read_xlsx,
     ".xlsm": frames.read_xlsx,
 }
+# These are text, but not tables.
+_NOT_READ = {".arff", ".htm", ".html", ".json", ".jsonl", ".libsvm", ".svm", ".tex", ".xml"}
 _COMPRESSION = re.compile(r"(\.(tar|gz|gzip|bz2|xz|zip|zst|zstd|snappy))*$")
 # Two copies of a 16-byte cell and one of its number, for a cell as short as "0,".
 _MEMORY_FOR_BYTE = 20
@@ -31,6 +32,8 @@ _MEMORY_FOR_BYTE = 20
 def read_table(path: Path, options: Options) -> Table:
     """Read a file of any format."""
     suffix = Path(_COMPRESSION.sub("", path.name.lower())).suffix
+    if suffix in _NOT_READ:
+        raise InputError(f"A {suffix} file is not read. {FORMATS}")
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles, old headers and the like
             return _READERS.get(suffix, _read_by_content)(path, options)
@@ -56,7 +59,4 @@ def read_table(path: Path, options: Options) -> Table:
 def _read_by_content(path: Path, options: Options) -> Table:
     """Read text or idx, neither of which has a suffix to go by."""
     content = read_bytes(path, _MEMORY_FOR_BYTE, "Save it as NPZ or Parquet, or use fewer rows.")
-    if arrays.is_idx(content):
-        return arrays.read_idx(content)
-    refuse_foreign(path, content)
-    return read_text(content, options)
+    return arrays.read_idx(content) if arrays.is_idx(content) else read_text(content, options)

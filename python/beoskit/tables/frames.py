@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,12 @@ from beoskit._base.errors import InputError
 from beoskit._base.names import listed, normalise
 from beoskit.tables.cells import to_cell, to_column
 from beoskit.tables.files import FEWER_ROWS, open_archive
-from beoskit.tables.foreign import PARQUET_FOLDER, conversion_error
 from beoskit.tables.grid import Grid
 from beoskit.tables.layout import to_table
 from beoskit.tables.table import Options, Table, option
 
 if TYPE_CHECKING:
-    from pandas import Series
+    from pandas import DataFrame, Series
 
 _COPIES = 4
 _ROWS_AT_ONCE = 16_384
@@ -26,8 +26,6 @@ _ROWS_AT_ONCE = 16_384
 
 def read_parquet(path: Path, _: Options) -> Table:
     """Read every column but a stored pandas index."""
-    if path.is_dir():
-        raise conversion_error(path, PARQUET_FOLDER)
     arrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
     with (
         path.open("rb") as opened,
@@ -36,13 +34,14 @@ def read_parquet(path: Path, _: Options) -> Table:
         stored = arrow.Table.from_batches(list(_read_batches(file)), file.schema_arrow)
     stored.validate(full=True)
     frame = stored.to_pandas()
-    return Table(
-        names=[str(name).strip() for name in frame.columns],
-        columns=[to_column(_values(series)) for _, series in frame.items()],
-        rows=np.arange(len(frame)),
-        notes=[f"Left out the index {name!r}." for name in frame.index.names if name is not None],
-        has_nulls=True,
-    )
+    notes = [f"Left out the index {name!r}." for name in frame.index.names if name is not None]
+    return replace(frame_to_table(frame), notes=notes, has_nulls=True)
+
+
+def frame_to_table(frame: "DataFrame") -> Table:
+    """Take a DataFrame's columns."""
+    columns = [to_column(_values(series)) for _, series in frame.items()]
+    return Table([str(name).strip() for name in frame.columns], columns, np.arange(len(frame)))
 
 
 def _read_batches(file: Any) -> Iterator[Any]:
@@ -63,11 +62,12 @@ def _values(series: "Series[Any]") -> np.ndarray:
 
 def read_xlsx(path: Path, options: Options) -> Table:
     """Read the named sheet, or the only one that is not empty."""
-    openpyxl = importlib.import_module("openpyxl")
-    book = openpyxl.load_workbook(open_archive(path, _COPIES), read_only=True, data_only=True)
-    for page in book.worksheets:
-        page.reset_dimensions()  # some programs store wrong ones
-    filled = [page.title for page in book.worksheets if any(map(any, page.values))]
+    import pandas as pd  # noqa: PLC0415 - slow to import
+
+    importlib.import_module("openpyxl")  # so that the error names it
+    file = open_archive(path, _COPIES)
+    book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    filled = [str(name) for name, frame in book.items() if not frame.empty]
     sheet = options.sheet
     chosen = [name for name in filled if sheet is None or normalise(name) == normalise(sheet)]
     if len(chosen) != 1:
@@ -75,7 +75,7 @@ def read_xlsx(path: Path, options: Options) -> Table:
             f"The sheets with data are: {listed(filled) or 'none'}. "
             f"Choose one with {option('sheet')}."
         )
-    rows = ([to_cell(value) for value in row] for row in book[chosen[0]].values)
+    rows = (list(map(to_cell, row)) for row in book[chosen[0]].to_numpy())
     table = to_table(Grid.of_sheet(enumerate(rows, start=1)), options)
     table.notes.insert(0, f"Read the sheet {chosen[0]!r}.")
     return table

@@ -16,8 +16,9 @@ def find_header(top: Top, target: str | int | None) -> tuple[int | None, int]:
     the last that is mostly words, but not a row of units. With none, it may be numbers.
     """
     first = top.first_data()
-    if first is None:
-        return 0, 0
+    if first is None:  # with no numbers to go by, names are what the rows below do not repeat
+        repeated = (top.text[1:] == top.text[0]).any(axis=0).mean() > 0.5
+        return None if repeated and not _has_name(top, 0, target) else 0, 0
     # A header with no name for the index is narrow if the table is.
     above = [r for r in range(first) if top.is_wide(r) or (r == first - 1 and not top.text[r, 0])]
     named = [row for row in above if _has_name(top, row, target)]

@@ -12,18 +12,26 @@ _MOST_ROUGHNESS = 0.85
 
 
 def as_images(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
-    """Return the rows as (n, height, width, channels), or None if they are not pictures.
+    """Return the rows as (n, height, width, channels), or None if they are not pictures."""
+    found = image_shape(x, shape)
+    return None if found is None else _channels_last(x.reshape(-1, *found))
 
-    `shape` is that of a row in its file. Where the file has only columns, they are a square picture
-    if that makes them smooth both down and across, which a time series is not.
+
+def image_shape(x: np.ndarray, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """Return the shape that makes a row a picture, given the one that it has in its file.
+
+    Where the file has only columns, they are a square picture if that makes them smooth both down
+    and across, which a time series is not.
     """
     if len(shape) > 1 and math.prod(shape) == x.shape[1]:
-        return _channels_last(x.reshape(-1, *shape))
+        return None if _channels_last(x.reshape(-1, *shape)) is None else shape
     grey, colour = math.isqrt(x.shape[1]), math.isqrt(x.shape[1] // 3)
     guesses = [(grey, grey), (colour, colour, 3), (3, colour, colour)]
-    fitting = [_channels_last(x.reshape(-1, *g)) for g in guesses if math.prod(g) == x.shape[1]]
-    best = min((each for each in fitting if each is not None), key=_roughness, default=None)
-    return best if best is not None and _roughness(best) < _MOST_ROUGHNESS else None
+    fitting = {g: _channels_last(x.reshape(-1, *g)) for g in guesses if math.prod(g) == x.shape[1]}
+    rough = {guess: _roughness(each) for guess, each in fitting.items() if each is not None}
+    return min(
+        (g for g in rough if rough[g] < _MOST_ROUGHNESS), key=rough.__getitem__, default=None
+    )
 
 
 def _channels_last(images: np.ndarray) -> np.ndarray | None:

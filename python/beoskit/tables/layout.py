@@ -17,6 +17,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 def to_table(grid: Grid, options: Options) -> Table:
     """Return the data under its header, which is found unless `header_row` gives it."""
+    _refuse_wrapped(grid)
     header, start = _locate(grid, options)
     first = start
     if header is not None:
@@ -35,8 +36,25 @@ def to_table(grid: Grid, options: Options) -> Table:
         _drop_row_names(table)
     table.names = [name or str(index) for index, name in enumerate(table.names)]
     kept = filled[len(filled) - len(table.names) :]
-    table.columns = [to_column(grid.cells[first:, index]) for index in kept]
+    is_whole = grid.lengths[first:] > filled[-1]
+    if not is_whole.all():
+        row = first + int(is_whole.argmin())
+        short = f"Row {grid.lines[row]} has {grid.lengths[row]} cells where others have more."
+        if not options.drop_incomplete:
+            raise InputError(f"{short} Complete such rows, or give {option('drop_incomplete')}.")
+        table.notes.append(f"{short} Left out such rows: {np.count_nonzero(~is_whole):,}.")
+    table.rows = table.rows[is_whole]
+    table.columns = [to_column(grid.cells[first:, index][is_whole]) for index in kept]
     return table
+
+
+def _refuse_wrapped(grid: Grid) -> None:
+    last = grid.lengths[-12:]
+    if len(last) >= 6 and np.ptp(last) > 0 and any((last[k:] == last[:-k]).all() for k in (2, 3)):
+        raise InputError(
+            f"Its rows have {last.max()} and {last.min()} cells in turn, so each record seems to "
+            "wrap over several lines. Save a copy with one record on each line."
+        )
 
 
 def _locate(grid: Grid, options: Options) -> tuple[int | None, int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from beoskit._base.names import shown
 from beoskit.tables.cells import is_typed, text_part
 from beoskit.tables.table import Table, option
 
-_MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
+_MISSING = {"", "-", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"}
 _TRUTH = {"false": 0.0, "true": 1.0}
 _SPACES = " '’\xa0\u202f"
 
@@ -36,6 +37,15 @@ def is_missing(cell: object) -> bool:
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number with either decimal mark."""
     return cell.lower() in _TRUTH or bool(_marks_that_fit(cell))
+
+
+def without_unit(column: np.ndarray) -> np.ndarray:
+    """Return a column without the currency or percent sign that all its cells have, if any."""
+    if column.dtype.kind == "T":
+        for sign in filter(str(next(filterfalse(is_missing, column), "")).count, "$€£¥%"):
+            if all(map(is_missing, column[~_has(column, sign)].tolist())):
+                return np.strings.strip(np.strings.replace(column, sign, ""))
+    return column
 
 
 def to_numbers(column: np.ndarray, mark: str) -> np.ndarray:
@@ -97,7 +107,7 @@ def _has(column: np.ndarray, sign: str) -> np.ndarray:
 
 def _cells_with(table: Table, used: list[int], sign: str) -> Iterator[tuple[str, str]]:
     for index in used:
-        column = text_part(table.columns[index])
+        column = without_unit(text_part(table.columns[index]))
         if column.dtype.kind == "T":
             for row in np.flatnonzero(_has(column, sign)).tolist():
                 yield column[row], table.cell(index, row)

@@ -3,24 +3,53 @@
 import difflib
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Self
 
 import numpy as np
 
+from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
 from beoskit._base.names import listed, normalise, shown
 
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `read_dataset` that bear on how a file becomes a table."""
+    """The arguments of `read_dataset`, but for the path."""
 
     target: str | int | None = None
+    labels: str | PathLike[str] | None = None
     drop: Sequence[str | int] = ()
+    keep: Sequence[str | int] = ()
+    drop_incomplete: bool = False
+    positive: str | float | None = None
     delimiter: str | None = None
+    decimal: str | None = None
     header_row: int | None = None
     sheet: str | None = None
     encoding: str | None = None
+
+    def checked(self) -> Self:
+        """Return them with lists of columns and a delimiter of one character, or raise."""
+        if self.decimal is not None:
+            one_of("decimal", self.decimal, [".", ","])
+        if self.header_row is not None:
+            whole_number("header_row", self.header_row, least=0)
+        delimiter = "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise InputError(f"delimiter must be one character, or 'tab', not {delimiter!r}.")
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"encoding must be one such as 'utf-8' or 'gbk', not {self.encoding!r}."
+            ) from None
+        drop, keep = (
+            [given] if isinstance(given, str | int) else list(given or ())
+            for given in (self.drop, self.keep)
+        )
+        return replace(self, drop=drop, keep=keep, delimiter=delimiter)
 
 
 @dataclass
@@ -79,6 +108,16 @@ class Table:
     def cell(self, column: int, row: int) -> str:
         """Say where a cell is."""
         return f"row {self.rows[row]}, column {shown(self.names[column])}"
+
+    def refuse(self, column: int, faulty: np.ndarray, wanted: str = "a finite number") -> None:
+        """Raise an error that names the first faulty cell of a column, if there is one."""
+        if faulty.any():
+            row = int(faulty.argmax())
+            raise InputError(
+                f"The cell in {self.cell(column, row)} holds {shown(self.columns[column][row])}, "
+                f"which is not {wanted}. Correct such cells, or empty them if they are missing. "
+                f"The column has {faulty.sum():,}."
+            )
 
 
 def is_position(name: str | int, columns: int) -> bool:

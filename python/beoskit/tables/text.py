@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterator
 
@@ -16,9 +17,11 @@ from beoskit.tables.layout import to_table
 from beoskit.tables.numbers import is_number
 from beoskit.tables.table import Options, Table, option
 
+FORMATS = "Save it as CSV or other delimited text, idx, NPY, NPZ, PT, Parquet or xlsx."
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _OTHER_ENCODING = f"give its encoding, such as shift_jis or gbk, with {option('encoding')}."
 _END = "\uffff"  # Unicode keeps it out of text
+_NAME = re.compile(r"(?=.*[^\W\deE])[^,;|\t]*", re.DOTALL)
 _SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 100
 
@@ -43,22 +46,21 @@ def _decode(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
             raise InputError(
                 f"It is not {encoding} ({error}). Correct {option('encoding')}."
             ) from None
-    remedy = ", nor has it the suffix of another format that beoskit reads. If it is text, "
+    remedy = f". {FORMATS} If it is text, "
     text, guess = decode(content, remedy + _OTHER_ENCODING)
     doubt = f"Took the encoding for {guess}. If the text looks wrong, {_OTHER_ENCODING}"
     return text, [doubt] if guess else []
 
 
 def _split(text: io.StringIO, options: Options) -> Table:
-    delimiter = options.delimiter or max(_DELIMITERS, key=lambda candidate: _fit(text, candidate))
+    delimiter = options.delimiter or max(_DELIMITERS, key=lambda each: -_misfit(text, each))
     aligned = delimiter == " " and not _has_single_spaces(text)
     table = to_table(Grid.of_text(_rows(text, delimiter, aligned)), options)
     between = _DELIMITERS.get(delimiter, repr(delimiter))
     table.notes.insert(0, f"Read text with {between} between cells.")
     table.point_is_usual = delimiter != ";"
-    alone = len(table.names) == 1
-    if alone and (sign := _unknown_delimiter(str(table.columns[0][-1]))):
-        table.doubts.append(f"If {sign!r} parts the cells, give {option('delimiter', sign)}.")
+    if len(table.names) == 1:
+        table.doubts.append(f"If it has several columns, give {option('delimiter')}.")
     if options.delimiter is None and delimiter == "," and _may_be_one_column(table):
         raise InputError(
             "It may be two columns of whole numbers, or one with decimal commas. "
@@ -68,12 +70,13 @@ def _split(text: io.StringIO, options: Options) -> Table:
 
 
 def _rows(text: io.StringIO, delimiter: str, aligned: bool) -> Iterator[Row]:
-    """Yield the rows. In `aligned` text, a run of spaces is one delimiter."""
+    """Yield the rows. In `aligned` text, a run of spaces and tabs is one delimiter."""
     text.seek(0)
     start = text.readline().strip()
     quote = "'" if start.startswith("'") and start.endswith("'") else '"'
     text.seek(0)
-    lines = (line.strip().removeprefix("# ") for line in text) if aligned else text
+    lines = (line.expandtabs().strip().removeprefix("# ") for line in text) if aligned else text
+    # Unlike pandas' reader, this one tells a row's line, and a short row from empty cells.
     # A quote that is never closed swallows even this line after the last.
     reader = csv.reader(
         itertools.chain(lines, [_END]),
@@ -93,32 +96,25 @@ def _rows(text: io.StringIO, delimiter: str, aligned: bool) -> Iterator[Row]:
     raise InputError(f"Row {line} has a cell that does not end. Is a quote left open?")
 
 
-def _fit(text: io.StringIO, delimiter: str) -> float:
-    """Rate a delimiter by the share of the digits that it leaves inside numbers."""
+def _misfit(text: io.StringIO, delimiter: str) -> float:
+    """Count the digits that a delimiter leaves in cells that are neither numbers nor names."""
     try:
         sample = itertools.islice(_rows(text, delimiter, delimiter == " "), _SAMPLE_ROWS)
         rows = [cells[:_SAMPLE_COLUMNS] for _, cells in sample if any(cells)]
     except InputError:
-        return 0
-    if 2 * sum(len(cells) > 1 for cells in rows[len(rows) // 2 :]) <= len(rows) / 2:
-        return 0
+        return math.inf
     cells = [cell.strip() for cell in itertools.chain(*rows)]
-    if delimiter == " " and not any(map(is_number, cells)):
-        return 0  # spaces between words
-    digits = [sum(map(str.isdecimal, cell)) for cell in cells]
-    return (1 + sum(itertools.compress(digits, map(is_number, cells)))) / (1 + sum(digits))
+    is_split = 2 * sum(len(row) > 1 for row in rows[len(rows) // 2 :]) > len(rows) / 2
+    if not is_split or (delimiter == " " and not any(map(is_number, cells))):
+        return math.inf  # or the spaces are between words
+    odd = (cell for cell in cells if not (is_number(cell) or _NAME.fullmatch(cell)))
+    return sum(map(str.isdecimal, itertools.chain(*odd)))
 
 
 def _has_single_spaces(text: io.StringIO) -> bool:
     """Say whether one space parts all cells, so that two in a row have an empty cell between."""
     shapes = {(len(cells), all(cells)) for _, cells in _rows(text, " ", aligned=False) if cells}
     return len({length for length, _ in shapes}) == 1 and any(full for _, full in shapes)
-
-
-def _unknown_delimiter(cell: str) -> str | None:
-    """Return a sign that stands between two digits, in a cell that is not a number."""
-    found = re.search(r"\d([^\w.])[-+]?\d", cell)
-    return found[1] if found and not is_number(cell) else None
 
 
 def _may_be_one_column(table: Table) -> bool:

@@ -34,7 +34,7 @@ class Standardizer:
     def fit(cls, x: ArrayLike, y: ArrayLike = None) -> Self:
         """Give every column mean 0 and the same variance, the rows RMS norm 1, and y variance 1.
 
-        A constant column becomes zero.
+        A constant column becomes zero, whatever other rows hold in it.
         """
         names = column_names(x)
         x = convert("x", as_matrix("x", x), torch.float64, _CPU)
@@ -43,7 +43,7 @@ class Standardizer:
         y_shift, y_spread = mean_and_spread(convert("y", y, torch.float64, _CPU)[:, None])
         x_scale = x_spread * x_spread.count_nonzero().double().sqrt()
         y_scale = y_spread.where(y_spread > 0, 1)
-        return cls(x_shift, x_scale.where(x_spread > 0, 1), y_shift[0], y_scale[0], names)
+        return cls(x_shift, x_scale.where(x_spread > 0, torch.inf), y_shift[0], y_scale[0], names)
 
     def inputs(self, x: ArrayLike) -> Tensor:
         """Map raw (n, d) inputs to the network's."""

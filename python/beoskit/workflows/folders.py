@@ -12,8 +12,8 @@ from beoskit._base.errors import InputError
 from beoskit._base.files import is_draft
 from beoskit.experiments.results import SUMMARY, KeepNetwork, write_network
 from beoskit.report.page import FIGURES
-from beoskit.storage.networks import SavedNetwork
 from beoskit.storage.ownership import REPORT, require_replaceable
+from beoskit.storage.saved import SavedNetwork
 
 _PARENT = Path("results")
 _LOCK = ".beoskit.lock"

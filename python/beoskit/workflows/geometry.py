@@ -20,10 +20,11 @@ def geometry(
     progress: bool,
 ) -> Outcome:
     """Measure the data read from one file, or compare files or patches, and write the folder."""
+    settings.check()
     names = [file.name for file in files]
     stem, tables = files[0].stem, list(GEOMETRY_TABLES)
     if len(files) > 1 or settings.patch is not None:
-        kinds = ["distances", "extremes"] + ["profile"] * (settings.patch is not None)
+        kinds = ["distances", "extremes", "noise"] + ["profile"] * (settings.patch is not None)
         places = range(1, len(files) * (1 if settings.patch is None else 2) + 1)
         tables = ["comparison", *(f"{place}/{kind}" for place in places for kind in kinds)]
         stem = "compared" if len(files) > 1 else stem

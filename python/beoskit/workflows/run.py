@@ -7,6 +7,7 @@ from pathlib import Path
 from beoskit._base.errors import CheckpointError
 from beoskit.experiments.geometry_study import GEOMETRY_TABLES
 from beoskit.experiments.table_study import TableSettings, study_table
+from beoskit.experiments.table_task import Task
 from beoskit.storage.ownership import is_own
 from beoskit.tables.dataset import Dataset
 from beoskit.workflows.folders import keeping_networks, output_folder
@@ -18,6 +19,7 @@ CHECKPOINT = "checkpoint.safetensors"
 def run(
     files: list[Path],
     data: Dataset,
+    task: Task,
     settings: TableSettings,
     *,
     checkpoint_every: int | None,
@@ -42,6 +44,7 @@ def run(
         study = partial(
             study_table,
             data,
+            task,
             settings,
             folder / CHECKPOINT,
             checkpoint_every,

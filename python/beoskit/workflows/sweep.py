@@ -1,5 +1,6 @@
 """`beoskit sweep`, and the same from Python."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -64,6 +65,8 @@ def sweep(
         raise InputError("Give jobs or a scheduler, not both.")
     jobs = None if jobs is None else whole_number("jobs", jobs)
     plan = read_spec(spec)
+    if progress and plan.notes:
+        print(*plan.notes, sep="\n", file=sys.stderr)
     name = "sweep" if isinstance(spec, Mapping) else Path(spec).stem
     out = None if out is None else Path(out)
     with output_folder(
@@ -102,7 +105,9 @@ def sweep(
     for doubt in doubts:
         warnings.warn(doubt, BeoskitWarning, stacklevel=2)
     unsaid = [text for text in outcome.warnings if text not in doubts]
-    outcome = replace(outcome, findings=plan.notes + outcome.findings, warnings=unsaid)
+    outcome = replace(
+        outcome, findings=plan.notes * (not progress) + outcome.findings, warnings=unsaid
+    )
     if (results.tables["results"].status == "failed").all():
         outcome = replace(
             outcome, failure=f"Every cell failed: {results.tables['results'].error[0]}"

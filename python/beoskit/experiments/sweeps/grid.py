@@ -41,6 +41,7 @@ class Reading(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     labels: str | None = None
+    keep: Values[str | int] = []
     drop_incomplete: bool = False
     positive: str | int | float | None = None
     delimiter: str | None = None

@@ -105,7 +105,6 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
             chosen: dict[str, Any] = dict.fromkeys(_ONLY_FOR_SOME)
             chosen |= zip(axes, values, strict=True)
             if chosen["file"] is not None:
-                # Named classes can be read in no other way, even for a teacher that ignores them.
                 as_classes = "classes" in grid.teacher and chosen["teacher"] != "target"
                 digest, rows, paths, notes = load(chosen["file"], as_classes)
                 spec.files[digest] = rows

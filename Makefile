@@ -66,6 +66,7 @@ bench-rest: install .venv/.peers
 	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/pytest benchmarks/test_convolutions.py
 	$(BIN)/python benchmarks/language_model.py
 	$(BIN)/python benchmarks/worst_case.py
+	$(BIN)/python benchmarks/monitor_cost.py
 
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs

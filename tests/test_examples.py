@@ -2,7 +2,9 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from sklearn.datasets import load_diabetes, load_digits
 
 from beoskit.experiments.sweeps.spec import read_spec
@@ -28,8 +30,29 @@ def test_monitor_your_loop(example):
     assert Path("sharpness.png").exists()
 
 
+def test_monitor_trainer(example):
+    pytest.importorskip("transformers", exc_type=ImportError)
+    found = example("monitor_trainer.py")
+    logged = [row for row in found["trainer"].state.log_history if "edge/edge_ratio" in row]
+    history = found["edge"].monitor.history[1:]
+    assert [row["edge/edge_ratio"] for row in logged] == history.edge_ratio.tolist()
+    assert history.batch_sharpness.notna().all()
+    assert history.edge_ratio.iloc[-1] == 0  # the step size has fallen to 0
+
+
+def test_monitor_lightning(example):
+    pytest.importorskip("lightning")
+    history = example("monitor_lightning.py")["module"].monitor.history[1:]
+    logged = pd.read_csv("lightning_logs/version_0/metrics.csv")
+    assert logged.step.tolist() == [25, 50, 75, 100]
+    assert logged.edge_ratio.tolist() == pytest.approx(history.edge_ratio.tolist())
+    assert history.batch_sharpness.notna().all()
+
+
 def test_edge_of_each_optimizer(example):
     runs = example("edge_of_each_optimizer.py", "300")["runs"]
+    if hasattr(torch.optim, "Muon"):
+        assert runs.pop("Muon").history.bounce[150:].median() == pytest.approx(1, abs=0.2)
     first, last = zip(
         *(run.history.edge_ratio.dropna().iloc[[0, -1]] for run in runs.values()), strict=True
     )

@@ -22,7 +22,9 @@ def test_a_sphere_has_more_noise_fitted_than_lines(script, monkeypatch):
     measure, draws = script("measure"), script("data_sets").synthetic()
     for name, value in {"ROWS": 60, "DRAWS": 3, "STEP_SIZES": [0.4], "TIME": 100}.items():
         monkeypatch.setattr(measure, name, value)
-    (sphere, _), (lines, stable) = (measure.measure(draws[n]) for n in ("sphere, d = 20", "20 lines"))
+    (sphere, _), (lines, stable) = (
+        measure.measure(draws[n]) for n in ("sphere, d = 20", "20 lines")
+    )
     assert min(sphere["fitted"], stable["fitted"]) > lines["fitted"] + 0.2
     assert lines["in_hull"] > 0
     assert [*sphere] == pd.read_csv(STUDY / "runs.csv").columns[2:].tolist()

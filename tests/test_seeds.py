@@ -50,6 +50,9 @@ DRAWS = {
     "memorisation": lambda seed: (
         bk.memorisation(X[:3] / 9, lr=0.1, draws=2, steps=0, seed=seed).descent
     ),
+    "norm_sharpness": lambda seed: (
+        bk.norm_sharpness(SMOOTH, X, 9 * Y, norm="spectral", starts=9, seed=seed).direction
+    ),
     "batch_sharpness": lambda seed: (
         bk.batch_sharpness(NET, X, Y, batch_size=3, batches=2, seed=seed).value
     ),

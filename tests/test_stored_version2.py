@@ -51,9 +51,11 @@ def test_a_checkpoint_resumes(folder, name):
     seen = []
     resumed = checkpointed_run(name, 7, folder / f"{name}.safetensors", callback=seen.append)
     assert seen[0].step == 4
-    pd.testing.assert_frame_equal(
-        resumed.history, checkpointed_run(name, 7, None).history, rtol=2e-3
-    )
+    fresh = checkpointed_run(name, 7, None).history.drop(columns="bounce")  # which came later
+    pd.testing.assert_frame_equal(resumed.history[fresh.columns], fresh, rtol=2e-3)
+    assert resumed.history.bounce[5:].notna().all()
+    if name == "critical":  # which was then recorded for such an optimizer unasked
+        assert resumed.history.critical_sharpness[1:4].notna().all()
 
 
 @pytest.mark.usefixtures("no_figures")

@@ -6,6 +6,7 @@ from beoskit._base.stability import stability_threshold
 from beoskit.curvature.batch_sharpness import BatchSharpness, batch_sharpness
 from beoskit.curvature.critical import CriticalSharpness, critical_sharpness
 from beoskit.curvature.hessian import GaussNewton, Hessian
+from beoskit.curvature.norm_sharpness import NormSharpness, norm_sharpness
 from beoskit.curvature.sharpness import Sharpness, sharpness
 from beoskit.flows.integrate import central_flow, gradient_flow
 from beoskit.flows.result import Flow
@@ -80,6 +81,7 @@ __all__ = [
     "LinearTeacher",
     "LocalWeights",
     "Memorisation",
+    "NormSharpness",
     "Objective",
     "QuadraticTeacher",
     "ReLUTeacher",
@@ -119,6 +121,7 @@ __all__ = [
     "local_weights",
     "memorisation",
     "mixture_bound_shape",
+    "norm_sharpness",
     "patches",
     "path_norm",
     "plot_style",

@@ -238,7 +238,9 @@ def test_the_worst_case_has_the_threshold_of_the_cell_s_descent(rule, plain_lr):
     x, y = points[:20], torch.from_numpy(labels.noisy)[:, 0]
     network, row = bk.worst_stable(x, y, lr=plain_lr), row_of(spec)
     train = (network.predict(x) - y).square().mean().item()
-    fresh = (network.predict(points[20:]).numpy() - labels.clean[20:, 0]) ** 2
+    outputs, most = network.predict(points[20:]).numpy(), y.abs().max().item()
+    raw, fresh = ((f - labels.clean[20:, 0]) ** 2 for f in (outputs, outputs.clip(-most, most)))
+    assert row["worst_fresh_mse"] == pytest.approx(raw.mean() + 1, rel=0.02)
     assert row["worst_train_mse"] == pytest.approx(train, rel=0.01)
     assert row["worst_gap"] == pytest.approx(fresh.mean() + 1 - train, rel=0.02)
 

@@ -61,7 +61,9 @@ def test_a_folder_of_other_files_needs_overwrite_and_keeps_them(beoskit, no_figu
 
 def test_an_input_is_never_replaced_even_if_beoskit_wrote_it(beoskit, no_figures):
     shutil.copy("t.csv", "history.csv")
-    assert_refused(beoskit, "run history.csv --target y --steps 2 --out . --overwrite", "is an input")
+    assert_refused(
+        beoskit, "run history.csv --target y --steps 2 --out . --overwrite", "is an input"
+    )
     assert beoskit(f"{RUN} --out a").status == 0
     again = "run a/neurons.csv --target 0 --steps 2 --out a --overwrite"
     assert_refused(beoskit, again, "is an input")

@@ -137,7 +137,11 @@ def test_randomness_and_running_statistics_through_an_interruption(measures, tmp
     assert not torch.equal(torch.get_rng_state(), before[0])  # the callback's own draws
     resumed = bk.train(model, X, CLASSES, **options)
     assert resumed.history.equals(whole.history)
-    assert np.isfinite(whole.history.edge_ratio.iloc[-1]) if measures else len(whole.history.T) == 4
+    assert (
+        whole.history.iloc[-1].drop("bounce").notna().all()
+        if measures
+        else len(whole.history.T) == 4
+    )
     for run in (whole, resumed):
         assert_same_bits(run.network, expected)
         assert all(layer.training for layer in run.network.modules())

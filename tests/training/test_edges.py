@@ -287,7 +287,10 @@ class TestCriticalSharpness:
             returned = monitor.step()
         update, row = before - torch.cat(list(model.parameters())), monitor.history.iloc[-1]
         ratio = (update @ CURVATURE @ update / (2 * before @ CURVATURE @ update)).item()
-        assert (row.edge_ratio, row.critical_sharpness) == pytest.approx((ratio, 4 * ratio))
+        assert "edge_ratio" not in row
+        assert row.get("critical_sharpness") == (
+            None if statistic == "auto" else pytest.approx(4 * ratio)
+        )
         assert returned == pytest.approx(30 if statistic == "auto" else 4 * ratio)
 
     @pytest.mark.parametrize("options", [{}, {"optimizer": optim.SGD}])
@@ -328,4 +331,4 @@ class TestCriticalSharpness:
         assert run.history.loss.equals(bk.train(network, X, Y[:, 0], **options).history.loss)
         before = bk.train(network, X, Y[:, 0], lr=0.5, steps=3).network
         expected = bk.critical_sharpness(before, X, Y[:, 0]).value
-        assert run.history.edge_ratio[4] == pytest.approx(expected / 4, rel=2e-3)
+        assert run.history.critical_sharpness[4] == pytest.approx(expected, rel=2e-3)

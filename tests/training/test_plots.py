@@ -43,7 +43,7 @@ def test_labelled_runs_share_the_edge_ratio():
         ({}, "sharpness", 200),
         ({"optimizer": torch.optim.Adam}, "preconditioned_sharpness", 3800),
         ({"batch_size": 5}, "batch_sharpness", 200),
-        ({"optimizer": torch.optim.Adagrad}, "critical_sharpness", 200),
+        ({"optimizer": torch.optim.Adagrad, "statistic": "critical"}, "critical_sharpness", 200),
     ],
 )
 def test_alone_a_run_shows_its_own_statistic_and_threshold(options, column, threshold):

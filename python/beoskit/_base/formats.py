@@ -41,7 +41,7 @@ def _cells_to_version_2(cells: Any) -> Any:
 def _add_worst_case(cells: Any) -> Any:
     """Take one cell or a table of them. Version 2 could not measure the worst stable network."""
     cells["worst_case"] = False
-    for name in ("worst_train_mse", "worst_clean_mse", "worst_gap"):
+    for name in ("worst_train_mse", "worst_clean_mse", "worst_fresh_mse", "worst_gap"):
         cells[name] = math.nan
     return cells
 

@@ -12,10 +12,10 @@ from beoskit.linalg.operator import SymmetricOperator
 
 @dataclass(frozen=True)
 class Edge:
-    """The rule is stable while λ_max(P⁻¹(H + ρ + r H²/‖g‖)) stays below `limit`.
+    """The rule is stable while λ_max(P⁻¹(s (H + r H²/‖g‖) + ρ)) stays below `limit`.
 
-    P is a diagonal preconditioner, ρ the coupled weight decay, r the radius of SAM, and g the
-    gradient. A limit of NaN stands for a rule whose edge is not known.
+    P is a diagonal preconditioner, ρ the coupled weight decay, r the radius of SAM, g the gradient,
+    and s = min(1, clip/‖g‖). A limit of NaN stands for a rule whose edge is not known.
     """
 
     limit: float = math.nan
@@ -26,10 +26,20 @@ class Edge:
     decays: Tensor | None = None
     """Each entry's ρ, with `inverse`."""
     sam_radius: float = 0.0
+    clip: float = math.inf
+
+    @property
+    def needs_gradient(self) -> bool:
+        """Whether the edge depends on the gradient's norm."""
+        return self.sam_radius > 0 or self.clip < math.inf
+
+    def shortening(self, gradient_norm: float) -> float:
+        """Return s."""
+        return self.clip / gradient_norm if gradient_norm > self.clip else 1.0
 
     def threshold(self, gradient_norm: float) -> float:
         """Return the limit on the sharpness itself, for a rule with no preconditioner."""
-        limit = self.limit - self.decay
+        limit = (self.limit - self.decay) / self.shortening(gradient_norm)
         if self.sam_radius == 0 or not 0 < limit < math.inf:
             return limit
         # The positive root of λ + r λ²/‖g‖ = limit, in a form that does not cancel.
@@ -37,7 +47,8 @@ class Edge:
 
     def ratio(self, sharpness: float, gradient_norm: float) -> float:
         """Return the edge ratio of a rule with no preconditioner."""
-        return over(sharpness + self.decay, self.threshold(gradient_norm) + self.decay)
+        decay = self.decay / self.shortening(gradient_norm)
+        return over(sharpness + decay, self.threshold(gradient_norm) + decay)
 
     def governing(
         self, hessian: SymmetricOperator, gradient: Tensor
@@ -46,7 +57,7 @@ class Edge:
 
         It leaves out `decay`, which only adds to every eigenvalue.
         """
-        if self.inverse is None and self.sam_radius == 0:
+        if self.inverse is None and not self.needs_gradient:
             return hessian, gradient
         operator = _Governing(self, hessian, gradient)
         return operator, operator.scales * gradient
@@ -61,7 +72,9 @@ class _Governing(SymmetricOperator):
     def __init__(self, edge: Edge, hessian: SymmetricOperator, gradient: Tensor) -> None:
         super().__init__(hessian.shape[0], hessian.dtype, hessian.device)
         self._hessian, self._steps_ahead = hessian, hessian._steps_ahead
-        self._ascent = edge.sam_radius and over(edge.sam_radius, gradient.norm().item())
+        norm = gradient.norm().item()
+        self._ascent = edge.sam_radius and over(edge.sam_radius, norm)
+        self._shortening = edge.shortening(norm)
         self._decays = 0 if edge.decays is None else like(edge.decays, gradient)
         self.scales = 1 if edge.inverse is None else like(edge.inverse.sqrt(), gradient)
 
@@ -73,4 +86,4 @@ class _Governing(SymmetricOperator):
         products = self._hessian._multiply_rows(rows)
         if self._ascent:
             products = products + self._ascent * self._hessian._multiply_rows(products)
-        return (products + self._decays * rows) * self.scales
+        return (self._shortening * products + self._decays * rows) * self.scales

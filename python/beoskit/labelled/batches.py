@@ -32,6 +32,8 @@ class Data:
         ):
             raise InputError("y is missing. Give the labels, or give a DataLoader of pairs as x.")
         self._x, self._y = x, y
+        self.loader_size: int | None = None
+        """The rows in a batch, once several have been read from a loader."""
         self._size = None if batch_size is None else whole_number("batch_size", batch_size)
 
     @cached_property
@@ -42,6 +44,7 @@ class Data:
         if not batches:
             raise InputError("x has no rows. Give at least one.")
         self._y = None  # from now on, only the copies
+        self.loader_size = max(count_rows(y) for _, y in batches) if batches[1:] else None
         if self._size is None:
             return batches
         return [part for batch in batches for part in _split(batch, self._size)]

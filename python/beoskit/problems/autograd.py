@@ -12,6 +12,7 @@ from torch import Tensor
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import like, wide_device
 from beoskit._base.errors import ModelError
+from beoskit._base.randomness import set_generator_states
 from beoskit._base.threads import cached_property
 from beoskit._kernels.backends import choose_backend
 from beoskit.borrowing.kinks import KinkWatch
@@ -104,6 +105,14 @@ class AutogradProblem(Problem):
                 total += value.item()
                 self._add(gradient, graphs.gradient(value, runner.variables, with_graph=False))
         return self._ranks.total(total), self._ranks.add_up(gradient)
+
+    def gradient_with_dropout(self, theta: Tensor, draws: dict[str, Any]) -> Tensor | None:
+        """Return the gradient of training from these `generator_states`, if it draws any."""
+        if not self._runner.survey.random_layers:
+            return None
+        with self._runner.with_dropout():
+            set_generator_states(self.device, draws)
+            return self.value_and_gradient(theta)[1]
 
     def hessian(
         self, theta: Tensor | None = None, *, gauss_newton: bool = False

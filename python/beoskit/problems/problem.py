@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,6 +52,10 @@ class Problem(ABC):
     @abstractmethod
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
         """Return the loss and its gradient at any vector, or else at the model's own."""
+
+    def gradient_with_dropout(self, theta: Tensor, draws: dict[str, Any]) -> Tensor | None:
+        """Return the gradient of training from these `generator_states`, if it draws any."""
+        return None
 
     @abstractmethod
     def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> LossOperator:

@@ -41,6 +41,7 @@ class Runner:
         self._least_dtype: torch.dtype | None = None
         self._placed: State | None = None
         self._is_borrowed = False
+        self._dropouts: list[nn.Module] = []
         with borrowed(*survey.roots) as users, torch.inference_mode(False):
             survey.prepare(users)
             self.state = State.of(*survey.roots)
@@ -92,6 +93,16 @@ class Runner:
                 finally:
                     self._is_borrowed, self._placed = False, None
 
+    @contextmanager
+    def with_dropout(self) -> Iterator[None]:
+        """Be `borrowed`, with the dropout as the user has it. Call it while not borrowed."""
+        self._dropouts = [layer for layer in self.survey.random_layers if layer.training]
+        try:
+            with self.borrowed():
+                yield
+        finally:
+            self._dropouts = []
+
     def run(self, batch: Any, values: Parts | None = None, *, order: int = 2) -> Pass:
         """Make a pass, at these values of the variables, that has derivatives up to `order`."""
         state = self.state
@@ -99,6 +110,8 @@ class Runner:
             moved = dict(zip(self.variables, values, strict=True))
             state = replace(state, values=state.values | moved)
         self.place(state.copied(parameters=self.survey.writes_parameters))
+        for layer in self._dropouts:
+            layer.training = True
         batch = copy_batch(batch, self._least_dtype or torch.float32)
         with self.formulas(order):
             return self._objective._evaluate(batch)

@@ -40,6 +40,7 @@ _READING_PHASES = (
     "that diverged, collapsed or failed has no part in any colour: a small mark says that a tile "
     "lost some seeds, and a grey tile lost all."
 )
+_BOUNDED = "For its gap, its outputs are held within the size of the largest label."
 _METHOD = (
     "Each slope is a least-squares fit of the logarithm of the mean over seeds against log n. Its "
     "95% interval comes from resampling seeds, and is too narrow when they are few. The paper's "
@@ -129,7 +130,10 @@ def _rate_section(cells: pd.DataFrame, slopes: pd.DataFrame) -> Section:
         for first in range(0, min(len(slopes), _MOST_DRAWN_SERIES), len(COLOURS))
     ]
     return Section(
-        "Slopes against n", [_METHOD, *[WORST_STABLE] * has_worst], [header, *rows], pictures
+        "Slopes against n",
+        [_METHOD, *[f"{WORST_STABLE} {_BOUNDED}"] * has_worst],
+        [header, *rows],
+        pictures,
     )
 
 

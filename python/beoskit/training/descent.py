@@ -13,12 +13,14 @@ from beoskit._base.checks import require_memory
 from beoskit._base.devices import HOST
 from beoskit._base.errors import NotFiniteError
 from beoskit._base.threads import cached_property
-from beoskit.training.recorder import is_due
+from beoskit.training.recorder import Point, is_due
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Stepper
+from beoskit.training.trail import WINDOW, bounce
 
 Status = Literal["completed", "stopped", "diverged"]
 _FIRST_COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
+_NEED_FORMULA = ("threshold", "edge_ratio", "preconditioned_sharpness")
 _BYTES_FOR_STEP = 256
 
 
@@ -66,12 +68,13 @@ class Descent:
         self._steps = np.arange(steps + 1)
         self._curvature_due = self._due(settings.sharpness_every)
         self._errors_due = self._due(settings.errors_every if has_errors else None)
-        self._follows_updates = self._recorder.follows_updates and self._curvature_due[-1]
+        self._every, self._clip = settings.sharpness_every, settings.clip
+        self._noted = self._noted_steps()
         self._confirm: Callable[[list[float]], None] | None = None
 
         self.columns: dict[str, np.ndarray] = {}
         eigenvalues = self._recorder.eigenvalue_columns if settings.sharpness_every else []
-        self._order = [*_FIRST_COLUMNS, *eigenvalues, "threshold", "edge_ratio"]
+        self._order = [*_FIRST_COLUMNS, *eigenvalues, "threshold", "edge_ratio", "bounce"]
         for name in ["loss", "gradient_norm", "lr", *eigenvalues]:
             self._column(name)
         self.columns["lr"][:] = settings.lr * settings.warmth(self._steps)
@@ -79,6 +82,8 @@ class Descent:
     def history(self) -> dict[str, np.ndarray]:
         """Return the rows so far, with a column for each thing that is measured."""
         names = [*self._order, *sorted(self.columns)]
+        if self._recorder.loop.fault:  # which shows only after the first measurement
+            names = [name for name in names if name not in _NEED_FORMULA]
         return {name: self.columns[name][: self.step + 1] for name in names if name in self.columns}
 
     def state(self) -> dict[str, Tensor]:
@@ -90,7 +95,7 @@ class Descent:
             f"history.{name}": torch.from_numpy(column[: self.step])
             for name, column in self.columns.items()
         }
-        state = self.stepper.state() | self._recorder.state() | rows
+        state = self.stepper.state() | self._recorder.trail.state(self.step) | rows
         return {name: part.detach().to(HOST, copy=True) for name, part in state.items()}
 
     def restore(
@@ -99,7 +104,7 @@ class Descent:
         """Go on from the `state` of this step. `confirm` is shown its loss and gradient's norm."""
         self.step, self._confirm = step, confirm
         self.stepper.restore(step, state)
-        self._recorder.restore(state)
+        self._recorder.trail.restore(state)
         for name, rows in state.items():
             if name.startswith("history.") and not rows.isnan().all():
                 self._column(name.removeprefix("history."))[:step] = rows.numpy()
@@ -138,6 +143,8 @@ class Descent:
         finite = np.isfinite(records).all(1)
         if not finite[0]:
             return "diverged", stepper.snapshot()()
+        if self._curvature_due[self.step] and stepper.is_plain:
+            measured["bounce"] = self._plain_bounce()
         for name, value in measured.items():
             self._column(name)[self.step] = value
         if is_shown and self._asks_to_stop(callback) and not is_last:
@@ -145,8 +152,8 @@ class Descent:
         if is_last:
             return None
 
-        if self._follows_updates:
-            self._recorder.note(stepper.subject)
+        if self._noted[self.step]:
+            self._recorder.trail.add(self.step, stepper.subject.theta())
         self.step = stop if finite.all() else self.step + int(finite.argmin())
         stepper.move(self.step)
         return None if finite.all() else ("diverged", stepper.snapshot()())
@@ -157,6 +164,21 @@ class Descent:
         due: np.ndarray = is_due(self._steps, every) | (self._steps == self._steps[-1])
         return due
 
+    def _noted_steps(self) -> np.ndarray:
+        """Say after which steps the parameters are kept. A longer run must keep the same."""
+        if self._every is not None and self._recorder.statistic == "critical":
+            return np.ones(len(self._steps), bool)
+        if self._every is None or self.stepper.is_plain:
+            return np.zeros(len(self._steps), bool)
+        return np.asarray(is_due(self._steps[:, None] + 1 + np.arange(WINDOW), self._every).any(1))
+
+    def _plain_bounce(self) -> float:
+        """Work it out from the history, since each update promises η ‖g‖² or its clipped share."""
+        rows = slice(max(self.step - WINDOW, 0), self.step)
+        norms, losses = self.columns["gradient_norm"][rows], self.columns["loss"]
+        promised = float(self.columns["lr"][rows] @ (norms * np.minimum(norms, self._clip)))
+        return bounce(losses[rows.start], losses[self.step], promised, self.stepper.dtype)
+
     def _column(self, name: str) -> np.ndarray:
         if name not in self.columns:
             self.columns[name] = np.full(len(self._steps), np.nan)
@@ -164,10 +186,12 @@ class Descent:
 
     def _stops(self, *periodic: Periodic) -> list[int]:
         steps = self._steps
-        strides = [1 if self._follows_updates else self.stepper.most_steps]
+        strides = [self.stepper.most_steps]
         strides += [each.every for each in periodic if each.call is not None]
         regular = [steps % stride == 0 for stride in strides]
-        pauses = np.logical_or.reduce([*regular, self._curvature_due, self._errors_due])
+        pauses = np.logical_or.reduce(
+            [*regular, self._curvature_due, self._errors_due, self._noted]
+        )
         pauses[-1] = True
         return [*np.flatnonzero(pauses & (steps > self.step)).tolist(), len(steps)]
 
@@ -176,7 +200,14 @@ class Descent:
         if self._curvature_due[self.step]:
             # On the way to diverging, curvature overflows before the loss does.
             with suppress(NotFiniteError):
-                found |= self._recorder.measure(self.stepper.subject, self.step)
+                recorder, subject = self._recorder, self.stepper.subject
+                point = Point(subject.problem())
+                if self.step > 0:  # warm-up has changed the step size since the last update
+                    rates = self.columns["lr"][self.step - 1 : self.step + 1]
+                    recorder.loop.plain_limit = subject.plain_limit() * rates[1] / rates[0]
+                found |= recorder.measure(subject, point, self.step)
+                if not (self.stepper.is_plain or self.stepper.has_no_whole_loss):
+                    found["bounce"] = recorder.trail.measure(point.problem, self.step, point.loss)
         return found
 
     def _asks_to_stop(self, callback: Periodic) -> bool:

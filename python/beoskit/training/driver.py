@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.optim import SGD, Optimizer
 
 from beoskit._base.errors import InputError, explaining
-from beoskit.training.optimizers import parameters_of
 from beoskit.training.settings import Settings
 
 OptimizerMaker: TypeAlias = Callable[..., Optimizer]
@@ -23,7 +22,7 @@ class Driver:
         self, maker: OptimizerMaker | None, parameters: list[Tensor], settings: Settings
     ) -> None:
         self.optimizer = _make(maker or SGD, parameters, settings)
-        self.held = parameters_of(self.optimizer)
+        self.held = [part for group in self.optimizer.param_groups for part in group["params"]]
         if not set(map(id, self.held)) <= set(map(id, parameters)):
             raise InputError(
                 "optimizer must train the parameters that it is given, which are the model's."

@@ -19,7 +19,7 @@ from beoskit.problems.fused import FusedProblem
 from beoskit.problems.snapshot import Sample
 from beoskit.training.copies import copy_at
 from beoskit.training.health import count_shared_rows, dead_neurons, flattened, output_spread
-from beoskit.training.recorder import Recorder
+from beoskit.training.recorder import Loop, Recorder
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Identity, Stepper
 from beoskit.two_layer.weights import Weights
@@ -50,7 +50,9 @@ class KernelStepper(Stepper):
             self._checks["clean_mse"] = sample.points, labels
 
         self.subject, self.threshold = self, settings.threshold
-        self.recorder = Recorder(settings.statistic, None, batch_size=None, **settings.accuracy)
+        self.recorder = Recorder(settings.statistic, Loop(clip=settings.clip), **settings.accuracy)
+        self.dtype = x.dtype
+        self.is_plain = settings.momentum == settings.weight_decay == 0
         self._problem = FusedProblem(weights, sample, loss_scale(settings.loss))
         rule = StepRule(settings.clip, settings.momentum, settings.nesterov, settings.weight_decay)
         self._objective = self._problem.objective(rule)
@@ -133,6 +135,12 @@ class KernelStepper(Stepper):
     def plain_limit(self) -> float:
         """Return 2/η."""
         return 2 / self._rate()
+
+    def why_no_limit(self) -> None:
+        """Return nothing: the edge is known."""
+
+    def ball(self) -> None:
+        """Return nothing: the update is steepest in the Euclidean norm."""
 
     def _outputs(self) -> Tensor:
         theta = self._weights.theta

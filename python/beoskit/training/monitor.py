@@ -1,41 +1,62 @@
 """The edge of stability along the user's own training loop."""
 
 import math
-from typing import TYPE_CHECKING
+import time
+import warnings
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import torch
 from torch import nn
-from torch.optim import Optimizer
 
 from beoskit._base.arrays import ArrayLike
-from beoskit._base.checks import whole_number
-from beoskit._base.errors import InputError, NotFiniteError
-from beoskit._base.randomness import Seed, seed_number
+from beoskit._base.checks import positive_number, whole_number
+from beoskit._base.errors import BeoskitWarning, InputError, NotFiniteError
+from beoskit._base.randomness import Seed, generator_states, seed_number
 from beoskit.labelled.batches import count_rows
 from beoskit.labelled.losses import Loss, Penalty
 from beoskit.problems.adapter import Labelled, as_objective
 from beoskit.problems.objective import Objective
+from beoskit.training.inspection import Inspection, flat_gradient
+from beoskit.training.optimizers import KNOWN, Given, Optimizers
 from beoskit.training.plots import governing_column, plot_history
-from beoskit.training.recorder import Recorder, is_due, minibatch_size
+from beoskit.training.recorder import OTHER_UPDATE, Loop, Point, Recorder, is_due, minibatch_size
 from beoskit.training.subject import TorchSubject
+from beoskit.training.trail import WINDOW
+from beoskit.training.watch import Step, Watch
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_NOT_YET_SEEN = "The optimizer is a subclass, and no update of it has been seen yet."
+_NOT_SEEN = "The weights changed without a call of the optimizer's step."
+_FEW_ROWS = "train_batch_size is more than the monitor's rows. Give it at least two batches."
+
 
 class SharpnessMonitor:
     """Records the loss, the sharpness and the edge ratio while you train, and changes nothing.
 
-    Create it before the loop, which measures step 0, and call `step` after each update. Give it an
-    `Objective`, or a model with data as for `Hessian`; `loss` then has no default, because it must
-    be the loop's own. With `optimizer`, the sharpness is over the parameters that it trains, and
-    its settings and state are read at each measurement.
+    Create it before the loop, which measures step 0, and call `step` after each update. It looks at
+    the real updates to see whether the loop clips, uses minibatches, and follows a known formula.
+    The edge ratio, which is 1 at the edge of stability, is given for SGD, RMSprop, Adam and AdamW.
+    Otherwise `why_no_ratio` says why there is none, and the history's bounce remains.
 
-    The edge ratio is 1 at the edge of stability. Its `statistic` is "sharpness" for SGD, RMSprop,
-    Adam and AdamW, preconditioned as they are; "batch" for those if you give the loop's
-    `train_batch_size`; and "critical" for any other optimizer. Naming one of the last two leaves
-    out the sharpness. For SAM, give its `sam_radius` and the optimizer that it is built on.
+    Parameters:
+        model, x, y, penalty, batch_size: As for `Hessian`. The model may be an `Objective`.
+        loss: The loop's own. It has no default.
+        optimizer: The loop's optimizer, a wrapper of it, or a list of several. The measurements
+            are then over the parameters that they train.
+        every: The steps between measurements.
+        top_k: How many eigenvalues to record.
+        tol: Their tolerance.
+        seed: Decides the solvers' starts, and the batches that are measured.
+        statistic: "auto" or "sharpness" record the sharpness. "batch" and "critical" record batch
+            sharpness or critical sharpness in its place.
+        train_batch_size: The rows in one of the loop's steps, or "full". It is needed only where
+            the loop uses minibatches and the monitor's data does not come in them.
+        sam_radius: The radius of SAM. Give the optimizer that SAM is built on.
 
     >>> import beoskit as bk, torch
     >>> net, x = bk.TwoLayerReLU.random(3, 8), bk.Sphere(3).sample(20)
@@ -58,34 +79,40 @@ class SharpnessMonitor:
         *,
         loss: Loss | None = None,
         penalty: Penalty | None = None,
-        optimizer: Optimizer | None = None,
+        optimizer: Given = None,
         every: int = 25,
         top_k: int = 1,
         tol: float = 1e-3,
         batch_size: int | None = None,
         seed: Seed = 0,
         statistic: str = "auto",
-        train_batch_size: int | None = None,
+        train_batch_size: int | Literal["full"] | None = None,
         sam_radius: float | None = None,
     ) -> None:
-        self._every = whole_number("every", every)
+        self._clock, self._every = time.perf_counter(), whole_number("every", every)
         if loss is None and not isinstance(model, Objective):
             raise InputError("loss is missing. Give the loop's own, or give a bk.Objective.")
         objective = as_objective(
             model, x, y, "half_mse" if loss is None else loss, penalty, batch_size
         )
-        rows = math.inf
-        if isinstance(objective, Labelled):  # which copies them before the loop can change them
-            rows = sum(count_rows(y) for _, y in objective.data.batches)
-        size = minibatch_size("train_batch_size", train_batch_size, rows)
-        self._subject = TorchSubject(objective, optimizer)
-        self._recorder = Recorder(
-            statistic, optimizer, batch_size=size, sam_radius=sam_radius,
-            top_k=top_k, tol=tol, seed=seed_number(seed),
-        )  # fmt: skip
-        self._step = 0
-        self._rows = [self._measure()]
+        optimizers = Optimizers(optimizer)
+        self._subject, self._watch = TorchSubject(objective, optimizers), Watch(optimizers)
+        self._inspection = _inspection(objective, train_batch_size, statistic)
+        loop, why = self._inspection.loop, optimizers.why_no_limit()
+        loop.sam_radius = positive_number("sam_radius", sam_radius or 0, or_zero=True)
+        if loop.sam_radius and why:
+            raise InputError(
+                "sam_radius needs the optimizer that SAM is built on: SGD, RMSprop, Adam or AdamW."
+            )
+        if why and "maximize" in why:
+            warnings.warn(why, BeoskitWarning, stacklevel=2)
+        if any(type(each) not in KNOWN for each in optimizers.each):
+            loop.fault = loop.fault or _NOT_YET_SEEN
+        self._recorder = Recorder(statistic, loop, top_k=top_k, tol=tol, seed=seed_number(seed))
+        self._step, self._seconds, self._is_unpickled = 0, [0.0, 0.0], False
+        self._rows = [self._measure(Point(self._subject.problem()))]
         self._look_ahead()
+        self._count_time(self._clock)
 
     def step(self) -> float | None:
         """Count one update. If it is due, return the sharpness or the statistic named in its place.
@@ -93,35 +120,58 @@ class SharpnessMonitor:
         An even stride also measures the step after, to see both phases of the oscillation at the
         edge. Once the model has diverged the sharpness is NaN.
         """
+        start, seen, value = time.perf_counter(), self._watch.take(), None
         self._step += 1
-        value = None
-        if is_due(np.array(self._step), self._every):
-            try:
-                row = self._measure()
-                value = row["sharpness" if "sharpness" in row else governing_column(row)]
-            except NotFiniteError:
-                row = {"step": self._step}
-                if "threshold" in self._rows[0]:
-                    row["threshold"] = self._recorder.threshold(self._subject)
-                value = math.nan
-            self._rows.append(row)
+        is_measured = self._is_due(0)
+        if seen:
+            self._inspection.see_length(seen)
+            self._recorder.loop.plain_limit = seen.plain_limit
+        try:
+            if is_measured or (self._wants_first_look and seen):
+                point = Point(self._subject.problem())
+                self._inspect(seen, point)
+            if is_measured:
+                self._rows.append(row := self._measure(point))
+                value = row.get("sharpness", row.get(governing_column(row), math.nan))
+        except NotFiniteError:
+            if is_measured:
+                limit, value = self._recorder.threshold(self._subject), math.nan
+                self._rows.append(
+                    {"step": self._step} | ({} if math.isnan(limit) else {"threshold": limit})
+                )
         self._look_ahead()
+        self._count_time(start)
         return value
 
     @property
     def history(self) -> "pd.DataFrame":
         """A row for each measurement.
 
-        The columns are step, sharpness, any further eigenvalues, threshold, loss and edge_ratio,
-        as far as they are measured: without an optimizer there is no threshold and no ratio.
-        Where another statistic governs, it follows, and the threshold is its own:
-        preconditioned_sharpness, critical_sharpness, or batch_sharpness and batch_sharpness_error.
+        The columns are step, sharpness, any further eigenvalues, threshold, loss, edge_ratio and
+        bounce, as far as they are measured. Where another statistic governs, it follows, and the
+        threshold is its own: preconditioned_sharpness, critical_sharpness, or batch_sharpness and
+        batch_sharpness_error. Muon adds norm_sharpness.
         """
         import pandas as pd  # noqa: PLC0415 - slow to import
 
-        table = pd.DataFrame(self._rows)
-        first = ["step", *self._recorder.eigenvalue_columns, "threshold", "loss", "edge_ratio"]
+        table, eigenvalues = pd.DataFrame(self._rows), self._recorder.eigenvalue_columns
+        first = ["step", *eigenvalues, "threshold", "loss", "edge_ratio", "bounce"]
         return table[[name for name in dict.fromkeys([*first, *table]) if name in table]]
+
+    @property
+    def latest(self) -> dict[str, float]:
+        """The finite numbers of the last measurement, without its step, for a logger."""
+        return {k: v for k, v in self._rows[-1].items() if k != "step" and math.isfinite(v)}
+
+    @property
+    def why_no_ratio(self) -> str | None:
+        """Why the last measurement has no edge ratio, in words, or None."""
+        return self._recorder.why_no_ratio(self._subject)
+
+    @property
+    def time_share(self) -> float:
+        """The share of the time from its creation to its last `step` that it took itself."""
+        return self._seconds[0] / self._seconds[1]
 
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None
@@ -129,10 +179,110 @@ class SharpnessMonitor:
         """Draw a column of the history, on `ax` or in a new figure. See `TrainingRun.plot`."""
         return plot_history(self.history, ax, label, column)
 
-    def _measure(self) -> dict[str, float]:
-        found = self._recorder.measure(self._subject, self._step, with_loss=True)
-        return {"step": self._step, **found}
+    def state_dict(self) -> dict[str, Any]:
+        """Return what `load_state_dict` needs. `torch.load` reads it with `weights_only=True`."""
+        return {
+            "format_version": 1,
+            "step": self._step,
+            "rows": [dict(row) for row in self._rows],
+            "inspection": asdict(self._inspection),
+            "trail": self._recorder.trail.state(self._step + 1),
+            "seconds": list(self._seconds),
+        }
 
-    def _look_ahead(self) -> None:
-        if self._recorder.follows_updates and is_due(np.array(self._step + 1), self._every):
-            self._recorder.note(self._subject)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on with the history and the count of steps of a `state_dict`."""
+        if not isinstance(state, dict) or state.get("format_version") != 1:
+            raise InputError("This is not the state_dict of a SharpnessMonitor that beoskit knows.")
+        self._recorder.loop = Loop(**state["inspection"]["loop"])
+        self._inspection = Inspection(**state["inspection"] | {"loop": self._recorder.loop})
+        self._step, self._seconds = state["step"], list(state["seconds"])
+        self._rows, self._clock = [dict(row) for row in state["rows"]], time.perf_counter()
+        self._recorder.trail.restore(state["trail"])
+        self._look_ahead(notes=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _clock=time.perf_counter(), _is_unpickled=True)
+
+    @property
+    def _wants_first_look(self) -> bool:
+        return not (self._inspection.has_begun or self._subject.why_no_limit())
+
+    def _is_due(self, ahead: int) -> bool:
+        return bool(is_due(np.array(self._step + ahead), self._every))
+
+    def _look_ahead(self, *, notes: bool = True) -> None:
+        """Keep the parameters and watch the next update, if a measurement will need them."""
+        self._watch.take()
+        is_first, is_last = self._wants_first_look, self._is_due(1)
+        if is_first or any(map(self._is_due, range(1, WINDOW + 1))):
+            if notes:
+                self._recorder.trail.add(self._step, self._subject.theta())
+            if is_first:
+                self._draws = generator_states(self._subject.trained[0].device)
+            self._watch.expect(replays=(is_first or is_last) and not self._subject.why_no_limit())
+
+    def _inspect(self, seen: Step | None, point: Point) -> None:
+        """Bring what is known of the loop up to date with its last update."""
+        inspection, loop, problem = self._inspection, self._recorder.loop, point.problem
+        theta = problem.theta
+        earlier = self._recorder.trail.before(self._step, theta)
+        has_moved = not all(torch.equal(each, theta) for each in earlier)
+        if self._is_unpickled and not (has_moved or seen):
+            raise InputError(
+                "This monitor was unpickled with a copy of the model, which nothing trains. Save "
+                "its state_dict(), and give that to load_state_dict of a new monitor."
+            )
+        self._is_unpickled = False
+        if self._subject.why_no_limit() or not earlier or loop.fault in (OTHER_UPDATE, _FEW_ROWS):
+            return
+        if seen is None:
+            loop.fault = loop.fault if torch.equal(earlier[-1], theta) else _NOT_SEEN
+            return
+        given = flat_gradient(seen, self._subject.trained, theta)
+        is_first, sharpness = not inspection.has_begun, self._rows[-1].get("sharpness", 0)
+        loop.fault = None if seen.follows_formula() else OTHER_UPDATE
+        if given is not None and not loop.fault:
+            if is_first:
+                inspection.begin(given, problem, earlier[-1], self._draws, sharpness)
+            loop.fault = inspection.compare(seen, given, problem, earlier[-1], sharpness)
+        else:
+            inspection.has_begun = True
+        if is_first and replace(loop, plain_limit=None) != self._assumed:
+            for row in self._rows:  # they were measured before anything was known of the loop
+                for name in ("threshold", "edge_ratio", "preconditioned_sharpness"):
+                    row.pop(name, None)
+
+    def _measure(self, point: Point) -> dict[str, float]:
+        self._assumed = replace(self._recorder.loop, plain_limit=None)
+        row = {"step": self._step, **self._recorder.measure(self._subject, point, self._step)}
+        if self._subject.optimizers.each:
+            row["bounce"] = self._recorder.trail.measure(point.problem, self._step, point.loss)
+        return row | {"loss": point.loss}
+
+    def _count_time(self, start: float) -> None:
+        now = time.perf_counter()
+        self._seconds = [self._seconds[0] + now - start, self._seconds[1] + now - self._clock]
+        self._clock = now
+
+
+def _inspection(objective: Objective, stated: int | str | None, statistic: str) -> Inspection:
+    """Return what is known of the loop's batches before it starts."""
+    rows: float = math.inf
+    own: int | None = (
+        1 if len(objective._batches) > 1 else None
+    )  # an Objective's, whatever their size
+    if isinstance(objective, Labelled):
+        rows, own = (
+            sum(count_rows(y) for _, y in objective.data.batches),
+            objective.data.loader_size,
+        )
+    if stated is None:
+        return Inspection(Loop(own if statistic == "batch" else None), False, own)
+    if stated == "full":
+        return Inspection(Loop(), True, own)
+    size = whole_number("train_batch_size", stated)
+    loop = Loop(
+        minibatch_size("train_batch_size", size, rows), fault=_FEW_ROWS if size > rows else None
+    )
+    return Inspection(loop, True, own)

@@ -1,7 +1,8 @@
 """What torch's optimizers say about stability."""
 
 import math
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -11,52 +12,97 @@ from beoskit._base.errors import InputError
 from beoskit._base.stability import sgd_limit
 from beoskit.curvature.edge import Edge, over
 
+KNOWN: tuple[type[Optimizer], ...] = (AdamW, Adam, RMSprop, SGD)
+"""The classes whose edge is known, each before any that it derives from."""
 _ADAPTIVE = Adam | AdamW | RMSprop
+Given: TypeAlias = Optimizer | Sequence[Optimizer] | None
 
 
-def parameters_of(optimizer: Optimizer | None) -> list[Tensor]:
-    """Return the parameters that an optimizer holds."""
-    return [part for group in getattr(optimizer, "param_groups", ()) for part in group["params"]]
+class Optimizers:
+    """Those that train a model together, without their wrappers."""
+
+    def __init__(self, given: Given) -> None:
+        listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        self.each = list(dict.fromkeys(map(unwrapped, listed)))
+        if len(set(self.parameters)) < len(self.parameters):
+            raise InputError("A parameter is in two optimizers, or twice in one. Give it to one.")
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        """All that they hold."""
+        return [part for _, group in self._groups() for part in group["params"]]
+
+    @property
+    def muon_parameters(self) -> set[Tensor]:
+        """The matrices whose updates are orthogonalised."""
+        return {
+            part
+            for optimizer, group in self._groups()
+            if group.get("use_muon", "muon" in type(optimizer).__name__.lower())
+            for part in group["params"]
+        }
+
+    def why_no_limit(self) -> str | None:
+        """Say why their classes and settings give no limit, if they do not."""
+        if not self.each:
+            return "No optimizer was given."
+        for optimizer, group in self._groups():
+            if not isinstance(optimizer, KNOWN) or not _settings(optimizer) <= set(group):
+                return f"No limit of stability is known for {type(optimizer).__name__}."
+            if group.get("maximize"):
+                return "There is no edge ratio with maximize=True. Minimise the negative instead."
+            if not _limit_and_decay(optimizer, group)[0] > 0:
+                return "With this momentum or weight decay, no curvature at all is stable."
+        return None
+
+    def edge(self, trained: list[Tensor]) -> Edge:
+        """Return the edge of their next update of these parameters.
+
+        The limit is the least of the groups'. The others fold into the preconditioner.
+        """
+        if self.why_no_limit():
+            return Edge()
+        pairs = list(self._groups())
+        owners = {part: pair for pair in pairs for part in pair[1]["params"]}
+        rules = [owners.get(part, pairs[0]) for part in trained]
+        limits, decays = zip(*(_limit_and_decay(*rule) for rule in rules), strict=True)
+        least, is_plain = min(limits), all(isinstance(each, SGD) for each in self.each)
+        if is_plain and len({*zip(limits, decays, strict=True)}) == 1:
+            return Edge(least, decays[0])
+
+        inverses, shifts = [], []
+        for part, rule, limit, decay in zip(trained, rules, limits, decays, strict=True):
+            inverse = _inverse(*rule, part)
+            inverses.append(inverse if limit == least else inverse * (least / limit))
+            shifts.append(torch.full_like(inverse, decay))
+        return Edge(least, inverse=torch.cat(inverses), decays=torch.cat(shifts))
+
+    def plain_limit(self) -> float:
+        """Return 2/η for the largest step size, or NaN if there is none."""
+        rates = [group.get("lr") for _, group in self._groups()]
+        return over(2, max((float(lr) for lr in rates if lr is not None), default=math.nan))
+
+    def _groups(self) -> Iterator[tuple[Optimizer, dict[str, Any]]]:
+        return ((optimizer, group) for optimizer in self.each for group in optimizer.param_groups)
 
 
-def has_formula(optimizer: Optimizer | None) -> bool:
-    """Say whether this optimizer's edge is known from its settings and state."""
-    return isinstance(optimizer, SGD | _ADAPTIVE)
+def unwrapped(optimizer: Any) -> Optimizer:
+    """Return the optimizer inside wrappers such as Accelerate's and Lightning's."""
+    while (
+        isinstance(inner := getattr(optimizer, "optimizer", None), Optimizer)
+        and inner is not optimizer
+    ):
+        optimizer = inner
+    if not isinstance(optimizer, Optimizer):
+        kind = type(optimizer).__name__
+        raise InputError(f"optimizer must be a torch.optim.Optimizer or a list, not a {kind}.")
+    return optimizer
 
 
-def ascends(optimizer: Optimizer | None) -> bool:
-    """Say whether it climbs the loss in some parameters."""
-    return any(group.get("maximize") for group in getattr(optimizer, "param_groups", ()))
-
-
-def edge_of(optimizer: Optimizer | None, trained: list[Tensor]) -> Edge:
-    """Return the edge of the optimizer's next update of these parameters.
-
-    The limit is the least of the groups'. The others fold into the preconditioner.
-    """
-    if optimizer is None or not has_formula(optimizer):
-        return Edge()
-    group_of = {id(part): group for group in optimizer.param_groups for part in group["params"]}
-    groups = [group_of.get(id(part), optimizer.param_groups[0]) for part in trained]
-    limits, decays = zip(*(_limit_and_decay(optimizer, group) for group in groups), strict=True)
-    if not all(limit > 0 for limit in limits):
-        return Edge()
-    least = min(limits)
-    if isinstance(optimizer, SGD) and len({*zip(limits, decays, strict=True)}) == 1:
-        return Edge(least, decays[0])
-
-    inverses, shifts = [], []
-    for part, group, limit, decay in zip(trained, groups, limits, decays, strict=True):
-        inverse = _inverse(optimizer, group, part)
-        inverses.append(inverse if limit == least else inverse * (least / limit))
-        shifts.append(torch.full_like(inverse, decay))
-    return Edge(least, inverse=torch.cat(inverses), decays=torch.cat(shifts))
-
-
-def plain_limit(optimizer: Optimizer | None) -> float:
-    """Return 2/η for the optimizer's largest step size, or NaN if it has none."""
-    rates = [group.get("lr") for group in getattr(optimizer, "param_groups", ())]
-    return over(2, max((float(lr) for lr in rates if lr is not None), default=math.nan))
+def _settings(optimizer: Optimizer) -> set[str]:
+    """Name what its formula reads. A subclass need not have them."""
+    own = "momentum" if isinstance(optimizer, SGD | RMSprop) else "betas"
+    return {"lr", "weight_decay", own}
 
 
 def _limit_and_decay(optimizer: Optimizer, group: dict[str, Any]) -> tuple[float, float]:
@@ -77,8 +123,8 @@ def _limit_and_decay(optimizer: Optimizer, group: dict[str, Any]) -> tuple[float
 def _inverse(optimizer: Optimizer, group: dict[str, Any], part: Tensor) -> Tensor:
     """Return a parameter's entries of P⁻¹, which are zero until it has had a gradient."""
     dtype = torch.promote_types(part.dtype, torch.float32)
-    state = optimizer.state.get(part)
-    if isinstance(optimizer, SGD) or not state:
+    state = optimizer.state.get(part, {})
+    if isinstance(optimizer, SGD) or not {"square_avg", "exp_avg_sq"} & set(state):
         return part.new_full([part.numel()], isinstance(optimizer, SGD), dtype=dtype)
     inverse = 1 / _divisor(optimizer, group, state).to(dtype)
     if isinstance(optimizer, RMSprop):
@@ -103,7 +149,7 @@ def adaptive_preconditioner(model: nn.Module, optimizer: Optimizer) -> Tensor:
     It is sqrt(v) + ε, for the running mean v of squared gradients, corrected for bias in Adam.
     Give it to `Hessian.preconditioned`.
     """
-    if not isinstance(optimizer, _ADAPTIVE):
+    if not isinstance(optimizer := unwrapped(optimizer), _ADAPTIVE):
         raise InputError(
             f"optimizer must be Adam, AdamW or RMSprop, not {type(optimizer).__name__}."
         )

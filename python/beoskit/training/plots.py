@@ -20,7 +20,7 @@ _TITLES = {
     "heldout_loss": "Held-out loss",
 }
 _LOGARITHMIC = ("loss", "gradient_norm", "heldout_mse", "clean_mse", "heldout_loss", "clean_loss")
-_THE_EDGE = "the edge"
+_THE_EDGE, _MIXED = "the edge", "Edge ratio, or bounce"
 
 
 def governing_column(columns: "pd.Index[str] | dict[str, float]") -> str:
@@ -42,6 +42,10 @@ def plot_history(
 def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -> None:
     rows = history[np.isfinite(history[column])]
     name = column.replace("_", " ") if label is None else as_text(label)
+    # On shared axes, a bounce must not pass for a ratio.
+    is_mixed = {column, ax.get_ylabel().lower().replace(" ", "_")} == {"edge_ratio", "bounce"}
+    is_mixed |= ax.get_ylabel() == _MIXED
+    name += " (bounce)" * (column == "bounce" and label is not None)
     (line,) = ax.plot(rows.step, rows[column], label=name)
     colour = line.get_color()
 
@@ -55,12 +59,14 @@ def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -
     if column == governing_column(history.columns) and "threshold" in rows:
         own = {"label": "threshold", "color": "black"} if label is None else {"color": colour}
         ax.plot(rows.step, rows.threshold, "--", linewidth=1, **own)
-    if column == "edge_ratio" and all(each.get_gid() != _THE_EDGE for each in ax.lines):
+    if column in ("edge_ratio", "bounce") and all(each.get_gid() != _THE_EDGE for each in ax.lines):
         ax.axhline(1, color=GREY, linestyle="--", linewidth=1, gid=_THE_EDGE)
     if column in _LOGARITHMIC and (rows[column] > 0).all():
         ax.set_yscale("log")
 
     ax.set(xlabel="Step", ylabel=_TITLES.get(column, column.replace("_", " ").capitalize()))
+    if is_mixed:
+        ax.set_ylabel(_MIXED)
     if label is not None or column in STATISTICS:
         ax.legend()
 
@@ -68,7 +74,9 @@ def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -
 def _default_column(history: "pd.DataFrame", label: str | None) -> str:
     # A label means shared axes, where only the ratio compares one optimizer with another.
     wanted = [governing_column(history.columns), "sharpness", "loss"]
-    wanted = wanted if label is None else ["edge_ratio", *wanted]
+    wanted = (
+        wanted if label is None and "threshold" in history else ["edge_ratio", "bounce", *wanted]
+    )
     return next(
         (name for name in wanted if name in history and history[name].notna().any()), "loss"
     )

@@ -1,29 +1,31 @@
 """Measures how near the edge a model is, for both `train` and the monitor."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
-from torch.optim import Optimizer
 
 from beoskit._base.checks import one_of, positive_number, whole_number
-from beoskit._base.devices import like
-from beoskit._base.errors import BeoskitWarning, InputError
+from beoskit._base.errors import InputError
 from beoskit._base.threads import cached_property
 from beoskit.curvature.batch_sharpness import mean_over_batches
 from beoskit.curvature.critical import critical_step
 from beoskit.curvature.edge import Edge, over
+from beoskit.curvature.norm_sharpness import climb
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems.problem import Problem
-from beoskit.training.last_update import LastUpdate
-from beoskit.training.optimizers import ascends, has_formula
 from beoskit.training.subject import Subject
+from beoskit.training.trail import Trail
 
 STATISTICS = ("auto", "sharpness", "batch", "critical")
 _BATCHES = 16
+_NORM_STARTS, _NORM_TOLERANCE = 2, 0.01
+OTHER_UPDATE = (
+    "The update was not the one that torch's own class makes of that gradient, as with a subclass "
+    "or a loop that changes the weights itself."
+)
 
 
 def is_due(steps: np.ndarray, every: int) -> np.ndarray:
@@ -42,145 +44,130 @@ def minibatch_size(name: str, size: int | None, rows: float) -> int | None:
 
 
 @dataclass
-class _Point:
+class Loop:
+    """What a training loop does besides its optimizer's rule, as far as that is known."""
+
+    batch_size: int | None = None
+    """None for all the rows."""
+    clip: float = math.inf
+    sam_radius: float = 0.0
+    fault: str | None = None
+    """Why its updates are not those that the optimizer's formula assumes."""
+    plain_limit: float | None = None
+    """2/η of the last update."""
+
+
+@dataclass
+class Point:
     """A problem at the model's own vector. Each thing is worked out once, if it is asked for."""
 
     problem: Problem
 
     @cached_property
     def hessian(self) -> SymmetricOperator:
+        """The Hessian."""
         return self.problem.hessian()
 
     @cached_property
     def slope(self) -> tuple[float, Tensor]:
+        """The loss and its gradient."""
         return self.problem.value_and_gradient()
 
-    @property
+    @cached_property
     def loss(self) -> float:
+        """The loss, from a forward pass unless the gradient is known."""
         return self.slope[0] if "slope" in vars(self) else self.problem.value()
 
 
 class Recorder:
-    """Chooses the statistic that governs an optimizer, and measures it.
+    """Chooses the statistic that governs a loop, and measures it."""
 
-    `batch_size` is that of training, or None for all the rows. With no `optimizer`, the subject's
-    edge is that of SGD, or unknown.
-    """
-
-    def __init__(
-        self,
-        statistic: str,
-        optimizer: Optimizer | None,
-        *,
-        batch_size: int | None,
-        sam_radius: float | None = None,
-        top_k: int,
-        tol: float,
-        seed: int,
-    ) -> None:
-        is_known = optimizer is None or has_formula(optimizer)
-        self._statistic = one_of("statistic", statistic, STATISTICS)
-        if statistic == "auto":
-            self._statistic = "critical" if not is_known else "batch" if batch_size else "sharpness"
-        if self._statistic == "batch" and batch_size is None:
+    def __init__(self, statistic: str, loop: Loop, *, top_k: int, tol: float, seed: int) -> None:
+        self.statistic, self.loop = one_of("statistic", statistic, STATISTICS), loop
+        if statistic == "batch" and loop.batch_size is None:
             raise InputError("statistic='batch' needs training in batches of fewer than all rows.")
-        self._radius = positive_number("sam_radius", sam_radius or 0, or_zero=True)
-        if self._radius and (optimizer is None or not is_known):
-            raise InputError(
-                "sam_radius needs the optimizer that SAM is built on: SGD, RMSprop, Adam or AdamW."
-            )
-        self._ascends = ascends(optimizer)
-        if self._ascends:
-            message = "There is no edge ratio with maximize=True. Minimise the negative instead."
-            warnings.warn(message, BeoskitWarning, stacklevel=3)
-        self._batch_size, self._tol, self._seed = batch_size, positive_number("tol", tol), seed
+        self._tol, self._seed, self.trail = positive_number("tol", tol), seed, Trail()
         ranks = range(2, whole_number("top_k", top_k) + 1)
         names = ["sharpness", *(f"eigenvalue_{rank}" for rank in ranks)]
         self.eigenvalue_columns = names if statistic in ("auto", "sharpness") else []
-        self._update = LastUpdate(optimizer)
 
-    @property
-    def follows_updates(self) -> bool:
-        """Whether `note` must be called before the update that leads to a measurement."""
-        return self._statistic == "critical"
-
-    def note(self, subject: Subject) -> None:
-        """Keep the parameters that the next update leaves, and its step size."""
-        if self.follows_updates:
-            self._update.expect(subject)
+    def why_no_ratio(self, subject: Subject) -> str | None:
+        """Say why a measurement has no edge ratio, if it has none."""
+        if self.statistic == "critical":
+            return (
+                "Critical sharpness is no margin of stability: on any plateau it is at its limit."
+            )
+        if self.statistic == "sharpness" and self.loop.batch_size:
+            return "The sharpness of all the rows does not govern minibatches. Leave out statistic."
+        return subject.why_no_limit() or self.loop.fault
 
     def threshold(self, subject: Subject) -> float:
         """Return the limit on the statistic, as far as that is known without measuring."""
-        if self._statistic == "critical":
+        if self.statistic == "critical":
             return subject.plain_limit()
-        edge = subject.edge()
+        edge = Edge() if self.why_no_ratio(subject) else subject.edge()
         return edge.limit - edge.decay
 
-    def measure(self, subject: Subject, step: int, *, with_loss: bool = False) -> dict[str, float]:
+    def measure(self, subject: Subject, point: Point, step: int) -> dict[str, float]:
         """Return some columns of the history. It raises `NotFiniteError` for a diverged model."""
-        point, edge = _Point(subject.problem()), replace(subject.edge(), sam_radius=self._radius)
-        return self._row(subject, point, edge, step, with_loss)
-
-    def state(self) -> dict[str, Tensor]:
-        """Return what later measurements depend on."""
-        return self._update.state()
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        """Go on from a `state`."""
-        self._update.restore(state)
-
-    def _row(
-        self, subject: Subject, point: _Point, edge: Edge, step: int, with_loss: bool
-    ) -> dict[str, float]:
-        row = {"threshold": edge.limit - edge.decay}
+        row: dict[str, float] = {}
         if names := self.eigenvalue_columns:
             row |= zip(names, self._top_values(point.hessian, len(names), step), strict=True)
-        if self._statistic == "critical":
-            row |= self._critical(point, subject)
-        elif self._statistic == "batch":
-            row |= self._batch(point, edge, step)
-        else:
-            row |= self._full_batch(point, edge, step, row["sharpness"])
-        if math.isnan(row["threshold"]):  # nothing is known of the optimizer's limit
-            row = {name: value for name, value in row.items() if name not in self._needs_limit}
-        if self._ascends:
-            row.pop("edge_ratio", None)
-        return row | {"loss": point.loss} if with_loss else row
-
-    @property
-    def _needs_limit(self) -> tuple[str, str]:
-        return "threshold", "critical_sharpness" if self.follows_updates else "edge_ratio"
+        if self.statistic == "critical":
+            row |= self._critical(point, subject, step)
+        elif not self.why_no_ratio(subject):
+            edge = replace(subject.edge(), sam_radius=self.loop.sam_radius, clip=self.loop.clip)
+            row["threshold"] = edge.limit - edge.decay
+            row |= (
+                self._batch(point, edge, step)
+                if self.loop.batch_size
+                else self._full_batch(point, edge, step, row["sharpness"])
+            )
+        elif self.statistic == "batch":
+            row |= self._batch(point, Edge(), step)
+            del row["edge_ratio"]
+        if self.statistic == "auto" and (ball := subject.ball()):
+            found = climb(
+                point.hessian,
+                point.slope[1],
+                ball,
+                _NORM_STARTS,
+                _NORM_TOLERANCE,
+                self._seed + step,
+            )
+            row["norm_sharpness"] = found.value
+        return row
 
     def _top_values(self, operator: SymmetricOperator, k: int, step: int) -> list[float]:
         """Search afresh: to check the last step's eigenvectors would take as many products."""
         return top_eigenpairs(operator, k, tol=self._tol, seed=self._seed + step).values.tolist()
 
     def _full_batch(
-        self, point: _Point, edge: Edge, step: int, sharpness: float
+        self, point: Point, edge: Edge, step: int, sharpness: float
     ) -> dict[str, float]:
         if edge.inverse is None:
-            norm = point.slope[1].norm().item() if edge.sam_radius else math.nan
+            norm = point.slope[1].norm().item() if edge.needs_gradient else math.nan
             return {"threshold": edge.threshold(norm), "edge_ratio": edge.ratio(sharpness, norm)}
         value = math.nan
         if edge.inverse.any():
             (value,) = self._top_values(edge.governing(point.hessian, point.slope[1])[0], 1, step)
         return {"preconditioned_sharpness": value, "edge_ratio": value / edge.limit}
 
-    def _batch(self, point: _Point, edge: Edge, step: int) -> dict[str, float]:
-        found = mean_over_batches(
-            point.problem, edge, self._batch_size, _BATCHES, self._seed + step
-        )
+    def _batch(self, point: Point, edge: Edge, step: int) -> dict[str, float]:
+        size, seed = self.loop.batch_size, self._seed + step
+        found = mean_over_batches(point.problem, edge, size, _BATCHES, seed)
         return {
             "batch_sharpness": found.value,
             "batch_sharpness_error": found.standard_error,
             "edge_ratio": (found.value + edge.decay) / edge.limit,
         }
 
-    def _critical(self, point: _Point, subject: Subject) -> dict[str, float]:
+    def _critical(self, point: Point, subject: Subject, step: int) -> dict[str, float]:
         """Search along the last update, from where it began. It has a length of 1."""
         theta, ratio = point.problem.theta, math.nan
-        before, limit = self._update.origin, self._update.plain_limit(subject)
-        if before is not None and len(before) == len(theta):
-            before = like(before, theta)
+        limit = self.loop.plain_limit or subject.plain_limit()
+        for before in self.trail.before(step, theta)[-1:]:
             ratio = over(1, critical_step(point.problem, before, before - theta, 1, self._tol)[0])
-        return {"critical_sharpness": ratio * limit, "threshold": limit, "edge_ratio": ratio}
+        return (
+            {} if math.isnan(limit) else {"critical_sharpness": ratio * limit, "threshold": limit}
+        )

@@ -30,6 +30,8 @@ class TrainingRun:
     """"completed", "stopped" by the callback, or "diverged"."""
     threshold: float
     """The limit on the governing statistic at the full step size: 2/lr for plain descent."""
+    why_no_ratio: str | None = field(default=None, repr=False)
+    """Why the optimizer has no edge ratio and no threshold, in words."""
     _collapse: str | None = field(default=None, repr=False)
     """How it collapsed, in a sentence."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
@@ -60,6 +61,12 @@ class Stepper(ABC):
     recorder: Recorder
     threshold: float
     """The limit on the governing statistic, at the full step size."""
+    is_plain = False
+    """Whether each update is a multiple of the whole gradient."""
+    has_no_whole_loss = False
+    """Whether batch statistics keep its batches from adding up to one loss."""
+    dtype: torch.dtype
+    """Of its updates, if it is plain."""
     most_steps: int
     """How many it takes at once."""
     shared_rows: tuple[int, int]

@@ -5,13 +5,13 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
 
 from beoskit.curvature.edge import Edge
+from beoskit.curvature.norm_sharpness import Ball
 from beoskit.problems.choice import choose_problem
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
-from beoskit.training.optimizers import edge_of, parameters_of, plain_limit
+from beoskit.training.optimizers import Optimizers
 
 
 class Subject(Protocol):
@@ -29,29 +29,48 @@ class Subject(Protocol):
     def plain_limit(self) -> float:
         """Return 2/η."""
 
+    def why_no_limit(self) -> str | None:
+        """Say why the edge is not known, if it is not."""
+
+    def ball(self) -> Ball | None:
+        """Return the unit ball of the update's own norm, where that is worth measuring in."""
+
 
 @dataclass
 class TorchSubject:
-    """An objective, and the optimizer that trains it if that is known."""
+    """An objective, and the optimizers that train it, as far as those are known."""
 
     objective: Objective
-    optimizer: Optimizer | None
+    optimizers: Optimizers
+
+    @property
+    def trained(self) -> list[Tensor]:
+        """The parameters that are measured."""
+        return list(self.objective._variables(self.optimizers.parameters).values())
 
     def theta(self) -> Tensor:
         """Return a copy of the parameters that are trained."""
-        return torch.cat([part.detach().flatten() for part in self._trained()])
+        trained = self.trained
+        return torch.cat([part.detach().flatten().to(trained[0].device) for part in trained])
 
     def problem(self) -> Problem:
         """Return the loss on all the rows."""
-        return choose_problem(self.objective, trained=parameters_of(self.optimizer))
+        return choose_problem(self.objective, trained=self.optimizers.parameters)
 
     def edge(self) -> Edge:
         """Return the edge of the next update."""
-        return edge_of(self.optimizer, self._trained())
+        return self.optimizers.edge(self.trained)
 
     def plain_limit(self) -> float:
         """Return 2/η."""
-        return plain_limit(self.optimizer)
+        return self.optimizers.plain_limit()
 
-    def _trained(self) -> list[Tensor]:
-        return list(self.objective._variables(parameters_of(self.optimizer)).values())
+    def why_no_limit(self) -> str | None:
+        """Say why the edge is not known, if it is not."""
+        return self.optimizers.why_no_limit()
+
+    def ball(self) -> Ball | None:
+        """Return the spectral ball of the matrices that Muon trains, if there are any."""
+        matrices, trained = self.optimizers.muon_parameters, self.trained
+        free = [part in matrices for part in trained]
+        return Ball("spectral", [part.shape for part in trained], free) if any(free) else None

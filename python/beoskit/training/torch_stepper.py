@@ -27,12 +27,13 @@ from beoskit.training.attributes import attributes_of, describe_layers, set_attr
 from beoskit.training.driver import Driver, OptimizerMaker
 from beoskit.training.live import LiveModel
 from beoskit.training.minibatches import Minibatches
-from beoskit.training.optimizers import has_formula
-from beoskit.training.recorder import Recorder, minibatch_size
+from beoskit.training.optimizers import KNOWN, Optimizers
+from beoskit.training.recorder import OTHER_UPDATE, Loop, Recorder, minibatch_size
 from beoskit.training.scores import Scores
 from beoskit.training.settings import Settings
 from beoskit.training.stepper import Arrays, Identity, Stepper
 from beoskit.training.subject import TorchSubject
+from beoskit.training.watch import Watch
 
 # In minibatch training, measurements of all the rows take this many at a time, if the pass keeps
 # no more than this many bytes. A training batch is known to fit, and is the least.
@@ -75,13 +76,16 @@ class TorchStepper(Stepper):
             self._scores = Scores(live, functions.loss, data, arrays, at_once)
             self.shared_rows = self._scores.shared_rows()
 
-            optimizer, statistic = self._driver.optimizer, settings.statistic
-            self.subject = TorchSubject(objective, optimizer)
+            optimizers, statistic = Optimizers(self._driver.optimizer), settings.statistic
+            self.subject = TorchSubject(objective, optimizers)
             # With batch statistics, several batches do not add up to any loss of all the rows.
             is_split = len(data.batches) > 1 and any(map(uses_batch_statistics, model.modules()))
-            if statistic == "auto" and is_split and has_formula(optimizer):
-                statistic = "batch"
-            self.recorder = Recorder(statistic, optimizer, batch_size=size, **settings.accuracy)
+            self.has_no_whole_loss = is_split
+            statistic = "batch" if statistic == "auto" and is_split else statistic
+            self.recorder = Recorder(statistic, Loop(size, settings.clip), **settings.accuracy)
+            # A subclass or a wrapper may make other updates than its formula's.
+            is_doubted = type(self._driver.optimizer) not in KNOWN and not optimizers.why_no_limit()
+            self._watch = Watch(optimizers) if is_doubted and settings.sharpness_every else None
             self.threshold = self.recorder.threshold(self.subject)
         self._driver.warm(0)
 
@@ -94,8 +98,12 @@ class TorchStepper(Stepper):
 
     def move(self, step: int) -> None:
         """Let the optimizer take its step."""
+        if self._watch:
+            self._watch.expect(replays=True)
         with explaining(f"The optimizer failed after step {self._step}"):
             self._driver.step(self._loss, lambda: self._evaluate(self._batch)[0])
+        if self._watch and not ((seen := self._watch.take()) and seen.follows_formula()):
+            self._forget_formula()
         self._step = step
         self._driver.warm(step)
 
@@ -137,6 +145,7 @@ class TorchStepper(Stepper):
             **flatten_tree("optimizer", self._driver.optimizer.state_dict()),
             **flatten_tree("attributes", [attributes_of(each, held) for each in self._owners()]),
             **flatten_tree("generators", generator_states(self._live.device)),
+            "is_other_update": torch.tensor(self.recorder.loop.fault is not None),
             "batch_order": self._batches.state(self._step),
         }
 
@@ -149,6 +158,8 @@ class TorchStepper(Stepper):
             stored = unflatten_tree("attributes", state, live.device)
             for owner, values in zip(self._owners(), stored, strict=True):
                 set_attributes(owner, values, self._driver.held)
+        if state.get("is_other_update"):
+            self._forget_formula()
         self._batches.restore(step, state["batch_order"])
         generators = unflatten_tree("generators", state, live.device)
         # A run that has moved to or from a card draws other numbers there.
@@ -193,6 +204,10 @@ class TorchStepper(Stepper):
             yield
         finally:
             swap()
+
+    def _forget_formula(self) -> None:
+        self.recorder.loop.fault, self._watch = OTHER_UPDATE, None
+        self.threshold = self.recorder.threshold(self.subject)
 
     def _owners(self) -> list[object]:
         """Return what may keep a part of the run's state in plain attributes."""

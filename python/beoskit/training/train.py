@@ -183,4 +183,5 @@ def _result(
             f"{how} Lower lr{' or weight_decay' * (settings.weight_decay > 0)}, or set warmup.", 3
         )
     history = pd.DataFrame({"step": np.arange(descent.step + 1), **columns})
-    return TrainingRun(network, history, status, stepper.threshold, how)
+    why = stepper.recorder.why_no_ratio(stepper.subject)
+    return TrainingRun(network, history, status, stepper.threshold, why, how)

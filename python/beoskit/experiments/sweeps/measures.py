@@ -27,7 +27,7 @@ MEASURES = (
     *("train_accuracy", "fresh_accuracy"),
     *("sharpness", "threshold", "edge_ratio", "path_norm", "weighted_path_norm"),
     *("mean_activation_rate", "dead_share", "rare_share", "common_share"),
-    *("worst_train_mse", "worst_clean_mse", "worst_gap"),
+    *("worst_train_mse", "worst_clean_mse", "worst_fresh_mse", "worst_gap"),
     *("mean_depth", "mean_distance", "shared_rows"),
 )
 _MOST_MEASURED_POINTS = 200
@@ -56,13 +56,21 @@ def measure_fit(cell: Cell, network: nn.Module, points: Tensor, labels: Labels) 
 
 
 def measure_worst_case(cell: Cell, points: Tensor, labels: Labels) -> dict[str, float]:
-    """Return the errors of the stable network that fits the noisy labels most closely."""
+    """Return the errors of the stable network that fits the noisy labels most closely.
+
+    Beyond the hull of the training points it may be enormous. The paper's theorem is for networks
+    that are bounded, so the gap is that of its outputs held within the size of the largest label.
+    """
     if not cell.worst_case:
         return {}
     x, y = points[: cell.n], labels.targets(cell.loss).to(points.device)
     network = worst_stable(x, y, lr=cell.plain_lr, loss=cell.loss, seed=cell.seed)
     found = measure_fit(cell, network, points, labels)
-    return {f"worst_{name}": found[name] for name in ("train_mse", "clean_mse", "gap")}
+    most = y.abs().max().item()
+    found["gap"] = measure_fit(
+        cell, nn.Sequential(network, nn.Hardtanh(-most, most)), points, labels
+    )["gap"]
+    return {f"worst_{name}": found[name] for name in ("train_mse", "clean_mse", "fresh_mse", "gap")}
 
 
 def measure_neurons(network: nn.Module, x: Tensor) -> dict[str, float]:
@@ -95,7 +103,12 @@ def _outputs(network: nn.Module, points: Tensor) -> Tensor:
     """Return a row for each point, in float64 on the host."""
     if isinstance(network, TwoLayerReLU):
         return ops.predict(ops.pack(points), Weights.of(network).theta)[:, None].cpu()
-    return torch.cat([network(rows) for rows in points.split(_ROWS_AT_ONCE)]).cpu().double()
+    return (
+        torch.cat([network(rows) for rows in points.split(_ROWS_AT_ONCE)])
+        .cpu()
+        .double()
+        .view(len(points), -1)
+    )
 
 
 def _predictions(outputs: Tensor, loss: str) -> np.ndarray:

@@ -26,11 +26,10 @@ ASAN := $(call preload,asan) ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0
 TSAN := $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 AVX2 := BEOSKIT_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \
 	XLA_FLAGS=--xla_cpu_max_isa=AVX2
-# The release that the benchmarks race, which is built from the git history.
-BASELINE := 5c57e52
-BASELINE_SITE := build/site-$(BASELINE)
-HEADLINE := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH} $(BIN)/python benchmarks/headline.py \
-	$(BASELINE_SITE) $(BENCH_ARGS)
+# Autograd frees and takes large blocks at every step, and glibc would fault them in anew each time.
+KEEPING_MEMORY := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
+HEADLINE := $(KEEPING_MEMORY) PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH} \
+	$(BIN)/python benchmarks/headline.py $(BENCH_ARGS)
 
 # What a new user tries first, in an empty folder.
 FIRST_COMMANDS = set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "$$place"; \
@@ -57,13 +56,14 @@ test-commands test-kernels: test-%: install emulator
 	$(PYTEST) tests/$*
 
 # The headline tables, for this processor and then, if that has AVX-512, for AVX2.
-bench: install .venv/.peers $(BASELINE_SITE)
+bench: install .venv/.peers
 	@$(HEADLINE) --chart build/speed.png
 	@if $(BIN)/beoskit info | grep -q 'instruction set.*avx512 ('; then $(AVX2) $(HEADLINE); fi
 
 bench-rest: install .venv/.peers
-	$(BIN)/pytest benchmarks --ignore=benchmarks/test_convolutions.py
-	MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/pytest benchmarks/test_convolutions.py
+	$(KEEPING_MEMORY) $(BIN)/pytest benchmarks --ignore=benchmarks/test_memory.py
+	$(BIN)/pytest benchmarks/test_memory.py
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/language_model.py
 	$(BIN)/python benchmarks/worst_case.py
 	$(BIN)/python benchmarks/monitor_cost.py
@@ -159,12 +159,6 @@ sanitized-emulators: emulator
 	$(PIP) einops jax opt-einsum
 	$(PIP) --no-deps -r $<
 	touch $@
-
-$(BASELINE_SITE): | .venv/.checkers
-	rm -rf build/baseline
-	git archive --prefix=build/baseline/ $(BASELINE) | tar -x
-	BEOSKIT_CUDA=OFF $(OFFLINE_BUILD) --target $@ ./build/baseline
-	rm -rf build/baseline
 
 build/tools/.installed: constraints.txt
 	$(PYTHON) -m venv build/tools

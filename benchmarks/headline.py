@@ -1,4 +1,4 @@
-"""Races beoskit, an earlier release and the peers, and prints the headline table in Markdown.
+"""Races beoskit and its peers, and prints the headline table in Markdown.
 
 The contenders on a job take turns, so that a busy spell of the machine meets them all.
 """
@@ -16,7 +16,6 @@ import jobs
 from beoskit._kernels.backends import instruction_set
 from chart import draw_chart
 from peers import autograd, by_hand, lanczos, libraries, ours, with_jax
-from peers.release import Release, RemoteCall
 from workloads import IMAGES, PAPER, PAPER_LR, times_for
 
 CPU = torch.device("cpu")
@@ -24,7 +23,7 @@ SECONDS_IN_TURN = 0.15
 # Idle threads spin for a while, which would slow the next contender.
 SECONDS_BETWEEN_TURNS = 0.03
 STARTS = 5
-COLUMNS = ["Release", "Autograd", "Hand-written torch"]
+COLUMNS = ["Autograd", "Hand-written torch"]
 
 
 class Entry(NamedTuple):
@@ -35,12 +34,12 @@ class Entry(NamedTuple):
     arguments: tuple
 
 
-def races(release):
+def races():
     """Return each row's entries.
 
     A dense peer's cost is the same for every step and direction, so it runs only a share of them.
     """
-    beoskits = {"beoskit": ours, "Release": release}
+    beoskits = {"beoskit": ours}
     by_torch = {"Autograd": autograd, "Hand-written torch": by_hand}
 
     def descent(shape, steps, peer_steps, after=0):
@@ -59,8 +58,8 @@ def races(release):
             for name, prepare in (prepares | {"curvlinops": libraries.curvlinops_products}).items()
         }
 
-    def sharpness(prepare, settings, after=0):
-        job = partial(jobs.sharpness, starts=STARTS, after=after)
+    def sharpness(prepare, settings):
+        job = partial(jobs.sharpness, starts=STARTS)
         return Entry(job, prepare, (PAPER, CPU, settings))
 
     def halfspaces(prepare, count):
@@ -87,22 +86,13 @@ def races(release):
             },
             "PyHessian": sharpness(libraries.pyhessian_sharpness, jobs.TOLERANCES),
         },
-        "Sharpness at its defaults, at step 1,000": {
-            name: sharpness(peer.sharpness, [1e-4], after=1000) for name, peer in beoskits.items()
-        },
         "One HVP, 10% dense": products(0.1),
         "One HVP, 50% dense": products(0.5),
-        "Spectral density at its defaults": {
-            name: Entry(jobs.spectral_density, peer.spectral_density, (PAPER, CPU))
-            for name, peer in beoskits.items()
-        },
     }
 
 
 def turn(call, seconds):
     time.sleep(SECONDS_BETWEEN_TURNS)
-    if isinstance(call, RemoteCall):
-        return statistics.median(call.times_for(seconds))
     return statistics.median(times_for(call, seconds))
 
 
@@ -127,7 +117,7 @@ def race(entries, least_rounds, least_seconds):
 def table_row(job, seconds, ratios):
     def cell(name):
         ratio = ratios[name]
-        return f"{ratio:.{2 if name == 'Release' else 1 if ratio < 10 else 0}f}×"
+        return f"{ratio:.{1 if ratio < 10 else 0}f}×"
 
     own = f"{seconds:.2f} s" if seconds > 0.1 else f"{1000 * seconds:.2f} ms"
     others = ", ".join(f"{name} {cell(name)}" for name in ratios if name not in COLUMNS)
@@ -137,7 +127,6 @@ def table_row(job, seconds, ratios):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("site", help="the folder in which the release is installed")
     parser.add_argument("--rounds", type=int, default=3, help="least turns for each contender")
     parser.add_argument("--seconds", type=float, default=8, help="least time for each row")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of rows")
@@ -148,12 +137,11 @@ def main():
     name = {"avx512": "AVX-512", "avx2": "AVX2"}.get(instruction_set(), instruction_set())
     header = [f"{name}, {torch.get_num_threads()} threads", "beoskit", *COLUMNS, "Others"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    release, found = Release(options.site), {}
-    for job, entries in races(release).items():
+    found = {}
+    for job, entries in races().items():
         if any(part in job for part in options.only):
             seconds, found[job] = race(entries, options.rounds, options.seconds)
             print(table_row(job, seconds, found[job]), flush=True)
-    release.close()
     print()
     if options.chart:
         draw_chart(found, options.chart)

@@ -104,12 +104,6 @@ def sharpness(
         race(job, contender, call, lambda value: require_close(value, expected, allowed))
 
 
-def spectral_density(race, job, contender, prepare, shape, device):
-    top = bk.sharpness(*(part.double() for part in problem(shape, "cpu")), loss="mse").value
-    call = prepare(*problem(shape, device))
-    race(job, contender, call, lambda nodes: require_close(nodes[-1], top, 1e-4))
-
-
 def halfspace_weights(race, job, contender, prepare, shape, device, count, units=1):
     _, x, _ = problem(shape._replace(width=1), device)
     u, t = hyperplanes(shape, count, device)

@@ -63,7 +63,7 @@ def rehearsal(request, tmp_path_factory):
 
 
 def test_the_rehearsal_fills_the_table_and_says_what_it_is(rehearsal):
-    stages = ["build", "self-check", "timings", "tests", "sanitizers"]
+    stages = ["build", "self-check", "tests", "timings", "sanitizers"]
     assert re.findall(r"^(\S+) \(up to \d+ s\): passed", rehearsal.printed, re.M) == stages
     assert re.search("^cuda:0 float32: +ok", rehearsal.files["self-check.log"], re.M)
     assert {*rehearsal.files} == {"table.md", "results.json", *(f"{name}.log" for name in stages)}
@@ -277,3 +277,22 @@ def test_the_search_for_a_chunk_finds_the_best_in_a_few_chunks_each(monkeypatch)
     assert jobs.with_best_chunk(peer)(x, u, u)() == len(u)
     del tried[525]
     assert tried == {33: 32, 132: 32, 2098: 7, 8389: 2}
+
+
+@pytest.mark.parametrize(("last", "word"), [("PASSED", "is unfinished"), ("FAILED", "failed")])
+def test_tests_that_were_not_reached_are_no_failure(tools, tmp_path, last, word):
+    stages, ran = importlib.import_module("gpu_stages.stages"), []
+
+    def run(command):
+        ran.append(command)
+        with runner.log.open("a") as log:
+            log.write(f"a.py::first PASSED [ 1%]\na.py::second {last} [ 2%]\na.py::third ")
+        return "ran out of time"
+
+    (tmp_path / "log").touch()
+    runner = SimpleNamespace(emulator=None, log=tmp_path / "log", run=run, python=lambda *a: a)
+    runner.with_share = lambda _: runner
+    outcome = stages.tests(runner)
+    assert outcome.startswith(f"{word} (the kernels {word}: {1 + (last == 'PASSED')} passed")
+    assert outcome.count("the rest were not reached") == 3
+    assert "tests/kernels" in ran[0]

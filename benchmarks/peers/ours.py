@@ -27,10 +27,6 @@ def sharpness(network, x, y, tol, seed=0):
     return lambda: bk.sharpness(network, x, y, loss="mse", tol=tol, seed=seed).value
 
 
-def spectral_density(network, x, y):
-    return lambda: bk.spectral_density(bk.Hessian(network, x, y, loss="mse")).nodes
-
-
 def halfspace_weights(x, u, t):
     return lambda: bk.halfspace_weight(x, u, t)
 

@@ -37,8 +37,13 @@ class Kernels : public Backend {
   void project(py::handle points, Tensor theta, Tensor outputs, Tensor mask) {
     with_points(points, [&]<class T>(Points<T> data) {
       const auto network = parameters<const T>(theta, data.d);
-      this->run(ProjectJob<T>{data, network, read<double>(outputs, "outputs", {data.n}),
-                              mask.is_none() ? Mask{} : read_mask(mask, network.width, data.n)});
+      ProjectJob<T> job{data, network, read<double>(outputs, "outputs", {data.n}),
+                        mask.is_none() ? Mask{} : read_mask(mask, network.width, data.n)};
+      if (const py::object screen = points.attr("screen"); !screen.is_none() && !mask.is_none()) {
+        job.is_step = true;
+        job.screen = read_screen(screen, data, network.width);
+      }
+      this->run(job);
     });
   }
 
@@ -124,10 +129,7 @@ class Kernels : public Backend {
       job.rates = read<double>(rates, "rates", {job.steps});
       job.records = read<double>(records, "records", {job.steps, 2});
       job.scale = objective.attr("scale").cast<double>();
-      if (const py::object screen = objective.attr("screen").attr("memory"); !screen.is_none()) {
-        const Index bytes = Backend::screen_bytes(data.n, data.d, job.theta.width);
-        job.screen = read<std::byte>(screen, "screen", {bytes});
-      }
+      job.screen = read_screen(objective.attr("screen"), data, job.theta.width);
       this->run(job);
     });
   }
@@ -175,6 +177,13 @@ class Kernels : public Backend {
   }
 
  private:
+  template <class T>
+  std::byte* read_screen(py::handle screen, const Points<T>& data, Index width) {
+    const py::object memory = screen.attr("memory");
+    if (memory.is_none()) return nullptr;
+    return read<std::byte>(memory, "screen", {Backend::screen_bytes(data.n, data.d, width)});
+  }
+
   template <class T>
   T* read(Tensor tensor, const char* name, std::initializer_list<Index> shape) const {
     return checked_data<T>(tensor, name, shape, this->device());

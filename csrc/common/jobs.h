@@ -23,6 +23,9 @@ struct ProjectJob {
   Parameters<const T> theta;
   double* outputs;  // (n)
   Mask mask;        // (width, n)
+  // A step of training may find the mask first, as DescendJob does, and then keep such a screen.
+  bool is_step = false;
+  std::byte* screen = nullptr;
 };
 
 // sums[k] = sum over i of mask[k, i] weights[i] x~_i.

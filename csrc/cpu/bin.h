@@ -2,10 +2,13 @@
 // running sums over the bins give both sides of every threshold.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/bin_lists.h"
 #include "cpu/buffer.h"
 #include "cpu/exact.h"
 #include "cpu/project.h"
+#include "cpu/reductions.h"
 #include "cpu/row_sums.h"
 #include "cpu/side_means.h"
 #include "cpu/team.h"
@@ -21,12 +24,16 @@ class GridTile {
         points_{job.points},
         columns_(round_up(points_.d, kLanes<T>)),
         most_bins_(2 * lesser(job.levels, kMostLevels) + 1),
-        slot_stride_(points_.n > kSlabSize ? most_bins_ : 0),
+        together_(points_.d > kWidestPanel * kLanes<T> ? kBinDirections : 1),
+        slot_stride_(points_.n > kSlabSize || together_ > 1 ? most_bins_ : 0),
         units_(kBinDirections * points_.stride()),
         z_(kBinDirections * kSlabSize),
         exact_(points_),
         values_(kBinDirections * kSlabSize),
         lists_(most_bins_),
+        places_(kBinDirections * kSlabSize),
+        runs_(kBinDirections * most_bins_),
+        slab_sum_(points_.stride()),
         tallies_(kBinDirections * most_bins_),
         sums_(((kBinDirections - 1) * slot_stride_ + most_bins_) * columns_),
         running_(columns_),
@@ -54,10 +61,14 @@ class GridTile {
       const Index size = lesser(kSlabSize, points_.n - start);
       project(last - first, start, size);
       has_values_ = false;
-      for (Index p = 0; p < last - first; ++p) {
-        sort_slab(p, last - first, start, size);
-        add_slab(p, start);
-        if (start + size == points_.n) finish_direction(p);
+      for (Index group = 0; group < last - first; group += together_) {
+        const Index end = lesser(group + together_, last - first);
+        for (Index p = group; p < end; ++p) {
+          sort_slab(p, last - first, start, size);
+          keep_runs(p, start);
+        }
+        add_slab(group, end, start, size);
+        for (Index p = group; p < end && start + size == points_.n; ++p) finish_direction(p);
       }
     }
   }
@@ -66,6 +77,13 @@ class GridTile {
   struct Tally {
     Index count;
     double z;
+  };
+
+  // A bin's points in one slab. A direction's runs are in the order of its `places_`.
+  struct Run {
+    int bin;
+    int size;
+    bool is_first;  // the bin has had no points before
   };
 
   const T* direction(Index p) const { return job_.directions + (first_ + p) * points_.d; }
@@ -129,33 +147,89 @@ class GridTile {
     has_values_ = true;
   }
 
-  void add_slab(Index p, Index start) const {
+  // Tallies the sorted slab, and keeps its lists. The longest goes last. Its sum will be the slab's
+  // less the others, unless those are so large that it would drown in their rounding.
+  void keep_runs(Index p, Index start) {
+    Index longest = 0;
+    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
+      if (lists_.size(bin) > lists_.size(longest)) longest = bin;
+    }
+    BinLists::Place* kept = &places_[p * kSlabSize];
+    run_counts_[p] = 0;
+    const auto keep = [&](Index bin) {
+      const Index size = lists_.size(bin);
+      const BinLists::Place* places = lists_.places(bin);
+      const T* z = &z_[p * kSlabSize];
+      Tally& tally = tallies_[p * most_bins_ + bin];
+      runs_[p * most_bins_ + run_counts_[p]++] = {static_cast<int>(bin), static_cast<int>(size),
+                                                  tally.count == 0};
+      tally = {tally.count + size, tally.z + sum_at(z, places, size)};
+      kept = std::copy_n(places, size, kept);
+    };
+    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
+      if (bin != longest && lists_.size(bin) > 0) keep(bin);
+    }
+    keep(longest);
+
+    // The first few points of the bin are as a rule enough to show that it is large.
+    const T* radii = points_.radii() + start;
+    const Index size = lists_.size(longest);
+    if (p == 0)
+      all_radii_ = sum_of(lesser(kSlabSize, points_.n - start), [&](Index i) { return radii[i]; });
+    const Index looked_at = lesser(size, kSlabSize / 8);
+    takes_rest_[p] = all_radii_ <= kMostOverRest * sum_at(radii, lists_.places(longest), looked_at);
+  }
+
+  static double sum_at(const T* values, const BinLists::Place* places, Index count) {
+    double sums[4] = {};
+    Index m = 0;
+    for (; m + 4 <= count; m += 4) {
+      BEOSKIT_UNROLL
+      for (int k = 0; k < 4; ++k) sums[k] += values[places[m + k]];
+    }
+    for (; m < count; ++m) sums[0] += values[places[m]];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
+  void add_slab(Index first, Index last, Index start, Index size) const {
     const Index d = points_.d;
     for (Index column = 0; column < d; column += kWidestPanel * kLanes<T>) {
-      with_panel_width<T>(d - column, [&]<int Width> { add_points<Width>(p, start, column); });
+      with_panel_width<T>(d - column, [&]<int Width> {
+        const T* points = points_.centred(start) + column;
+        if (first == 0) add_all<Width>(points, size, &slab_sum_[column]);
+        for (Index p = first; p < last; ++p) add_runs<Width>(p, points, column);
+      });
     }
   }
 
   template <int Width>
-  void add_points(Index p, Index start, Index column) const {
-    const Index stride = points_.stride();
-    const T* points = points_.centred(start) + column;
-    const T* z = &z_[p * kSlabSize];
-    const bool is_last_panel = column + Width * kLanes<T> >= points_.d;
-    for (Index bin = 0; bin <= 2 * levels_; ++bin) {
-      const Index size = lists_.size(bin);
-      if (size == 0) continue;
-      const BinLists::Place* places = lists_.places(bin);
-      Panel<T, Width> panel{};
-      double z_sum = 0;
-      for (Index m = 0; m < size; ++m) {
-        panel.add(Panel<T, Width>::at(in_register(points + places[m] * stride)));
-        z_sum += z[places[m]];
-      }
+  void add_all(const T* points, Index size, T* total) const {
+    Panel<T, Width> panel{};
+    for (Index i = 0; i < size; ++i) panel.add(Panel<T, Width>::at(points + i * points_.stride()));
+    panel.store_at(total);
+  }
 
-      Tally& tally = tallies_[p * most_bins_ + bin];
-      add_to_total(panel, sum(p, bin) + column, tally.count == 0);
-      if (is_last_panel) tally = {tally.count + size, tally.z + z_sum};
+  template <int Width>
+  BEOSKIT_NOINLINE void add_runs(Index p, const T* points, Index column) const {
+    const Index stride = points_.stride();
+    const BinLists::Place* places = &places_[p * kSlabSize];
+    T rest[Width * kLanes<T>];
+    Panel<T, Width>::at(&slab_sum_[column]).store_at(rest);
+    for (Index r = 0; r < run_counts_[p]; ++r) {
+      const Run run = runs_[p * most_bins_ + r];
+      Panel<T, Width> panel{};
+      if (takes_rest_[p] && r + 1 == run_counts_[p]) {
+        panel.set(Panel<T, Width>::at(rest));
+      } else {
+        for (Index m = 0; m < run.size; ++m) {
+          panel.add(Panel<T, Width>::at(in_register(points + *places++ * stride)));
+        }
+      }
+      BEOSKIT_UNROLL
+      for (int w = 0; w < Width; ++w) {
+        store(rest + w * kLanes<T>, load(rest + w * kLanes<T>) - panel.vectors[w]);
+      }
+      add_to_total(panel, sum(p, run.bin) + column, run.is_first);
     }
   }
 
@@ -205,6 +279,7 @@ class GridTile {
   Packed<T> points_;
   Index columns_;
   Index most_bins_;
+  Index together_;     // directions that add a strip of a wide slab while it is in the cache
   Index slot_stride_;  // zero where one slab finishes a direction, so that all share one slot
   Index first_ = 0;
   Index level_ = 0;
@@ -217,6 +292,12 @@ class GridTile {
   Buffer<double> values_;  // u . x by the definition, where many points need it
   bool has_values_ = false;
   BinLists lists_;
+  Buffer<BinLists::Place> places_;
+  Buffer<Run> runs_;
+  Index run_counts_[kBinDirections] = {};
+  bool takes_rest_[kBinDirections] = {};
+  double all_radii_ = 0;
+  Buffer<T> slab_sum_;
   Buffer<Tally> tallies_;
   Buffer<double> sums_;  // of x - centre; unset where a bin is empty
   Buffer<double> running_;

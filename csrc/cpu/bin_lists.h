@@ -86,7 +86,12 @@ class BinLists {
       const int cell = table.cell_of(z[i]);
       cells[i] = radii[i] > bulk_radius ? CellTable<T>::kUnknownCell : cell;
     }
-    for (Index i = 0; i < count; ++i) append(2 * table.rungs_below(cells[i]), i);
+    // With pointers to the lists' ends, each point takes one step less that waits for the last.
+    Place* ends[kMostLevels + 2];
+    for (Index j = 0; j <= levels + 1; ++j) ends[j] = &places_[2 * j * kStride];
+    for (Index i = 0; i < count; ++i) *ends[table.rungs_below(cells[i])]++ = static_cast<Place>(i);
+    for (Index j = 0; j <= levels + 1; ++j)
+      sizes_[2 * j] = static_cast<int>(ends[j] - places(2 * j));
 
     const Index waiting = size(open_);
     sizes_[open_] = 0;

@@ -1,6 +1,9 @@
 // The network's forward pass: the projection, summing v relu(z).
 #pragma once
 
+#include <optional>
+
+#include "cpu/mask_forward.h"
 #include "cpu/neurons.h"
 #include "cpu/side_finder.h"
 
@@ -57,9 +60,22 @@ template <class T>
 void run(Team& team, const ProjectJob<T>& job) {
   const Packed<T> points{job.points};
   const Neurons<T> neurons(points, job.theta);
-  for_neurons(team, job.theta, [&](Index first, Index last) { neurons.read(first, last); });
-  forward(team, points, neurons, job.mask,
-          [&](Index i, double output) { job.outputs[i] = output + job.theta.beta(); });
+  const Index width = job.theta.width;
+  std::optional<MaskForward<T>> by_mask;
+  if (job.is_step && finds_mask_first(points.n, points.d, width)) {
+    by_mask.emplace(points, ScreenMemory{job.screen, points.n, points.d, width});
+  }
+  for_neurons(team, job.theta, [&](Index first, Index last) {
+    neurons.read(first, last);
+    if (by_mask) by_mask->follow(neurons, first, last);
+  });
+  const auto take = [&](Index i, double output) { job.outputs[i] = output + job.theta.beta(); };
+  if (by_mask) {
+    by_mask->run(team, neurons, job.mask, take);
+    by_mask->keep_screen();
+  } else {
+    forward(team, points, neurons, job.mask, take);
+  }
 }
 
 }  // namespace beoskit::cpu::BEOSKIT_ISA

@@ -106,6 +106,9 @@ constexpr Index kGroupsInTask = 8;
 constexpr Index kBinDirections = Index{4} * kRegisterPlanes;
 // Once one point in this many needs the definition, it is found on vectors for them all.
 constexpr Index kOpenShare = 16;
+// A slab's longest bin is found as the rest only if the radii of all its points add up to at most
+// this many times those of the bin's first eighth of a slab.
+constexpr double kMostOverRest = 12;
 // Thresholds of one direction that are binned at once.
 constexpr Index kMostLevels = 128;
 // The table of points' bins has this many cells for each threshold.

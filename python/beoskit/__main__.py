@@ -1,6 +1,6 @@
 """`python -m beoskit`."""
 
-from beoskit.cli.main import main
+from beoskit.cli.main import launch
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(launch())

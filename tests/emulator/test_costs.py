@@ -134,3 +134,16 @@ def test_the_first_use_finds_rounding_beyond_the_band(card, gpu, rounding):
         with card.setting("worst_rounding", rounding):
             found = trial._Trial(kernels, gpu, torch.float32)._sides_at_the_band()
     assert all(map(torch.equal, found, expected)) == (abs(rounding) == 1)
+
+
+def test_the_torch_backend_s_waits_do_not_grow_with_the_rows(card, gpu):
+    def waits(rows):
+        network, x, y = random_problem(rows, 3, 8, dtype=torch.float32, device=gpu)
+        weights, rates = Weights.of(network), torch.ones(1, dtype=torch.float64, device=gpu)
+        with backends.using_backend("torch"):
+            objective = Objective(ops.pack(x), y, weights.trainable, 1.0, StepRule())
+            card.waits = 0
+            ops.descend(objective, weights.theta, 0 * weights.theta, rates)
+        return card.waits
+
+    assert waits(50_000) < 16

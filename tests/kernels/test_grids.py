@@ -57,3 +57,12 @@ def test_many_slabs_and_many_directions(device, dtype):
 def test_a_grid_without_thresholds(device):
     x = torch.ones(3, 2, device=device)
     assert bk.halfspace_stats(x, x, x[:, :0]).upper.count.shape == (3, 0)
+
+
+@pytest.mark.parametrize("outlier", [1, 1e9])
+@pytest.mark.parametrize("dim", [5, 150])
+def test_a_bin_with_most_of_the_points_is_as_accurate_as_any(device, dim, outlier):
+    x = normal(1100, dim, seed=0, dtype=torch.float32, device=device)
+    x[3] *= outlier
+    u = torch.cat([x[3:4] / outlier, normal(2, dim, seed=1, dtype=x.dtype, device=device)])
+    assert_accurate_grid(x, u, dim**0.5 * x.new_tensor([[0.5, 1, 1.5]]))

@@ -172,3 +172,19 @@ def test_copies_of_two_points_where_products_add_one_term_at_a_time(monkeypatch,
     x, y = x.repeat_interleave(2100, 0), y.repeat_interleave(2100)
     assert_accurate_products(network, x, y)
     assert_accurate_stats(x, network.w, (network.w @ x[0]).detach() - 1e-3)
+
+
+@pytest.mark.parametrize("kind", ["axes", "scaled axes", "whole numbers", "mixed"])
+def test_ties_in_sparse_data_stay_off_the_host(monkeypatch, dtype, kind):
+    x = normal(300, 8, seed=0, dtype=dtype) * (normal(300, 8, seed=1) > 0.5)
+    u, t = torch.eye(8, dtype=dtype), torch.zeros(8, dtype=dtype)
+    if kind == "whole numbers":
+        x, u, t = x.round(), (2 * normal(8, 8, seed=2, dtype=dtype)).round(), t + 1
+    elif kind != "axes":
+        u[: 8 if kind == "scaled axes" else 4] *= 0.3
+    sent = []
+    monkeypatch.setattr(
+        sides, "fused_dots", lambda a, b: (sent.append(len(a)), fused_dots(a, b))[1]
+    )
+    assert_accurate_stats(x, u, t)
+    assert sum(sent) < 10

@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import beoskit as bk
-from beoskit._kernels import ops
+from beoskit._kernels import ops, screen
 from problems import Apply, normal
 
 X, Y = normal(22, 4, seed=0), normal(22, 3, seed=1)
@@ -544,3 +544,23 @@ def test_cross_entropy_of_one_output_is_refused(model, y, loss):
 def test_bad_options(options, message):
     with pytest.raises(bk.InputError, match=message):
         bk.train(mlp(), X, Y, lr=0.1, steps=1, **options)
+
+
+def test_a_screen_changes_no_bit_of_another_optimizer_s_run(monkeypatch):
+    x, start = normal(1024, 16, seed=2).float(), bk.TwoLayerReLU.random(16, 512, seed=0)
+    made, prepare = [], screen.Screen.prepare
+
+    def watched(self, *arguments):
+        prepare(self, *arguments)
+        made.append(self.memory is not None)
+
+    def trained():
+        return bk.train(start, x, x[:, 0], lr=0.01, steps=8, optimizer=optim.Adam).network
+
+    monkeypatch.setattr(screen.Screen, "prepare", watched)
+    with_screen = trained()
+    assert made[-1]
+    monkeypatch.setattr(screen, "_MOST_BYTES", 0)
+    assert_same_bits(trained(), with_screen)
+    expected, _ = plain_loop(start.to_sequential(), x, x[:, :1], mse, optim.Adam, lr=0.01, steps=8)
+    torch.testing.assert_close(with_screen.predict(x), expected(x)[:, 0], rtol=0, atol=1e-3)

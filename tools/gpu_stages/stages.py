@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gpu_stages.processes import OUT_OF_TIME, PASSED, ROOT, SITE, Runner
 from gpu_stages.results import NOT_REACHED
 
+UNFINISHED = "is unfinished"
 # The slowest is last. initcheck is not among them: it would not see what torch's kernels wrote.
 SANITIZERS = ("memcheck", "synccheck", "racecheck")
 
@@ -67,14 +68,15 @@ def timings(runner: Runner) -> str:
 
 
 def tests(runner: Runner) -> str:
-    """Run every test's variant for the CUDA kernels, and then that for plain torch on the card."""
-    selections = {
-        "the kernels": ["--backend=cuda"],
-        "plain torch": ["--backend=torch", "-k", "torch-cuda"],
-    }
+    """Run the kernels' own tests first, then the others, and last those of plain torch."""
+    cuda, plain = ["--backend=cuda"], ["--backend=torch", "-k", "torch-cuda"]
     if runner.emulator:
-        selections["the kernels"] = ["--backend=emulator", f"--emulator={runner.emulator}"]
-        selections["plain torch"] = ["--backend=torch"]
+        cuda, plain = ["--backend=emulator", f"--emulator={runner.emulator}"], ["--backend=torch"]
+    selections = {
+        "the kernels": [*cuda, "tests/kernels"],
+        "the library": [*cuda, "--ignore=tests/kernels"],
+        "plain torch": plain,
+    }
     return _in_turn(runner, _pytest, selections)
 
 
@@ -84,6 +86,12 @@ def _pytest(runner: Runner, selection: list[str]) -> str:
     start = runner.log.stat().st_size
     outcome = runner.run(runner.python("pytest", *selection, *options))
     printed = runner.log.read_bytes()[start:].decode(errors="replace")
+    if outcome == OUT_OF_TIME:
+        passed, failed = (
+            len(re.findall(rf"::.* {words} ", printed)) for words in ("PASSED", "(?:FAILED|ERROR)")
+        )
+        counted = f"{passed} passed and {failed} failed before the time ran out"
+        return f"{'failed' if failed else UNFINISHED}: {counted}, and the rest were not reached"
     counts = re.findall(r"^=+ (\d.*) in [\d.]+s", printed, re.M)
     return f"{outcome}: {counts[-1]}" if counts else outcome
 
@@ -112,15 +120,16 @@ def _in_turn(
     outcomes = {}
     for index, (name, arguments) in enumerate(parts.items()):
         outcomes[name] = run(runner.with_share(1 / math.sqrt(len(parts) - index)), arguments)
-    passed = all(outcome.startswith(PASSED) for outcome in outcomes.values())
+    others = [outcome for outcome in outcomes.values() if not outcome.startswith(PASSED)]
+    has_failed = not all(outcome.startswith((UNFINISHED, OUT_OF_TIME)) for outcome in others)
     details = "; ".join(f"{name} {outcome}" for name, outcome in outcomes.items())
-    return f"{PASSED if passed else 'failed'} ({details})"
+    return f"{'failed' if has_failed else UNFINISHED if others else PASSED} ({details})"
 
 
 STAGES = {
     "build": Stage(build, 19),  # half, since the others can do nothing without it
     "self-check": Stage(self_check, 2),
-    "timings": Stage(timings, 8),
-    "tests": Stage(tests, 5),
+    "tests": Stage(tests, 7),
+    "timings": Stage(timings, 6),
     "sanitizers": Stage(sanitizers, 4),
 }

@@ -16,6 +16,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or each drawing measures all the ticks to place the title
     "figure.constrained_layout.use": True,
     "figure.figsize": (6, 3),
     "font.size": 9,

@@ -6,7 +6,7 @@ products M (s ⊙ [x, −1]). The derivative of such a product is another, with 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -19,6 +19,7 @@ from beoskit._base.threads import cached_property
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import backends, ops
 from beoskit._kernels.interface import Points
+from beoskit._kernels.screen import Screen
 
 # With fewer pairs of a point and a neuron, the kernels' calls cost more than they save.
 _LEAST_PAIRS = {"cpu": 1 << 19, "cuda": 1 << 25}
@@ -31,11 +32,24 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-def two_layer(x: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -> Tensor:
-    """Return relu(x wᵀ − b) v + β for (..., d) inputs, on the kernels wherever they serve."""
+def packed_for_training(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> Points | None:
+    """Return rows that every step will see as they are packed, unless the kernels do not serve."""
+    if x.ndim != 2 or not _suits_kernels(x, w, b, v):
+        return None
+    points = ops.pack(_memory(x))
+    return replace(points, screen=Screen()) if points.backend == "cpu" else points
+
+
+def two_layer(
+    x: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None, points: Points | None = None
+) -> Tensor:
+    """Return relu(x wᵀ − b) v + β for (..., d) inputs, on the kernels wherever they serve.
+
+    `points` is x, if that has been packed.
+    """
     outputs: Tensor
-    if _suits_kernels(x, w, b, v):
-        outputs = _HiddenSum.apply(x.reshape(-1, x.shape[-1]), w, b, v)  # type: ignore[no-untyped-call]
+    if points is not None or _suits_kernels(x, w, b, v):
+        outputs = _HiddenSum.apply(x.reshape(-1, x.shape[-1]), w, b, v, points)  # type: ignore[no-untyped-call]
         outputs = outputs.reshape(x.shape[:-1])
     elif beta is not None and _suits_addmv(x, beta):
         return torch.addmv(beta, torch.addmm(b, x, w.t(), beta=-1).relu_(), v)
@@ -144,10 +158,13 @@ def _memory(tensor: Tensor) -> Tensor:
 
 class _HiddenSum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, w: Tensor, b: Tensor, v: Tensor, points: Points | None
+    ) -> Tensor:
         ctx.save_for_backward(x, w, b, v)
-        ctx.points = ops.pack(_memory(x))
-        outputs, words = ops.project(ctx.points, torch.cat([w.flatten(), b, v, v.new_zeros(1)]))
+        ctx.points = points or ops.pack(_memory(x))
+        ctx.theta = torch.cat([w.flatten(), b, v, v.new_zeros(1)])
+        outputs, words = ops.project(ctx.points, ctx.theta)
         ctx.mask = _Mask(words, len(x))
         return outputs.to(x.dtype)
 
@@ -157,10 +174,14 @@ class _HiddenSum(torch.autograd.Function):
         d_x = d_w = d_b = d_v = None
         if ctx.needs_input_grad[0]:
             d_x = s[:, None] * ctx.mask.transposed.product(w, v)[:, :-1]
-        if any(ctx.needs_input_grad[1:]):
+        if not torch.is_grad_enabled() and are_plain(x, s):  # no further derivative is wanted
+            flat = ops.gradient(ctx.points, ctx.theta, ctx.mask.words, _memory(s * len(s)))
+            d_w, d_b, d_v, _ = flat.split_with_sizes([w.numel(), len(b), len(v), 1])
+            d_w = d_w.view(w.shape)
+        elif any(ctx.needs_input_grad[1:]):
             first, last = ctx.mask.product(x, s, ctx.points).split([x.shape[1], 1], 1)
             d_w, d_b, d_v = v[:, None] * first, v * last[:, 0], (w * first).sum(1) + b * last[:, 0]
-        return d_x, d_w, d_b, d_v
+        return d_x, d_w, d_b, d_v, None
 
 
 class _MaskProduct(torch.autograd.Function):

@@ -25,6 +25,8 @@ class Points:
     packed: Tensor
     backend: str | None = None
     """The backend that packed them, and so the only one that can work on them."""
+    screen: Screen | None = None
+    """With one, `project` takes these for the rows of a run, which it will see at every step."""
 
 
 class TermSizes(NamedTuple):

@@ -57,7 +57,9 @@ def predict(points: Points, theta: Tensor, mask: Tensor | None = None) -> Tensor
 def project(points: Points, theta: Tensor) -> tuple[Tensor, Tensor]:
     """Return the network's outputs in float64, and its (width, n) activation mask."""
     n, dim = points.x.shape
-    mask = _empty_mask(theta, len(theta) // (dim + 2), n)
+    mask = _empty_mask(theta, width := len(theta) // (dim + 2), n)
+    if points.screen is not None:
+        points.screen.prepare(points.x, width, 1)
     return predict(points, theta, mask), mask
 
 

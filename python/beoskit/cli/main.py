@@ -1,5 +1,7 @@
 """The entry point, which turns every failure that a user can mend into one line."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -11,8 +13,16 @@ import typer
 from beoskit._base.errors import InputError
 from beoskit.cli.commands import app
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 # On the CPU, torch's failed allocations have no class of their own.
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc")
+
+
+def launch() -> int:
+    """Run the command line as a whole process, which makes many objects and little garbage."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # so that none is searched for on the way out
+    return main()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -35,6 +35,8 @@ GEOMETRY_TABLES = (
 )
 """All that a study of one table may give."""
 _LEVELS = 48
+# Only the mean g of a reference sample is drawn, and so many directions settle that.
+_FOR_REFERENCES = 2000
 _QUANTILES = np.array([0.05, 0.5, 0.95])
 
 
@@ -102,10 +104,14 @@ def measure_geometry(
     isolation, tables = measure_isolation(scaled, data, settings.seed, progress and "hull")
     references, rank = _references(x, settings.seed)
     depths = pd.DataFrame({"row": data.rows.numpy()})
-    is_corner = tables["distances"].hull[: len(x)].to_numpy() > CORNER
+    is_corner = {
+        "data": tables["distances"].hull[: len(x)].to_numpy() > CORNER,
+        "sphere": np.full(len(x), rank > 1),
+        "gaussian": np.full(len(x), False),
+    }
     for name, points in {"data": raw, **references}.items():
         # The direction that parts a corner from the hull shows that its depth is 1/n.
-        values, rest = np.full(len(x), 1 / len(x)), np.flatnonzero(~is_corner | (name != "data"))
+        values, rest = np.full(len(x), 1 / len(x)), np.flatnonzero(~is_corner[name])
         if len(rest) > 0:
             title = progress and f"depth: {name}"
             found = halfspace_depth(points[rest], points, progress=title, seed=settings.seed)
@@ -162,6 +168,7 @@ def _profile(
         if (x == x[0]).all():  # a few points on a sphere of one dimension may all fall together
             continue
         title = progress and name == "data" and f"g: {kind} directions"
-        tiles = scan_tiles(x, t, stream(x), settings.directions, progress=title)
+        count = min(settings.directions, settings.directions if name == "data" else _FOR_REFERENCES)
+        tiles = scan_tiles(x, t, stream(x), count, progress=title)
         frames[kind, name] = summarise_tiles(tiles, x, t, _QUANTILES).to_frame()
     return pd.concat(frames, names=["directions", "sample"]).reset_index([0, 1])

@@ -36,7 +36,8 @@ _TOLERANCES_IN_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 10, 1e-5, 0.009
 _LEAST_SHARE_OF_SCALE = 0.1
 # Beyond two rows for each wanted pair, the basis has as many as fit in its budget, within limits.
 _BYTES_OF_BASIS, _LEAST_SPARE_ROWS, _MOST_SPARE_ROWS = 1 << 28, 3, 30
-# A search from a random start seldom ends sooner, so it does not stop to look.
+# A search from a random start seldom ends sooner, so it does not stop to look. It goes on for
+# longer where a product costs less than a look.
 _FIRST_STEPS = 5
 
 
@@ -115,7 +116,8 @@ class TopSearch:
     def _begin(self, max_products: int) -> Ritz:
         """Multiply the starts, and random vectors if they are too few, until there are k pairs."""
         space = self.space
-        first_rows = max(self._k, space.pending, _FIRST_STEPS * self._is_start_the_probe)
+        first_steps = _FIRST_STEPS + self._operator._steps_ahead - 1
+        first_rows = max(self._k, space.pending, first_steps * self._is_start_the_probe)
         first_rows = min(first_rows, max_products, self._most_done)
         while space.done < first_rows and (space.pending > 0 or space.done < self._k):
             while space.pending == 0:

@@ -19,8 +19,8 @@ from beoskit.problems.rounding import Rounding
 from beoskit.two_layer.weights import Weights
 
 _DIAGONAL_CHUNK = 1 << 22
-# A card should do a product of this many multiply-adds in about the time that a wait for it costs.
-_QUICK_WORK, _STEPS_FOR_WAIT = 1 << 29, 4
+# A product of this many multiply-adds takes about as long as a call from Python, or a card's wait.
+_QUICK_WORK, _STEPS_FOR_WAIT = {"cpu": 1 << 21, "cuda": 1 << 29}, 4
 
 
 class Sample:
@@ -64,7 +64,7 @@ class Snapshot(LossOperator):
         width = weights.width
         size = sum(compress([width * weights.dim, width, width, 1], weights.trainable))
         super().__init__(size, theta.dtype, theta.device)
-        if sample.points.backend == "cuda" and len(sample.labels) * len(theta) <= _QUICK_WORK:
+        if len(sample.labels) * len(theta) <= _QUICK_WORK.get(str(sample.points.backend), 0):
             self._steps_ahead = _STEPS_FOR_WAIT
 
     def _multiply_rows(self, rows: Tensor) -> Tensor:

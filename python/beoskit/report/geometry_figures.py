@@ -38,10 +38,10 @@ def profile_figure(profile: pd.DataFrame, neurons: pd.DataFrame | None) -> Figur
                 lw=0,
                 label="Neurons",
             )
-        ax.set(title=title, xlabel="Threshold $t$")
+        ax.set(title=title, xlabel="Threshold t")
     if (profile.g_mean > 0).any():
         axes[0].set_yscale("log")
-    axes[0].set_ylabel("Weight $g(u, t)$")
+    axes[0].set_ylabel("Weight g(u, t)")
     axes[0].legend()
     return figure
 
@@ -54,7 +54,7 @@ def weights_figure(profiles: dict[str, pd.DataFrame]) -> Figure:
     ]
     if any((rows.g_mean > 0).any() for rows in profiles.values()):
         ax.set_yscale("log")
-    ax.set(xlabel="Threshold $t$", ylabel="Weight $g(u, t)$")
+    ax.set(xlabel="Threshold t", ylabel="Weight g(u, t)")
     ax.legend(lines, [literal(name, f"Set {place}", 60) for place, name in enumerate(profiles, 1)])
     return figure
 
@@ -67,7 +67,7 @@ def depth_figure(depths: pd.DataFrame) -> Figure:
         values = np.concatenate([[0.5 / n], np.sort(depths[name])])
         mean = f"{label}, mean {depths[name].mean():.2g}"
         ax.step(values, 1 - np.arange(n + 1) / n, line, where="post", label=mean)
-    ax.set(xlabel="Depth $T$", ylabel="Rows at least this deep", xscale="log", xlim=(0.5 / n, 1))
+    ax.set(xlabel="Depth T", ylabel="Rows at least this deep", xscale="log", xlim=(0.5 / n, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend()
     return figure
@@ -78,8 +78,8 @@ def plane_figure(tables: dict[str, pd.DataFrame], names: list[str]) -> Figure:
     figure, (left, right) = panels(2, height=3)
     g = tables["plane_weight"].pivot_table(index="threshold", columns="angle", values="g")
     mesh = left.pcolormesh(g.columns, g.index, g, rasterized=True)
-    figure.colorbar(mesh, label="Weight $g(u, t)$")
-    left.set(xlabel="Angle of $u$ in degrees", ylabel="Threshold $t$", xticks=[0, 45, 90, 135, 180])
+    figure.colorbar(mesh, label="Weight g(u, t)")
+    left.set(xlabel="Angle of u in degrees", ylabel="Threshold t", xticks=[0, 45, 90, 135, 180])
 
     depth = tables["plane_depth"].pivot_table(index="second", columns="first", values="depth")
     points = tables["plane_points"]

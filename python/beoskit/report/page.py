@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from beoskit import __version__
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import version_of
+from beoskit.report.style import settle
 from beoskit.report.terms import terms_in
 from beoskit.storage.ownership import FIGURE_METADATA, REPORT, may_replace, require_replaceable
 
@@ -67,7 +68,6 @@ class Page:
         images, taken = {}, []
         for picture in (picture for section in self.sections for picture in section.pictures):
             png = _saved(picture.figure, "png")
-            picture.figure.set_layout_engine("none")  # the PDF keeps the PNG's layout
             # The PDF goes first, since an old one is recognised by the PNG beside it.
             for kind, content in {"pdf": _saved(picture.figure, "pdf"), "png": png}.items():
                 path = folder / FIGURES / f"{picture.name}.{kind}"
@@ -98,5 +98,6 @@ def number(value: float | None) -> str:
 
 def _saved(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
+    settle(figure)
     figure.savefig(buffer, format=kind, metadata=FIGURE_METADATA[kind])
     return buffer.getvalue()

@@ -1,12 +1,15 @@
 """What the figures of reports are made of."""
 
+import matplotlib
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from beoskit._base.plotting import as_text
 
 _TEXT_WIDTH_INCHES = 7.0
+_MOST_ZEROS, _RAISED = 3, str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def panels(
@@ -27,3 +30,28 @@ def literal(text: str, otherwise: str, longest: int = 40) -> str:
     if not all(font.get_char_index(ord(letter)) for letter in text):
         return otherwise
     return as_text(text if len(text) <= longest else text[: longest - 1] + "…")
+
+
+def settle(figure: Figure) -> None:
+    """Lay a figure out once for all its files, with tick labels that are no formulas to parse."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatter):
+            axis.set_major_formatter(_PlainPowers())
+        if isinstance(axis.get_minor_formatter(), LogFormatter):
+            axis.set_minor_formatter(_PlainPowers())
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)  # even an engine that does nothing costs a further drawing
+
+
+class _PlainPowers(LogFormatter):
+    """Labels the same ticks as Matplotlib would."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        if not super().__call__(x, pos):
+            return ""
+        digit, power = f"{x:.0e}".split("e")
+        if abs(int(power)) <= _MOST_ZEROS:
+            return f"{x:g}"
+        return f"{digit}×10{str(int(power)).translate(_RAISED)}".removeprefix("1×")

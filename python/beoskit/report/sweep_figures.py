@@ -39,7 +39,7 @@ def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
                 )
     for ax, (measure, label) in zip(axes, _MEASURES.items(), strict=True):
         ax.set(
-            xlabel="Training points $n$", ylabel=label, xscale="log", yscale=_scale(cells[measure])
+            xlabel="Training points n", ylabel=label, xscale="log", yscale=_scale(cells[measure])
         )
         _plain_ticks(ax, np.unique(cells.n))
     handles = axes[0].get_legend_handles_labels()[0]

@@ -36,7 +36,7 @@ _MOST_DRAWN_SERIES = 8 * len(COLOURS)
 _MOST_DRAWN_PLANES = 12
 _READING_PHASES = (
     "Each tile is a mean over seeds, at the end of training. The edge ratio is 1 at the edge of "
-    "stability, whatever the optimiser. A neuron is live if some training row activates it. A seed "
+    "stability. A neuron is live if some training row activates it. A seed "
     "that diverged, collapsed or failed has no part in any colour: a small mark says that a tile "
     "lost some seeds, and a grey tile lost all."
 )

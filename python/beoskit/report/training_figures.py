@@ -51,7 +51,7 @@ def sharpness_figure(histories: Tables, threshold: float) -> Figure:
     ax.axhline(
         threshold, color=GREY, linestyle="--", linewidth=1, label=f"Threshold {threshold:.3g}"
     )
-    ax.set(xlabel="Step", ylabel=r"Sharpness $\lambda_{\max}(\nabla^2 L)$")
+    ax.set(xlabel="Step", ylabel="Sharpness")
     highest = max(history.sharpness.max() for history in histories.values())
     if highest > 5 * threshold:
         ax.set_yscale("log")
@@ -68,7 +68,7 @@ def size_figure(neurons: Tables) -> Figure:
         sizes = table["size"].clip(*_DRAWABLE)
         ax.scatter(table.activation_rate, sizes, s=7, color=colour, alpha=0.5, linewidths=0)
         _rate_axis(ax, name if len(neurons) > 1 else "")
-    axes[0].set(ylabel=r"Weight size $|v_k|\,\|w_k\|$", yscale="log")
+    axes[0].set(ylabel="Size of the neuron", yscale="log")
     return figure
 
 

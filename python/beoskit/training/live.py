@@ -62,6 +62,11 @@ class LiveModel:
             state.copied(parameters=self._survey.writes_parameters).put()
             yield
 
+    def expect(self, x: Any) -> None:
+        """Prepare for inputs that every step will have."""
+        if self._two_layer and isinstance(x, Tensor):
+            self._two_layer.expect(x)
+
     def outputs(self, x: Any) -> Tensor:
         """Run the model."""
         if self._two_layer and isinstance(x, Tensor):

@@ -72,6 +72,8 @@ class TorchStepper(Stepper):
         objective.data = data = data.in_batches(at_once)
         self._generators = seeded_states(live.device, settings.seed)
         with global_generators_kept(live.device), live.in_use():
+            if size is None:
+                live.expect(self._whole[0])
             self._driver = Driver(functions.optimizer, live.parameters, settings)
             self._scores = Scores(live, functions.loss, data, arrays, at_once)
             self.shared_rows = self._scores.shared_rows()

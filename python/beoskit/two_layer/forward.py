@@ -1,4 +1,4 @@
-"""A user's `Sequential` as operations on the kernels, with every derivative in the parameters.
+"""A user's two-layer network as operations on the kernels, with every derivative in the parameters.
 
 For a convolution, let T_ik be the mean over image i's patches of [p, −1] where neuron k is active.
 Then that neuron's pooled activation is [w_k, b_k]·T_ik. T is constant between kinks, so autograd
@@ -16,7 +16,7 @@ from beoskit._base.devices import like
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
 from beoskit._kernels.backends import using_backend
-from beoskit._kernels.differentiable import are_plain, two_layer
+from beoskit._kernels.differentiable import are_plain, packed_for_training, two_layer
 from beoskit._kernels.interface import Points
 from beoskit.two_layer.description import TwoLayer
 from beoskit.two_layer.window import Window
@@ -35,22 +35,21 @@ class KernelForward:
         self.why_not: str | None = None
         """Why some inputs have gone through the model's own layers."""
         self._images: _Images | None = None
+        self._expected: tuple[Tensor | None, Points | None] = None, None
 
     @staticmethod
     def serves(network: TwoLayer) -> bool:
         """Say whether the kernels gain on the model's own layers, and give the same gradient."""
         gains = network.window is not None or network.is_papers
-        return network.adds_bias and gains and not network.gradient_hooks
+        return gains and not network.gradient_hooks
 
     def __call__(self, input: Tensor) -> Tensor:
         """Return the model's outputs."""
         network, window = self._network, self._network.window
         (w, b, v), beta = network.numbers(), network.parts.beta
-        x = like(input, w)
         if window is None:
-            return two_layer(x.flatten(1) if network.flattens else x, w, b, v[:, 0], beta)[
-                ..., None
-            ]
+            return self._dense(input, w, b, v[:, 0], beta)
+        x = like(input, w)
         if why_not := self._obstacle(x, w):
             self.why_not = why_not
             outputs: Tensor = type(network.model).forward(network.model, x)
@@ -66,6 +65,20 @@ class KernelForward:
         # a flat view gives the gradients that layout too.
         outputs = (v.T @ pooled).view(-1).view(-1, len(x)).T.contiguous()
         return outputs if beta is None else outputs + beta
+
+    def expect(self, rows: Tensor) -> None:
+        """Pack the rows of a dense network that will come at every step. Nothing may write them."""
+        if self._network.window is None:
+            w, b, v = self._network.numbers()
+            self._expected = rows, packed_for_training(self._as_matrix(rows, w), w, b, v[:, 0])
+
+    def _as_matrix(self, rows: Tensor, w: Tensor) -> Tensor:
+        return like(rows.flatten(1) if self._network.flattens else rows, w)
+
+    def _dense(self, rows: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -> Tensor:
+        points = self._expected[1] if rows is self._expected[0] else None
+        outputs = two_layer(points.x if points else self._as_matrix(rows, w), w, b, v, beta, points)
+        return outputs[..., None] if self._network.adds_bias else outputs
 
     def _obstacle(self, x: Tensor, w: Tensor) -> str | None:
         assert self._network.window is not None

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 from beoskit._base.devices import like, wide
-from beoskit._kernels.plain.tiles import MOST_TERMS, runs
+from beoskit._kernels.plain.tiles import MOST_TERMS, fitting, runs
+
+_FEW_PRODUCTS = 3
 
 
 class Total:
@@ -25,6 +27,14 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     if a.dtype == torch.float32 and _may_round_factors(a.device):
         # The setting is the whole process's, so to switch it off would reach other threads.
         return out.copy_(like(wide(a) @ wide(b), out))
+    count = b.shape[0] // MOST_TERMS
+    if not a.is_cpu and _FEW_PRODUCTS < count <= fitting(
+        out.numel(), a
+    ):  # one launch for all the runs of terms
+        whole = count * MOST_TERMS
+        left, right = a[:, :whole].unflatten(1, (count, -1)), b[:whole].unflatten(0, (count, -1))
+        parts = torch.bmm(left.transpose(0, 1), right, out=a.new_empty((count, *out.shape)))
+        return torch.sum(parts, 0, out=out).addmm_(a[:, whole:], b[whole:])
     # Autocast leaves alone a call that is given `out`, or works in place.
     torch.mm(a[:, :MOST_TERMS], b[:MOST_TERMS], out=out)
     for run in runs(b.shape[0], MOST_TERMS)[1:]:

@@ -1,5 +1,8 @@
 """The data about its mean, where float32 loses nothing to a distant origin."""
 
+import math
+
+import torch
 from torch import Tensor
 
 from beoskit._base.devices import like, wide
@@ -27,6 +30,17 @@ class Centred:
     def extent(self) -> tuple[float, float]:
         """The radius, and the centre's distance from the origin."""
         return self.radius.item(), lengths(self.centre).item()
+
+    @cached_property
+    def grain(self) -> tuple[float, float]:
+        """The least size of a raw number that is not zero, and the greatest if all are whole."""
+        least, greatest = math.inf, 0.0
+        for part in self.raw.split(fitting(self.dim, self.raw)):
+            sizes = part.abs()
+            found = [sizes.masked_fill(sizes == 0, math.inf).min(), sizes.max(), sizes.frac().max()]
+            small, large, fraction = torch.stack(found).tolist()
+            least, greatest = min(least, small), math.inf if fraction else max(greatest, large)
+        return least, greatest
 
     def room(self, rows: int, tile: slice) -> Tensor:
         """Return a matrix with a column for each point. Every tile gets the same memory."""

@@ -12,14 +12,14 @@ from beoskit._kernels.interface import Halfspaces, Points
 from beoskit._kernels.plain.arithmetic import Total, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.sides import Planes
-from beoskit._kernels.plain.tiles import MOST_POINTS, fitting, runs
+from beoskit._kernels.plain.tiles import fitting, most_points, runs
 
 
 def halfspaces(points: Points, u: Tensor, t: Tensor, out: Halfspaces) -> None:
     """Measure the hyperplanes u[q]·x = t[q, j]."""
     data = Centred(points)
     whole, flat = data.total(), Halfspaces(*(part.flatten(0, 1) for part in out.parts()))
-    for run in runs(t.numel(), fitting(max(min(data.n, MOST_POINTS), 16 * data.dim), u)):
+    for run in runs(t.numel(), fitting(max(min(data.n, most_points(u)), 16 * data.dim), u)):
         rows = torch.arange(run.start, run.stop, device=u.device) // t.shape[1]
         directions, thresholds = u.index_select(0, rows), t.flatten()[run]
         # Turned away from the centre, a hyperplane's upper side is as a rule the smaller.
@@ -56,7 +56,7 @@ def _both_sides(data: Centred, whole: Tensor, u: Tensor, t: Tensor) -> tuple[Ten
 
 def _upper_side(data: Centred, planes: Planes) -> tuple[Tensor, Tensor]:
     sums, distances = Total(), Total()
-    for tile in runs(data.n, MOST_POINTS):
+    for tile in runs(data.n, most_points(data.raw)):
         beyond = planes.values(tile).relu_()
         distances.add(beyond.sum(1))
         sums.add(product(beyond.gt_(0), data.rows[tile]))

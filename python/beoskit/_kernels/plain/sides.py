@@ -1,7 +1,7 @@
 """Which side of a hyperplane a point is on, as in csrc/common/sides.h.
 
 A matrix product on centred data decides all but the pairs inside its error band. Those few go to
-the host for the definition.
+the host for the definition. Where ties would make them many, the raw product is often exact.
 """
 
 import math
@@ -14,8 +14,10 @@ from beoskit._base.devices import like, wide
 from beoskit._kernels.plain.arithmetic import lengths, offsets, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.fused import fused_dots
-from beoskit._kernels.plain.tiles import RECHECKED_NUMBERS, cached_parts, runs
+from beoskit._kernels.plain.tiles import RECHECKED_NUMBERS, cached_parts
 
+# Float32 holds whole numbers up to this.
+_EXACT = 1 << 24
 _DOUBLE = torch.finfo(torch.float64)
 
 
@@ -30,38 +32,90 @@ class Planes:
         offset = offsets(u, t, data.centre) / divisors
         self.rows = torch.cat([scaled, like(offset, u)[:, None]], 1)
         """Each [u, t − u·centre], whose product with a centred point is u·x − t."""
-        norms, self._t, offset, self._divisors = _on_host(torch.stack([norms, t, offset, divisors]))
-        self.has_ties = (norms == 0) & (self._t == 0)
-        """Whether a point has been found on the hyperplane."""
+        sizes = u.abs()
+        found = [
+            norms,
+            t,
+            offset,
+            divisors,
+            wide(sizes.sum(1)),
+            wide(sizes.frac().amax(1)),
+            wide(sizes.amin(1)),
+        ]
+        norms, self._t, offset, self._divisors, lengths_1, fractions, least = _on_host(
+            torch.stack(found)
+        )
+        is_exact = (fractions == 0) & (norms > 0)
+        if is_exact.any():
+            is_exact &= _sums_exactly(data, lengths_1, self._t)
+        self._exact, self._is_sparse = np.flatnonzero(is_exact), (least == 0) & (self._t == 0)
         # An all-zero neuron ties with every point, as the product shows without any help.
-        self._bands = np.where(self.has_ties, -1, _bands(data, norms, offset, self._divisors))
+        self.has_ties = is_exact | ((norms == 0) & (self._t == 0))
+        """Whether a point may be on the hyperplane."""
+        bands = np.where(self.has_ties, -1, _bands(data, norms, offset, self._divisors))
+        self._bands = like(torch.from_numpy(1.001 * bands), u)
 
     def values(self, tile: slice) -> Tensor:
         """Return u·x − t for each hyperplane and each point of a tile, with the exact sign.
 
         The next call on the same data overwrites the result.
         """
-        z = product(self.rows, self._data.rows[tile].T, self._data.room(len(self._t), tile))
+        x, z = self._data.raw[tile], self._data.room(len(self._t), tile)
+        if len(self._exact) < len(z):
+            product(self.rows, self._data.rows[tile].T, z)
+        if len(exact := self._exact) > 0:
+            t, divisors = (
+                like(torch.from_numpy(each[exact, None]), z) for each in (self._t, self._divisors)
+            )
+            if len(exact) == len(z):
+                return product(self._u, x.T, z).sub_(t).div_(divisors)
+            rows = _indices(exact, z)
+            z[rows] = product(self._u[rows], x.T).sub_(t).div_(divisors)
         least = torch.cat([rows.abs().amin(1) for rows in cached_parts(z)])
         # Comparisons are negated so that NaN is in doubt too.
-        near = np.flatnonzero(~(_on_host(least) > self._bands))
-        if len(near) > 0:
-            sizes = np.abs(_on_host(z.index_select(0, _indices(near, z))))
-            pairs = np.flatnonzero(~(sizes > self._bands[near, None]))
-            for run in runs(len(pairs), max(RECHECKED_NUMBERS // self._data.dim, 1)):
-                rows, points = np.divmod(pairs[run], z.shape[1])
-                self._recheck(z, near[rows], points, self._data.raw[tile])
+        if len(near := np.flatnonzero(_on_host(~(least > self._bands)))) > 0:
+            self._settle(z, near, x)
         return z
 
-    def _recheck(self, z: Tensor, planes: np.ndarray, points: np.ndarray, x: Tensor) -> None:
-        rows, columns = _indices(planes, z), _indices(points, z)
-        factors = _on_host(self._u.index_select(0, rows)), _on_host(x.index_select(0, columns))
+    def _settle(self, z: Tensor, near: np.ndarray, x: Tensor) -> None:
+        """Decide the pairs of these hyperplanes that are in doubt."""
+        rows = _indices(near, z)
+        in_doubt = ~(z[rows].abs_() > self._bands[rows, None])
+        if (is_sparse := self._is_sparse[near]).any():
+            # At a threshold of 0, a point ties with a normal if they have no feature in common.
+            overlaps = product(like(self._u[rows] != 0, z), like(x != 0, z).T)
+            ties = (overlaps == 0) & torch.from_numpy(is_sparse[:, None]).to(z.device)
+            z[rows], in_doubt = z[rows].masked_fill_(ties, 0), in_doubt & ~ties
+            self.has_ties[near[is_sparse]] = True
+        for pairs in in_doubt.nonzero().split(max(RECHECKED_NUMBERS // self._data.dim, 1)):
+            self._recheck(z, rows[pairs[:, 0]], pairs[:, 1], x)
+
+    def _recheck(self, z: Tensor, rows: Tensor, columns: Tensor, x: Tensor) -> None:
+        """Find the definition's values for these pairs, with one trip to the host and back."""
+        numbers = like(torch.stack([rows // _EXACT, rows % _EXACT], 1), z)
+        sent = _on_host(torch.cat([self._u[rows], x[columns], numbers], 1))
+        planes = sent[:, -2:].astype(int) @ [_EXACT, 1]
         with np.errstate(all="ignore"):
-            values = fused_dots(*factors) - self._t[planes]
+            values = fused_dots(*np.split(sent[:, :-2], 2, 1)) - self._t[planes]
             # No value may lose its sign by being too small for the working precision.
             sizes = np.maximum(np.abs(values) / self._divisors[planes], torch.finfo(z.dtype).tiny)
             z[rows, columns] = like(torch.from_numpy(np.sign(values) * sizes), z)
         self.has_ties[planes[values == 0]] = True
+
+
+def _sums_exactly(data: Centred, lengths: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """Say for which whole-number normals, of these 1-norms, u·x − t in the dtype has the true sign.
+
+    That holds along an axis, and on data of small whole numbers, unless a number nears underflow.
+    """
+    limits, (least, greatest) = torch.finfo(data.raw.dtype), data.grain
+    finest = limits.tiny / limits.eps**2
+    with np.errstate(over="ignore"):
+        fits = t.astype(np.float32 if limits.bits == 32 else np.float64) == t
+    fits &= (t == 0) | ((np.abs(t) > finest) & (np.abs(t) < limits.max / 4))
+    is_tame = least > finest and sum(data.extent) < limits.max / 4
+    exact: np.ndarray = fits & is_tame & ((lengths == 1) | (lengths * greatest < 1 / limits.eps))
+    return exact
 
 
 @np.errstate(all="ignore")

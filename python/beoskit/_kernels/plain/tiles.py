@@ -10,7 +10,7 @@ _NUMBERS_ON_GPU = 1 << 25
 _NUMBERS_IN_CACHE = 1 << 17
 # A matrix product may add its terms one by one, with an error that grows as their number does.
 MOST_TERMS = 256
-MOST_POINTS = 2048
+_POINTS_ON_CPU = 2048
 # What the host takes at a time of the pairs that are in doubt.
 RECHECKED_NUMBERS = 1 << 19
 
@@ -18,6 +18,11 @@ RECHECKED_NUMBERS = 1 << 19
 def fitting(numbers_each: int, like: Tensor) -> int:
     """Return how many things of this size make a tile on a tensor's device."""
     return max((_NUMBERS_ON_CPU if like.is_cpu else _NUMBERS_ON_GPU) // numbers_each, 1)
+
+
+def most_points(like: Tensor) -> int:
+    """Return how many points a tile may have. A GPU needs large tiles to be kept busy."""
+    return _POINTS_ON_CPU if like.is_cpu else _NUMBERS_ON_GPU // 128
 
 
 def cached_parts(matrix: Tensor) -> tuple[Tensor, ...]:
@@ -34,5 +39,5 @@ def runs(count: int, size: int) -> list[slice]:
 
 def point_tiles(count: int, numbers_each: int, like: Tensor) -> list[slice]:
     """Cut points into tiles, each of which starts on a word of a mask."""
-    words = min(fitting(numbers_each * WORD_BITS, like), MOST_POINTS // WORD_BITS)
+    words = min(fitting(numbers_each * WORD_BITS, like), most_points(like) // WORD_BITS)
     return runs(count, words * WORD_BITS)

@@ -48,7 +48,7 @@ DRAWS = {
     ),
     "worst_stable": lambda seed: bk.worst_stable(X, Y, lr=1, seed=seed)(X),
     "memorisation": lambda seed: (
-        bk.memorisation(X[:3] / 9, lr=0.1, draws=2, steps=0, seed=seed).descent
+        bk.memorisation(X[:3] / 9, lr=0.1, draws=2, steps=20, seed=seed).descent
     ),
     "norm_sharpness": lambda seed: (
         bk.norm_sharpness(SMOOTH, X, 9 * Y, norm="spectral", starts=9, seed=seed).direction

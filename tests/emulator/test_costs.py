@@ -74,7 +74,7 @@ def test_lanczos_waits_once_in_four_steps(cost, case):
     hessian, found = bk.Hessian(*case), []
     counted = cost(lambda: found.append(bk.top_eigenpairs(hessian)))
     assert 5 < found[0].products <= 5 + 4
-    assert counted == (2 + 9 * 11 + 1, 5 + 2, 1 + 2)
+    assert counted == (2 + 9 * 11 + 1, 5 + 1, 1 + 1)
 
 
 def test_steps_taken_ahead_change_no_bit(gpu, case, monkeypatch):

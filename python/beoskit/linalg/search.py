@@ -116,7 +116,8 @@ class TopSearch:
     def _begin(self, max_products: int) -> Ritz:
         """Multiply the starts, and random vectors if they are too few, until there are k pairs."""
         space = self.space
-        first_steps = _FIRST_STEPS + self._operator._steps_ahead - 1
+        ahead = self._operator._steps_ahead
+        first_steps = _FIRST_STEPS + (ahead if ahead > 1 else 0)
         first_rows = max(self._k, space.pending, first_steps * self._is_start_the_probe)
         first_rows = min(first_rows, max_products, self._most_done)
         while space.done < first_rows and (space.pending > 0 or space.done < self._k):

@@ -269,9 +269,8 @@ class SharpnessMonitor:
 def _inspection(objective: Objective, stated: int | str | None, statistic: str) -> Inspection:
     """Return what is known of the loop's batches before it starts."""
     rows: float = math.inf
-    own: int | None = (
-        1 if len(objective._batches) > 1 else None
-    )  # an Objective's, whatever their size
+    # An Objective's batches stand for the loop's, whatever their size. Ranks must decide alike.
+    own = 1 if objective._ranks.most(len(objective._batches)) > 1 else None
     if isinstance(objective, Labelled):
         rows, own = (
             sum(count_rows(y) for _, y in objective.data.batches),

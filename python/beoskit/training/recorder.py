@@ -136,6 +136,7 @@ class Recorder:
                 self._seed + step,
             )
             row["norm_sharpness"] = found.value
+        vars(point).pop("hessian", None)  # its memory is free for what the caller measures next
         return row
 
     def _top_values(self, operator: SymmetricOperator, k: int, step: int) -> list[float]:

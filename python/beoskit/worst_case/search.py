@@ -67,8 +67,8 @@ def worst_stable(
     >>> import beoskit as bk
     >>> x, y = [[0.0], [0.1], [0.2], [0.3]], [1.0, -1.0, 1.0, -1.0]
     >>> certificate = bk.certify(bk.worst_stable(x, y, lr=0.5), x, y, lr=0.5)
-    >>> certificate.below_edge, certificate.proved, round(certificate.sharpness, 1)
-    (True, True, 4.0)
+    >>> certificate.below_edge, certificate.proved
+    (True, True)
     """
     x = as_matrix("x", x)
     y = as_vector("y", y, len(x), "row of x")

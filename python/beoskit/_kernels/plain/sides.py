@@ -103,6 +103,7 @@ class Planes:
         self.has_ties[planes[values == 0]] = True
 
 
+@np.errstate(all="ignore")
 def _sums_exactly(data: Centred, lengths: np.ndarray, t: np.ndarray) -> np.ndarray:
     """Say for which whole-number normals, of these 1-norms, u·x − t in the dtype has the true sign.
 
@@ -110,8 +111,7 @@ def _sums_exactly(data: Centred, lengths: np.ndarray, t: np.ndarray) -> np.ndarr
     """
     limits, (least, greatest) = torch.finfo(data.raw.dtype), data.grain
     finest = limits.tiny / limits.eps**2
-    with np.errstate(over="ignore"):
-        fits = t.astype(np.float32 if limits.bits == 32 else np.float64) == t
+    fits = t.astype(np.float32 if limits.bits == 32 else np.float64) == t
     fits &= (t == 0) | ((np.abs(t) > finest) & (np.abs(t) < limits.max / 4))
     is_tame = least > finest and sum(data.extent) < limits.max / 4
     exact: np.ndarray = fits & is_tame & ((lengths == 1) | (lengths * greatest < 1 / limits.eps))

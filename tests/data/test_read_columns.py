@@ -173,3 +173,9 @@ def test_dates_that_were_text_may_come_typed(read):
     network = bk.TwoLayerReLU([[1.0, 0.0]], [0.0], [1.0])
     frame = pd.DataFrame({"a": pd.to_datetime(["1970-02-01"]), "b": [0]})
     assert bk.SavedNetwork(network, columns=data.columns).predict(frame).tolist() == [31]
+
+
+def test_a_row_with_no_target_adds_no_category_and_a_lone_class_is_named(read):
+    data = read("town,y\nLima,\n" + 2 * "Oslo,cat\nRome,dog\n" + "Oslo,dog.\n")
+    assert data.feature_names == ["town=Oslo", "town=Rome"]
+    assert "Only one row has each of 'dog.', which may be slips." in data.notes

@@ -178,11 +178,12 @@ def _to_dataset(
     table: Table, features: list[int], mark: str, target: Target | None, options: Options
 ) -> Dataset:
     kept, fills = {table.find(name, "keep") for name in options.keep}, not options.drop_incomplete
-    columns = plan_features(table, features, kept, mark, fills=fills)
+    used = np.isfinite(table.rows if target is None else target.values)
+    columns = plan_features(table, features, kept, mark, used, fills=fills)
     if not columns:
         raise InputError(f"No feature is left. {table.notes[-1]}")
     x = encode(table, columns, strict=fills)
-    used = np.isfinite(x).all(axis=1) & (True if target is None else np.isfinite(target.values))
+    used &= np.isfinite(x).all(axis=1)
     for index in (index for index, column in columns.items() if column.categories and not fills):
         used &= [not is_missing(cell) or cell == "None" for cell in table.columns[index].tolist()]
     if not used.any():

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -28,16 +29,25 @@ _NOTES = {
 
 
 def plan_features(
-    table: Table, features: list[int], kept: set[int], decimal: str, *, fills: bool
+    table: Table,
+    features: list[int],
+    kept: set[int],
+    decimal: str,
+    rows: np.ndarray,
+    *,
+    fills: bool,
 ) -> dict[int, Column]:
-    """Return the columns to use by their positions, and add notes on what is done with them."""
+    """Return the columns to use by their positions, and add notes on what is done with them.
+
+    Only the categories count that are in the `rows` which this mask chooses.
+    """
     columns, noted = {}, defaultdict(list)
     for index in features:
         cells, name = table.columns[index], table.names[index]
         column, numbers = read_numbers(table, index, decimal)
         known = numbers[np.isfinite(numbers)]
         if column is None:
-            column, kinds = _of_text(table, index, is_kept=index in kept)
+            column, kinds = _of_text(table, index, rows, is_kept=index in kept)
         elif len(known) == 0 and not bad_cells(cells, numbers).any():
             kinds = ["empty"]
         elif index not in kept and len(features) > 1 and _numbers_rows(name, numbers, index == 0):
@@ -93,11 +103,14 @@ def _is_text(words: list[str], numbers: np.ndarray) -> bool:
     return len(words) > len(known) or is_coded or is_named
 
 
-def _of_text(table: Table, index: int, *, is_kept: bool) -> tuple[Column, list[str]]:
+def _of_text(
+    table: Table, index: int, used: np.ndarray, *, is_kept: bool
+) -> tuple[Column, list[str]]:
     cells = categories_of(table.columns[index])
     keys = list(map(normalise, cells))
-    counts, spellings = Counter(keys), dict(zip(keys[::-1], cells[::-1], strict=True))
-    rows, different = len(keys) - counts[""], len(counts) - ("" in counts)
+    counts = Counter(compress(keys, used))
+    spellings = dict(zip(keys[::-1], cells[::-1], strict=True))
+    rows, different = counts.total() - counts[""], len(counts) - ("" in counts)
     is_unique = different == rows or different > max(FEW_VALUES, rows / 2)
     if (is_unique or different > FEW_VALUES) and not (
         is_kept or _IDENTIFIER.fullmatch(table.names[index])

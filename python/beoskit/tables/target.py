@@ -66,6 +66,10 @@ def read_target(table: Table, index: int, decimal: str, options: Options) -> Tar
             f"{shown(classes[0])}. They are not plain numbers, and are too many for classes."
         )
     table.notes.append(f"Numbered the target's classes from 0: {listed(classes)}.")
+    if alone := [
+        classes[i] for i in np.flatnonzero(np.bincount(values[is_known].astype(int)) == 1)
+    ]:
+        table.notes.append(f"Only one row has each of {listed(alone)}, which may be slips.")
     return Target(name, values, classes)
 
 

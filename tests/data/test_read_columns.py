@@ -35,7 +35,7 @@ def test_an_ordinary_table_needs_no_options(read):
         "Left out the rows with no target: 1, the first row 6",
     ]
     assert read(TABLE, drop_incomplete=True).rows.tolist() == [2]
-    assert read(TABLE, keep=["id", "name"]).x.shape == (4, 11)
+    assert read(TABLE, keep=["id", "name"]).x.shape == (4, 10)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,8 @@ def test_codes_of_which_some_are_numbers(read):
         "a=5more",
     ]
     tickets = [*range(1000, 1070), *(f"PC {i}" for i in range(30))]
-    assert read(column(*tickets)).feature_names == ["b"]
+    for names in (tickets, [f"382-{4657 + i}" for i in range(30)]):
+        assert read(column(*names)).feature_names == ["b"]
 
 
 def test_only_the_common_categories_get_features(read):

@@ -328,7 +328,9 @@ def test_a_resumed_monitor_goes_on(stop, how):
 
 def test_a_monitor_that_was_pickled_alone_says_so():
     model = network()
-    monitor = pickle.loads(pickle.dumps(watch(model, optimizer := optim.SGD(model.parameters()))))
+    monitor = watch(model, optimizer := optim.SGD(model.parameters()))
+    run(model, optimizer, monitor, 3)
+    monitor = pickle.loads(pickle.dumps(monitor))
     with pytest.raises(bk.InputError, match="state_dict"):
         run(model, optimizer, monitor, 5)
 

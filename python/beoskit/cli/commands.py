@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings")
 
 app = typer.Typer(
-    help="Two-layer ReLU networks at the edge of stability.",
+    help="Train on your data at the edge of stability, and measure whether it invites memorising.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )

@@ -69,7 +69,7 @@ def mean_over_batches(
     """Return the batch sharpness of the matrix that governs this edge."""
     quotients = []
     for batch in problem.minibatches(size, batches, generator(seed, "batch sharpness")):
-        operator, slope = edge.governing(batch.hessian(), batch.value_and_gradient()[1])
+        operator, slope = edge.governing(*batch.hessian_and_gradient())
         if slope.any():
             slope = slope / slope.abs().max()  # or its square may underflow
             product = operator._multiply_rows(slope[None])[0]

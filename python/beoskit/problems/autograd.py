@@ -130,6 +130,15 @@ class AutogradProblem(Problem):
             runner, self._ranks, terms, self._values(theta), self._dtype, gauss_newton=gauss_newton
         )
 
+    def hessian_and_gradient(self) -> tuple[AutogradOperator, Tensor]:
+        """Return both. For one batch, the gradient comes from the Hessian's own graph."""
+        hessian = self.hessian()
+        if len(self._terms) != 1 or self._ranks.group is not None:
+            return hessian, self.value_and_gradient()[1]
+        with self._runner.borrowed():
+            self._add(gradient := self._zeros(), hessian.build_first_graph())
+        return hessian, gradient
+
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
         """Return the gradient of u_iᵀ H u_j for each i ≤ j, once that has been checked."""
         terms, runner = self._terms, self._runner

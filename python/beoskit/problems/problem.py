@@ -53,6 +53,10 @@ class Problem(ABC):
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
         """Return the loss and its gradient at any vector, or else at the model's own."""
 
+    def hessian_and_gradient(self) -> tuple[LossOperator, Tensor]:
+        """Return both at the model's own vector."""
+        return self.hessian(), self.value_and_gradient()[1]
+
     def gradient_with_dropout(self, theta: Tensor, draws: dict[str, Any]) -> Tensor | None:
         """Return the gradient of training from these `generator_states`, if it draws any."""
         return None

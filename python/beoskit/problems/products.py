@@ -62,6 +62,13 @@ class AutogradOperator(LossOperator):
             "Use beoskit.estimate_trace(H)."
         )
 
+    def build_first_graph(self) -> Parts:
+        """Keep the graph of the first term's Hessian, and return that term's gradient."""
+        runner, term = self._runner, self._terms[0]
+        slopes = graphs.gradient(term.total(runner.run(term.batch, self._values)), runner.variables)
+        self._kept[0] = runner.present_state(), graphs.pullback(slopes, runner.variables)
+        return slopes
+
     def _in_use(self) -> AbstractContextManager[object]:
         return self._runner.borrowed()
 

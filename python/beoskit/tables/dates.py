@@ -14,7 +14,7 @@ _TRIED_CELLS = 9
 
 def date_formats(cells: list[str]) -> list[str]:
     """Return the formats that fit most of the first few cells."""
-    tried = [cell for cell in cells[:_TRIED_CELLS] if re.search(r"\d\d", cell)]
+    tried = [cell for cell in cells[:_TRIED_CELLS] if re.search(r"(\d|[a-zA-Z]{3})\W+\d", cell)]
     least = min(len(cells), _TRIED_CELLS) / 2
     formats = _FORMATS if len(tried) > least else []
     return [each for each in formats if np.isfinite(to_days(tried, each)).sum() > least]

@@ -95,9 +95,9 @@ class Inspection:
             return "The optimizer is no longer given the gradient of the monitor's data."
         length, own_length = given.norm().item(), own.norm().item()
         if abs(length - own_length) <= _SAME * own_length + rounding:
-            self.loop.clip = self.loop.clip if step.norm <= self.loop.clip else math.inf
+            self.loop.clip = self.loop.clip if length <= self.loop.clip else math.inf
         elif length < own_length and self.longest[0] < (1 + _SAME) * step.norm:
-            self.loop.clip = step.norm
+            self.loop.clip = length  # which is less than the clip if only a block is measured
         else:
             return (
                 f"The optimizer was given {length / own_length:.3g} times the gradient of the "

@@ -227,7 +227,7 @@ class SharpnessMonitor:
         inspection, loop, problem = self._inspection, self._recorder.loop, point.problem
         theta = problem.theta
         earlier = self._recorder.trail.before(self._step, theta)
-        has_moved = not all(torch.equal(each, theta) for each in earlier)
+        has_moved = not all(torch.equal(each, theta) for each in earlier[-1:])
         if self._is_unpickled and not (has_moved or seen):
             raise InputError(
                 "This monitor was unpickled with a copy of the model, which nothing trains. Save "

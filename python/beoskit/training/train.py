@@ -69,25 +69,31 @@ def train(
 ) -> TrainingRun:
     """Return a copy of any `model`, trained on (x, y) by gradient descent or with any optimizer.
 
-    The data, `loss` and `penalty` are as for `Hessian`. `optimizer` is called as
-    `optimizer(parameters, lr=lr)`, and is also given `momentum`, `nesterov` and `weight_decay`
-    where those are set; the default is `torch.optim.SGD`. With `batch_size` the rows are shuffled
-    for each epoch. Frozen parameters stay. A gradient longer than `clip` is first shortened to it.
-    Update s, counted from 1, has the step size lr · min(1, s / warmup).
+    It warns of a run that diverges or collapses, and of held-out rows that are also in `x`. No
+    measurement, callback or checkpoint changes a bit of the result.
 
-    The `top_k` eigenvalues and the edge ratio are measured every `sharpness_every` steps, to
-    `sharpness_tol`; see `SharpnessMonitor` for `statistic`. The errors on `heldout`, a pair (x, y),
-    and against the noiseless `clean_labels` of `x` are measured every `errors_every` steps. An even
-    stride also measures the step after, to see both phases of the period-2 oscillation; the last
-    step is always measured. `seed` decides the batches, any dropout, and the solvers' starts.
-
-    `callback` is given a `TrainingStep` every `callback_every` steps and at the last, and stops the
-    run by returning True. `progress` shows a bar, with that title if it is text. The file
-    `checkpoint` is written every `checkpoint_every` steps and at the last; the same call then
-    resumes from it, and one with more steps extends the run. None of these, and no measurement,
-    changes a bit of the result.
-
-    It warns of a run that diverges or collapses, and of held-out rows that are also in `x`.
+    Parameters:
+        model, x, y, loss, penalty: As for `Hessian`. Frozen parameters stay as they are.
+        lr: The step size.
+        steps: The number of updates.
+        optimizer: Called as `optimizer(parameters, lr=lr)`. The default is `torch.optim.SGD`.
+        batch_size: The rows in a step, shuffled for each epoch. The default is all of them.
+        momentum, nesterov, weight_decay: Given to the optimizer, where they are set.
+        clip: A longer gradient is first shortened to this length.
+        warmup: Update s, counted from 1, has the step size lr · min(1, s / warmup).
+        sharpness_every: The steps between measurements of the sharpness, the edge ratio and the
+            bounce. An even stride also measures the step after, to see both phases of the
+            oscillation at the edge. The last step is always measured.
+        sharpness_tol, top_k, statistic: As `tol`, `top_k` and `statistic` of `SharpnessMonitor`.
+        heldout: A pair (x, y) on which to measure the error.
+        clean_labels: The noiseless labels of `x`, against which to measure the error.
+        errors_every: The steps between measurements of those two errors.
+        callback: Is given a `TrainingStep`, and stops the run by returning True.
+        callback_every: The steps between its calls. It is also called at the last step.
+        checkpoint: A file from which the same call resumes, and one with more steps goes on.
+        checkpoint_every: The steps between checkpoints. One is also written at the last step.
+        progress: Whether to show a bar, or its title.
+        seed: Decides the batches, any dropout, and the solvers' starts.
 
     >>> import beoskit as bk
     >>> x, net = bk.Sphere(5).sample(40, seed=0), bk.TwoLayerReLU.random(5, 32, seed=0)

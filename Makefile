@@ -9,6 +9,8 @@ WITH_TOOLS := PATH="$(TOOLS):$$PATH" MAKEFLAGS=
 CONFIGURE = $(WITH_TOOLS) cmake -G Ninja --log-level WARNING $(CMAKE_ARGS) \
 	-DPython_EXECUTABLE=$(TOOLS)/python -Dpybind11_DIR="$$($(TOOLS)/python -m pybind11 --cmakedir)"
 OFFLINE_BUILD := $(WITH_TOOLS) $(PIP) --no-index --no-build-isolation --no-deps
+# The tests of the choice between backends would only repeat the kernels' work under a sanitizer.
+KERNEL_TESTS := tests/kernels --ignore=tests/kernels/test_backends.py
 RELEASE := --config-settings=build-dir=build/release
 PYTEST := $(BIN)/pytest --emulator=build/emulator/plain --durations=5
 
@@ -36,7 +38,7 @@ FIRST_COMMANDS = set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; cd "
 	$(BIN)/beoskit info --check; \
 	$(BIN)/beoskit run "$(CURDIR)/tests/stored/table.csv" --target y --steps 100 --no-progress
 
-.PHONY: demo install test test-kernels test-commands test-library bench bench-rest docs
+.PHONY: demo install test test-slow bench bench-rest docs
 .PHONY: lint lint-python lint-cpu lint-cuda sanitize sanitize-address sanitize-thread
 .PHONY: install-check wheel-check gpu-check clang-check oldest-check
 .PHONY: emulator sanitized-emulators
@@ -46,14 +48,13 @@ demo: .venv/.installed
 
 install: .venv/.installed .venv/.checkers
 
-# The parts of test, lint and sanitize run side by side under `make -j`.
-test: test-library test-commands test-kernels
+# TEST_JOBS is the number of processes, which have one thread each. With 0 the tests run in make's.
+TEST_JOBS ?= auto
+test: install emulator
+	OMP_NUM_THREADS=1 $(PYTEST) --quiet --numprocesses=$(TEST_JOBS) --maxprocesses=8 -m 'not slow'
 
-test-library: install emulator
-	$(PYTEST) --ignore=tests/commands --ignore=tests/kernels
-
-test-commands test-kernels: test-%: install emulator
-	$(PYTEST) tests/$*
+test-slow: install emulator
+	$(PYTEST) -m slow
 
 # The headline tables, for this processor and then, if that has AVX-512, for AVX2.
 bench: install .venv/.peers
@@ -94,11 +95,11 @@ sanitize-address: install sanitized-emulators
 	BEOSKIT_CUDA=OFF $(OFFLINE_BUILD) --upgrade --target build/asan-site \
 		--config-settings=build-dir=build/asan --config-settings=install.strip=false \
 		--config-settings=cmake.define.BEOSKIT_SANITIZE=address,undefined .
-	$(ASAN) PYTHONPATH=build/asan-site $(BIN)/pytest -qs tests/kernels -m 'not large' \
+	$(ASAN) PYTHONPATH=build/asan-site $(BIN)/pytest -qs $(KERNEL_TESTS) -m 'not large' \
 		--emulator=build/emulator/asan --hypothesis-profile=brief
 
 sanitize-thread: install sanitized-emulators
-	$(TSAN) $(BIN)/pytest -qs tests/kernels --backend=emulator \
+	$(TSAN) $(BIN)/pytest -qs $(KERNEL_TESTS) --backend=emulator \
 		--emulator=build/emulator/tsan --hypothesis-profile=brief
 
 # In a new .venv, this sees beoskit's own dependencies and nothing else.

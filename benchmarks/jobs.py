@@ -9,8 +9,8 @@ import functools
 import torch
 
 import beoskit as bk
-import reference
 from peers import by_hand, ours
+from support import reference
 from workloads import best_seconds, hyperplanes, problem, unit_vectors
 
 TOLERANCES = [10.0**-power for power in range(1, 7)]

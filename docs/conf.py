@@ -5,7 +5,7 @@ from typing import Any
 
 project = "beoskit"
 release = installed_version("beoskit")
-extensions = ["myst_parser", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 default_role = "code"
 myst_heading_anchors = 2
 autodoc_member_order = "bysource"

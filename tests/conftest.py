@@ -1,10 +1,13 @@
 import gc
+import shlex
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from sklearn.datasets import load_diabetes, load_digits
 
 from beoskit._kernels import backends
 from emulator import pretend_gpu
@@ -119,3 +122,38 @@ def set_threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def beoskit(tmp_path, monkeypatch, capsys):
+    """Run a command line in an empty folder."""
+    from beoskit.cli.main import main  # noqa: PLC0415 - a GPU's machine may lack typer
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        status = main(shlex.split(line))
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=status, out=printed.out, err=printed.err)
+
+    return run
+
+
+@pytest.fixture
+def diabetes(tmp_path):
+    frame = load_diabetes(as_frame=True, scaled=False).frame
+    frame.to_csv(tmp_path / "diabetes.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def digits(tmp_path):
+    frame = load_digits(as_frame=True).frame
+    frame.to_csv(tmp_path / "digits.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Skip the rendering, which is most of a short command's time."""
+    monkeypatch.setattr("beoskit.report.page._saved", lambda *_: b"")

@@ -1,7 +1,7 @@
 """The two-layer ReLU network."""
 
 import math
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,19 +17,25 @@ from beoskit._base.arrays import (
     working_dtype,
 )
 from beoskit._base.checks import require_memory, whole_number
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
-from beoskit.two_layer.description import PaperForm
+from beoskit.two_layer.description import TwoLayerBase
+from beoskit.two_layer.layout import Layout
 from beoskit.two_layer.weights import Weights
 
 
-class TwoLayerReLU(PaperForm):
+class TwoLayerReLU(TwoLayerBase):
     """The network f(x) = Σ_k v_k relu(w_k·x − b_k) + β. Note the minus: `nn.Linear` adds its bias.
 
-    `w` is (K, d), `b` and `v` are (K,), and `beta` is a number, or None for no output bias. They
-    are copied, and become the module's parameters in that order.
+    The arrays are copied, and become the module's parameters in this order.
+
+    Parameters:
+        w: The (K, d) weights of the K neurons.
+        b: Their (K,) biases, which are subtracted.
+        v: The (K,) output weights.
+        beta: The output bias, or None for a network without one.
 
     >>> net = TwoLayerReLU([[1.0, 0.0], [0.0, 2.0]], [0.0, 1.0], [1.0, -1.0], 0.5)
     >>> net([[3.0, 1.0], [-1.0, 0.0]]).tolist()
@@ -70,7 +76,15 @@ class TwoLayerReLU(PaperForm):
         output_bias: bool = True,
         dtype: torch.dtype | None = None,
     ) -> Self:
-        """Draw a network as `nn.Linear` would: w, b ~ U(±1/√dim) and v, β ~ U(±1/√width)."""
+        """Draw a network as `nn.Linear` would: w, b ~ U(±1/√dim) and v, β ~ U(±1/√width).
+
+        Parameters:
+            dim: The number of features.
+            width: The number of neurons.
+            seed: A number or a generator. The default advances torch's global generator.
+            output_bias: Whether the network has β.
+            dtype: float32 or float64. The default is torch's.
+        """
         dim, width = whole_number("dim", dim), whole_number("width", width)
         require_memory(16 * width * (dim + 2), f"A network of width {width:,}", "Lower the width.")
         rng = generator(seed, "network")
@@ -84,22 +98,21 @@ class TwoLayerReLU(PaperForm):
 
     @staticmethod
     def from_sequential(model: nn.Sequential) -> "TwoLayerReLU":
-        """Copy a one-output `Sequential(Linear, ReLU, Linear)`. A missing b becomes a frozen 0."""
+        """Copy a one-output `model` of the form `Sequential(Linear, ReLU, Linear)`.
+
+        A missing hidden bias becomes a frozen 0.
+        """
         return as_network(Weights.of(model))
 
     def to_sequential(self) -> nn.Sequential:
         """Return a copy as `Sequential(Linear, ReLU, Linear)`, which maps (n, d) to (n, 1)."""
         weights = Weights.of(self)
         w, b, v, beta = weights.split()
-        # On the meta device, the layers draw nothing from the global generator.
-        hidden = nn.Linear(self.dim, self.width, device="meta")
-        output = nn.Linear(self.width, 1, bias=False, device="meta")
-        parts = zip([w, -b, v[None], beta], weights.trainable, strict=True)
-        hidden.weight, hidden.bias, output.weight, bias = (
-            nn.Parameter(p.clone(), t) for p, t in parts
-        )
-        output.register_parameter("bias", bias if weights.has_output_bias else None)
-        return nn.Sequential(hidden, nn.ReLU(), output)
+        parts = [w, -b, v[None], beta if weights.has_output_bias else None]
+        model = Layout(adds_bias=True, flattens=False, convolution=None).build(parts)
+        for parameter, trainable in zip(model.parameters(), weights.trainable, strict=False):
+            parameter.requires_grad_(trainable)
+        return cast(nn.Sequential, model)
 
     @property
     def dim(self) -> int:
@@ -112,9 +125,9 @@ class TwoLayerReLU(PaperForm):
         return self.w.shape[0]
 
     def predict(self, x: ArrayLike) -> Tensor:
-        """Map (n, d) to (n,) on the kernels, with checked inputs, no n×K array and no gradient."""
+        """Return the (n,) outputs for (n, d) inputs `x`, with no gradient and little memory."""
         weights = Weights.of(self)
-        return like(ops.predict(ops.pack(weights.inputs(x)), weights.theta), weights.theta)
+        return cast_like(ops.predict(ops.pack(weights.inputs(x)), weights.theta), weights.theta)
 
     def extra_repr(self) -> str:
         """Describe the shape."""

@@ -5,9 +5,9 @@ import torch
 from scipy.sparse.linalg import eigsh
 
 import beoskit as bk
-import reference
-from problems import four_spikes, random_problem
-from reference import wide
+from support import reference
+from support.problems import four_spikes, random_problem
+from support.reference import wide
 
 
 def dense(hessian):

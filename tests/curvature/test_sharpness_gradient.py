@@ -12,10 +12,10 @@ from torch.nn.utils import parameters_to_vector, parametrizations, vector_to_par
 from torch.utils.checkpoint import checkpoint
 
 import beoskit as bk
-from beoskit.labelled.batches import Data
-from beoskit.problems.adapter import Labelled
+from beoskit.labelled.batches import LabelledData
 from beoskit.problems.choice import choose_problem
-from problems import Apply, four_spikes, normal, random_problem
+from beoskit.problems.labelled_objective import LabelledObjective
+from support.problems import Apply, four_spikes, normal, random_problem
 
 X, Y = normal(12, 3, seed=0), normal(12, seed=1)
 STEP = 1e-6
@@ -107,7 +107,9 @@ def test_a_path_norm_as_the_penalty():
 
 @pytest.mark.parametrize("name", ["frozen biases", "checkpoint"])
 def test_every_pair_of_vectors_at_any_point(name):
-    problem = choose_problem(Labelled(MODELS[name](), Data(X, Y, None), "mse", None))
+    problem = choose_problem(
+        LabelledObjective(MODELS[name](), LabelledData(X, Y, None), "mse", None)
+    )
     *rows, direction, shift = normal(5, len(problem.theta), seed=4)
     rows, theta = torch.stack(rows), problem.theta + shift / 5
     ahead, behind = (problem.hessian(theta + step * direction) for step in (STEP, -STEP))
@@ -120,7 +122,7 @@ def test_a_problem_works_in_inference_mode():
     model = mlp()
 
     def answers():
-        problem = choose_problem(Labelled(model, Data(X, Y, None), "mse", None))
+        problem = choose_problem(LabelledObjective(model, LabelledData(X, Y, None), "mse", None))
         theta = problem.theta + 1
         found = problem.third_derivatives(theta, theta[None])
         return found, problem.value_and_gradient(theta), problem.hessian(theta) @ theta
@@ -132,7 +134,9 @@ def test_a_problem_works_in_inference_mode():
 
 def test_the_kernels_third_derivatives_on_every_backend(device, dtype):
     def thirds(backend, network, x, y):
-        problem = choose_problem(Labelled(network, Data(x, y, None), "mse", None), backend=backend)
+        problem = choose_problem(
+            LabelledObjective(network, LabelledData(x, y, None), "mse", None), backend=backend
+        )
         rows = normal(2, len(problem.theta), seed=4, dtype=x.dtype, device=x.device)
         return problem.third_derivatives(problem.theta, rows)
 

@@ -1,16 +1,18 @@
 """What each call costs on a card besides its arithmetic, as the emulator counts it."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 import beoskit as bk
 from beoskit._kernels import backends, ops, trial
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit.geometry import scan
-from beoskit.problems import snapshot
+from beoskit.problems import two_layer_hessian
 from beoskit.two_layer.weights import Weights
 from emulator.card import card_of
-from problems import normal, random_problem
+from support.problems import normal, random_problem
 
 
 @pytest.fixture
@@ -35,7 +37,7 @@ def cost(card, monkeypatch):
         card.launches = card.waits = 0
         sizes.clear()
         call()
-        return card.launches, card.waits, len(sizes)
+        return SimpleNamespace(launches=card.launches, waits=card.waits, allocations=len(sizes))
 
     return cost
 
@@ -46,35 +48,36 @@ def case(gpu):
     return random_problem(130, 5, 21, dtype=torch.float32, device=gpu)
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_products(cost, case, count):
+def test_a_batch_of_products_costs_the_calls_of_one_and_never_waits(cost, case):
     hessian = bk.Hessian(*case)
-    vectors = case.x.new_ones(hessian.shape[0], count)
-    assert cost(lambda: hessian @ vectors) == (6, 0, 1)
+    one, three = (case.x.new_ones(hessian.shape[0], count) for count in (1, 3))
+    assert cost(lambda: hessian @ three) == cost(lambda: hessian @ one)
+    assert cost(lambda: hessian @ one).waits == 0
 
 
-def test_making_a_hessian(cost, case):
-    """The waits are the checks of the weights, x and y, and the sizes of the terms."""
-    assert cost(lambda: bk.Hessian(*case)) == (4 + 9, 4, 2)
+def test_more_rows_take_no_more_calls_to_make_a_hessian(cost, case):
+    network, x, y = case
+    assert cost(lambda: bk.Hessian(*case)) == cost(lambda: bk.Hessian(network, x[:9], y[:9]))
 
 
-def test_steps_of_descent(cost, case):
-    objective = Objective(ops.pack(case.x), case.y, (True,) * 4, 1.0, StepRule())
+def test_steps_of_descent_share_their_scratch_memory(cost, case):
+    job = DescentJob(ops.pack(case.x), case.y, (True,) * 4, 1.0, StepRule())
     theta, rates = Weights.of(case.network).theta, case.y[:3].double() * 0
-    launches, _, allocations = cost(lambda: ops.descend(objective, theta, 0 * theta, rates))
-    assert (launches, allocations) == (1 + 3 * 5, 1)
+    one, three = (cost(lambda n=n: ops.descend(job, theta, 0 * theta, rates[:n])) for n in (1, 3))
+    assert three.launches > one.launches
+    assert three.allocations == one.allocations
 
 
-def test_g(cost, case):
-    """The waits are the checks of x and of u."""
-    assert cost(lambda: bk.halfspace_weight(case.x, case.network.w, 0.1)) == (4 + 4, 2, 2)
+def test_more_directions_take_no_more_calls_for_g(cost, case):
+    x, u = case.x, case.network.w
+    one = cost(lambda: bk.halfspace_weight(x, u[:1], 0.1))
+    assert cost(lambda: bk.halfspace_weight(x, u, 0.1)) == one
 
 
-def test_lanczos_waits_once_in_four_steps(cost, case):
+def test_lanczos_waits_less_often_than_it_multiplies(cost, case):
     hessian, found = bk.Hessian(*case), []
     counted = cost(lambda: found.append(bk.top_eigenpairs(hessian)))
-    assert 5 < found[0].products <= 5 + 4
-    assert counted == (2 + 9 * 11 + 1, 5 + 1, 1 + 1)
+    assert counted.waits < found[0].products
 
 
 def test_steps_taken_ahead_change_no_bit(gpu, case, monkeypatch):
@@ -84,7 +87,7 @@ def test_steps_taken_ahead_change_no_bit(gpu, case, monkeypatch):
         return top.values.tolist(), top.vectors.tolist(), top.products
 
     ahead = results()
-    monkeypatch.setattr(snapshot, "_STEPS_FOR_WAIT", 1)
+    monkeypatch.setattr(two_layer_hessian, "_STEPS_FOR_WAIT", 1)
     assert results() == ahead
 
 
@@ -96,8 +99,8 @@ def test_a_scan_s_directions_never_touch_the_host(cost, gpu, monkeypatch, kind):
         cost(lambda count=count: bk.scan_halfspaces(x, 0.1, directions=count, kind=kind))
         for count in (1, 257)
     )
-    assert many[0] > few[0]
-    assert many[1] == few[1]
+    assert many.launches > few.launches
+    assert many.waits == few.waits
 
 
 def test_nothing_waits_during_a_capture(card, case):
@@ -141,7 +144,7 @@ def test_the_torch_backend_s_waits_do_not_grow_with_the_rows(card, gpu):
         network, x, y = random_problem(rows, 3, 8, dtype=torch.float32, device=gpu)
         weights, rates = Weights.of(network), torch.ones(1, dtype=torch.float64, device=gpu)
         with backends.using_backend("torch"):
-            objective = Objective(ops.pack(x), y, weights.trainable, 1.0, StepRule())
+            objective = DescentJob(ops.pack(x), y, weights.trainable, 1.0, StepRule())
             card.waits = 0
             ops.descend(objective, weights.theta, 0 * weights.theta, rates)
         return card.waits

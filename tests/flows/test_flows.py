@@ -16,11 +16,11 @@ from torch.utils.data import DataLoader, TensorDataset
 import beoskit as bk
 from beoskit.flows import equations
 from beoskit.flows.semidefinite import Triangle, minimise
-from beoskit.labelled.batches import Data
+from beoskit.labelled.batches import LabelledData
 from beoskit.linalg.eigen import LeadingPairs
-from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import choose_problem
-from problems import Apply, Diagonal, normal, random_problem
+from beoskit.problems.labelled_objective import LabelledObjective
+from support.problems import Apply, Diagonal, normal, random_problem
 
 FLOWS = [bk.gradient_flow, bk.central_flow]
 X, Y = normal(12, 3, seed=0), normal(12, seed=1)
@@ -193,8 +193,8 @@ def test_the_kernels_give_autograd_s_flow(device):
 )
 def test_kinks_are_named(model, options, name):
     options = {"loss": "mse", "penalty": None} | options
-    data = Data(X, (Y > 0).double(), None)
-    assert choose_problem(Labelled(model, data, **options)).kinks() == {name} - {None}
+    data = LabelledData(X, (Y > 0).double(), None)
+    assert choose_problem(LabelledObjective(model, data, **options)).kinks() == {name} - {None}
 
 
 @pytest.mark.parametrize("flow", FLOWS)

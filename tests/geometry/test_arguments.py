@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
 from beoskit.geometry import hyperplanes
-from problems import normal
+from support import reference
+from support.problems import normal
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 import beoskit as bk
-from problems import ORIGIN_AND_AXES, normal, paper_mixture, seeds
+from support.problems import ORIGIN_AND_AXES, normal, paper_mixture, seeds
 
 
 def counts(depth, n):
@@ -104,6 +104,7 @@ def test_rounding_off_the_span_cuts_off_no_point():
     assert (found - exact).mean() < 0.001
 
 
+@pytest.mark.slow
 def test_the_paper_s_data_and_digits():
     mixture, sphere, digits = (
         paper_mixture(),

@@ -12,7 +12,7 @@ from sklearn.datasets import load_wine
 
 import beoskit as bk
 from beoskit.geometry import hull, hull_search
-from problems import normal, seeds
+from support.problems import normal, seeds
 
 SQUARE = [[0, 0], [1, 0], [0, 1], [1, 1], [0.5, 0.5]]
 

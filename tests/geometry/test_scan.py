@@ -3,8 +3,8 @@ import torch
 
 import beoskit as bk
 from beoskit.geometry.directions import KINDS, DirectionStream
-from fresh_process import printed_by, reads_memory
-from problems import normal
+from support.fresh_process import printed_by, reads_memory
+from support.problems import normal
 
 THRESHOLDS = [0.5, -0.2, 0.0, 99.0]
 
@@ -52,6 +52,7 @@ def test_the_kinds_of_direction():
 
 @pytest.mark.large
 @reads_memory
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_directions():
     few, many = printed_by("""
 import beoskit as bk

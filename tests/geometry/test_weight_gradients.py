@@ -9,7 +9,7 @@ from torch.autograd import forward_ad, grad, gradcheck, gradgradcheck
 
 import beoskit as bk
 from beoskit.geometry import halfspaces
-from problems import AXES, ORIGIN_AND_AXES, normal, random_problem
+from support.problems import AXES, ORIGIN_AND_AXES, normal, random_problem
 
 X = normal(30, 3, seed=0) + 0.5
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import beoskit as bk
-from problems import normal
+from support.problems import normal
 
 DIM = 200_000
 

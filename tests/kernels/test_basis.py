@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import beoskit as bk
 from beoskit._kernels import ops
-from problems import normal, random_problem, seeds
-from reference import wide
+from support.problems import normal, random_problem, seeds
+from support.reference import wide
 
 sizes = st.sampled_from([9, 257, 2048, 4500])
 
@@ -40,7 +40,7 @@ def test_a_vector_along_an_early_row(device, dtype, old):
 def test_a_long_lanczos_sequence_stays_orthogonal(instruction_set, dtype):
     hessian = bk.Hessian(*random_problem(70, 9, 30, dtype=dtype))
     basis = torch.eye(100, hessian.shape[0], dtype=dtype)
-    ops.lanczos(hessian._snapshot.curvature, basis, 99)
+    ops.lanczos(hessian._operator.curvature, basis, 99)
     error = wide(basis) @ wide(basis).T - torch.eye(100)
     assert error.abs().max() < 20 * torch.finfo(dtype).eps
 
@@ -61,7 +61,7 @@ def test_lanczos_has_the_bits_of_its_steps(device, dtype):
     hessian = bk.Hessian(*random_problem(70, 3, 9, dtype=dtype, device=device))
     basis = torch.eye(5, hessian.shape[0], dtype=dtype, device=device)
     expected = basis.clone()
-    coefficients = ops.lanczos(hessian._snapshot.curvature, basis, 3)
+    coefficients = ops.lanczos(hessian._operator.curvature, basis, 3)
     for row, found in zip(range(2, 5), coefficients.tolist(), strict=True):
         expected[row] = hessian @ expected[row - 1]
         assert found == ops.orthogonalize(expected[: row + 1]).tolist() + [0] * (4 - row)

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
 from beoskit._kernels import backends, ops
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit.two_layer.weights import Weights
-from problems import normal, random_problem
+from support import reference
+from support.problems import normal, random_problem
 
 
 def everything(network, x, y):
@@ -89,7 +89,7 @@ def test_a_failed_allocation_is_torch_s_own_error(gpu, monkeypatch):
 
 def test_ctrl_c_ends_a_long_job(gpu):
     network, x, y = random_problem(200, 20, 100, dtype=torch.float32, device=gpu)
-    objective = Objective(ops.pack(x), y, (True,) * 4, 1.0, StepRule())
+    objective = DescentJob(ops.pack(x), y, (True,) * 4, 1.0, StepRule())
     theta, rates = Weights.of(network).theta, y.new_zeros(10**7, dtype=torch.float64)
     rates[-1] = 1
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()

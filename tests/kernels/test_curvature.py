@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beoskit as bk
-import reference
-from accuracy import assert_accurate_products, promised
 from beoskit._kernels import ops
 from beoskit.two_layer.weights import Weights
-from problems import counts, dims, normal, problem, random_problem, seeds
-from reference import wide
+from support import reference
+from support.accuracy import assert_accurate_products, promised
+from support.problems import counts, dims, normal, problem, random_problem, seeds
+from support.reference import wide
 
 
 def assert_prepared(network, x, y):
@@ -52,6 +52,6 @@ def test_large_weights_on_rarely_active_neurons_are_judged_without_a_product(
     case = problem(x, x[:, 0], w, [bias] * 257, v, dtype=torch.float32, device=device)
     calls, gradient = [], ops.gradient
     monkeypatch.setattr(ops, "gradient", lambda *given: calls.append(1) or gradient(*given))
-    assert bk.Hessian(*case)._snapshot.curvature.theta.dtype == torch.float32
+    assert bk.Hessian(*case)._operator.curvature.theta.dtype == torch.float32
     assert len(calls) == gradients
     assert_accurate_products(*case)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beoskit as bk
-import reference
-from accuracy import promised
-from problems import counts, dims, random_problem, seeds
+from support import reference
+from support.accuracy import promised
+from support.problems import counts, dims, random_problem, seeds
 
 
 @pytest.mark.filterwarnings("ignore::beoskit.BeoskitWarning")

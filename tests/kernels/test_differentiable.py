@@ -9,7 +9,7 @@ from torch.func import functional_call
 
 import beoskit as bk
 from beoskit._kernels import differentiable
-from problems import Apply, normal, random_problem
+from support.problems import Apply, normal, random_problem
 
 
 @pytest.fixture

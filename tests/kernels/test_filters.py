@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
-from accuracy import assert_accurate_stats
 from beoskit._kernels import ops
-from problems import normal
+from support import reference
+from support.accuracy import assert_accurate_stats
+from support.problems import normal
 
 
 def scaled_rows(x, rows, factor):

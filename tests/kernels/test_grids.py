@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beoskit as bk
-from accuracy import assert_accurate_side
 from beoskit.geometry.halfspaces import HalfspaceSide
-from problems import counts, dims, normal, seeds
+from support.accuracy import assert_accurate_side
+from support.problems import counts, dims, normal, seeds
 
 
 def assert_accurate_grid(x, u, grid):

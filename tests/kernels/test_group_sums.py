@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accuracy import promised
 from beoskit._kernels import ops
-from problems import counts, normal, seeds
-from reference import wide
+from support.accuracy import promised
+from support.problems import counts, normal, seeds
+from support.reference import wide
 
 
 def group_sums(x, w, b, groups):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beoskit as bk
-from accuracy import assert_accurate_stats
-from problems import AXES, ORIGIN_AND_AXES, counts, dims, normal, seeds
+from support.accuracy import assert_accurate_stats
+from support.problems import AXES, ORIGIN_AND_AXES, counts, dims, normal, seeds
 
 
 @given(n=counts | st.sampled_from([2048, 2049]), dim=dims, count=counts, seed=seeds)
@@ -90,6 +90,7 @@ def test_a_result_does_not_depend_on_the_other_directions(device, dtype):
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_counts_beyond_float32(device):
     x = torch.ones(20_971_521, 1, device=device)
     assert bk.halfspace_stats(x, x[:1], 0.0).upper.count.item() == 20_971_521
@@ -97,6 +98,7 @@ def test_counts_beyond_float32(device):
 
 @pytest.mark.large
 @pytest.mark.compiled
+@pytest.mark.slow
 def test_more_pairs_than_32_bits_can_index(device):
     x = torch.tensor(AXES, device=device).repeat(1024, 1)
     u = x.new_tensor([1.0, 1e-3]).repeat(2**20 + 1, 1)
@@ -113,6 +115,7 @@ def test_a_million_directions_that_tie_with_half_the_points():
 
 
 @pytest.mark.large
+@pytest.mark.slow
 def test_sixty_thousand_images(device):
     x = normal(60_000, 784, seed=0, dtype=torch.float32, device=device).abs()
     assert_accurate_stats(x, x[:7] - x[7:14], 0.5)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beoskit as bk
-import reference
-from accuracy import assert_accurate_products
-from problems import counts, dims, normal, problem, random_problem, seeds
+from support import reference
+from support.accuracy import assert_accurate_products
+from support.problems import counts, dims, normal, problem, random_problem, seeds
 
 
 def test_the_reference_is_the_hessian_of_the_module():
@@ -80,6 +80,7 @@ def test_a_batch_has_the_bits_of_its_columns(device, dtype):
 
 @pytest.mark.large
 @pytest.mark.parametrize("shape", [(2000, 50, 1024), (60_000, 784, 24), (500_000, 1, 16)])
+@pytest.mark.slow
 def test_full_sizes(device, shape):
     assert_accurate_products(*random_problem(*shape, dtype=torch.float32, device=device), count=1)
 

@@ -3,11 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import reference
-from accuracy import promised
 from beoskit._kernels import ops
-from problems import counts, dims, normal, random_problem, seeds
-from reference import wide
+from support import reference
+from support.accuracy import promised
+from support.problems import counts, dims, normal, random_problem, seeds
+from support.reference import wide
 
 
 def random_bits(rows, inner, seed):

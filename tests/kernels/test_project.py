@@ -3,12 +3,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import reference
-from accuracy import promised
 from beoskit._kernels import ops
 from beoskit.two_layer.weights import Weights
-from problems import counts, dims, normal, problem, random_problem, seeds
-from reference import wide
+from support import reference
+from support.accuracy import promised
+from support.problems import counts, dims, normal, problem, random_problem, seeds
+from support.reference import wide
 
 
 def assert_sides_match(network, x):

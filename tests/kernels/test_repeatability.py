@@ -2,8 +2,8 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
-from problems import normal, random_problem
+from support import reference
+from support.problems import normal, random_problem
 
 
 def everything(dtype):
@@ -12,7 +12,7 @@ def everything(dtype):
     run = bk.train(network, x, y, lr=0.1, steps=3, sharpness_every=3, heldout=(-x, y))
     stats = bk.halfspace_stats(x, network.w, network.b, means=True)
     return [
-        hessian._snapshot.curvature.sizes,
+        hessian._operator.curvature.sizes,
         hessian @ normal(hessian.shape[0], 2, seed=0),
         bk.top_eigenpairs(hessian, 2).vectors,
         bk.top_eigenpairs(hessian, tol=1e-2).vectors,

@@ -5,16 +5,16 @@ import signal
 import pytest
 import torch
 
-import reference
 from beoskit._base.memory import Limit
 from beoskit._kernels import _cpu, ops, screen
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit.two_layer.weights import Weights
-from problems import normal, random_problem
+from support import reference
+from support.problems import normal, random_problem
 
 
 def new_objective(x, y):
-    return Objective(ops.pack(x), y, (True,) * 4, 1.0, StepRule(clip=1.0))
+    return DescentJob(ops.pack(x), y, (True,) * 4, 1.0, StepRule(clip=1.0))
 
 
 def descend(objective, theta, *calls, lr=0.3):
@@ -122,7 +122,7 @@ def test_descent_finds_the_sides_of_the_definition(device, dtype):
     b = (x[:130] * w).sum(1)
     theta = torch.cat([w.flatten(), b, torch.full_like(b, 2.0**-80), b.new_ones(1)]).to(device)
     points, rule = ops.pack(x.to(device)), StepRule(momentum=1e-30)
-    objective = Objective(points, theta.new_zeros(256), (True,) * 4, 1.0, rule)
+    objective = DescentJob(points, theta.new_zeros(256), (True,) * 4, 1.0, rule)
     expected = (reference.side_values(x, w, b) > 0).sum(1)
     for steps in (1, 3):
         gradient, rates = 0 * theta, theta.new_zeros(steps, dtype=torch.float64)

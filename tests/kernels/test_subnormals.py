@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
 from beoskit._kernels import ops
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit.two_layer.weights import Weights
-from problems import normal, random_problem
+from support import reference
+from support.problems import normal, random_problem
 
 
 def underflows(call):
@@ -44,7 +44,7 @@ def test_what_decays_ends_at_zero(device, dtype, rule):
     start = torch.finfo(dtype).tiny * 2.0**60
     theta = torch.tensor([start, 2 * start, start, 0], dtype=dtype, device=device)
     velocity, x = -theta / 8, theta.new_ones(1, 1)
-    objective = Objective(ops.pack(x), x.new_zeros(1), (True,) * 4, 1.0, rule)
+    objective = DescentJob(ops.pack(x), x.new_zeros(1), (True,) * 4, 1.0, rule)
     for _ in range(8):
         ops.descend(objective, theta, velocity, x.new_ones(10, dtype=torch.float64))
         assert not is_subnormal(torch.cat([theta, velocity])).any()
@@ -60,7 +60,7 @@ def test_subnormal_weights_still_count(instruction_set, dim):
     expected = reference.outputs(reference.flat(network), network, x)
     torch.testing.assert_close(network.predict(x).double(), expected, rtol=0, atol=1e-8)
     theta, rates = Weights.of(network).theta, torch.zeros(1, dtype=torch.float64)
-    objective = Objective(ops.pack(x), 0 * y, (False, False, True, True), 2.0, StepRule())
+    objective = DescentJob(ops.pack(x), 0 * y, (False, False, True, True), 2.0, StepRule())
     loss = ops.descend(objective, theta, 0 * theta, rates)[0, 0]
     assert loss.item() == pytest.approx(expected.square().mean().item(), rel=1e-5)
 

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
-from accuracy import assert_accurate_stats
 from beoskit._kernels import ops
 from emulator.card import card_of
-from problems import normal
+from support import reference
+from support.accuracy import assert_accurate_stats
+from support.problems import normal
 
 
 @pytest.fixture(params=[1, -1], ids=["up", "down"])

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
 import beoskit as bk
-import reference
-from accuracy import assert_accurate_products, assert_accurate_stats
-from beoskit._kernels import backends, trial
+from beoskit._kernels import backends
 from beoskit._kernels.plain import sides, tiles
 from beoskit._kernels.plain.fused import fused_dots
-from problems import normal, random_problem, seeds
+from support import reference
+from support.accuracy import assert_accurate_products, assert_accurate_stats
+from support.problems import normal, random_problem, seeds
 
 pytestmark = pytest.mark.large  # which keeps them from the sanitizers
 CPU = torch.device("cpu")
@@ -35,8 +35,8 @@ def small_tiles(monkeypatch):
 
 
 def fault_against_the_compiled_kernels():
-    with backends.kernels_for(torch.ones(1), "cpu") as kernels:
-        return trial.first_fault(kernels, CPU)
+    single, double = (backends.trial_fault(CPU, "cpu", t) for t in (torch.float32, torch.float64))
+    return single or double
 
 
 def assert_fused(u, x):

@@ -4,8 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import beoskit as bk
-import reference
-from problems import AXES, four_spikes, problem, random_problem, seeds
+from support import reference
+from support.problems import AXES, four_spikes, problem, random_problem, seeds
 
 
 def test_the_tight_bound_can_hold_with_equality(device):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 import beoskit as bk
-from problems import normal, seeds
+from support.problems import normal, seeds
 
 CIRCLE = [[1, 0], [0, 1], [-1, 0], [0, -1]]
 

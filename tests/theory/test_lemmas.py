@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 
 import beoskit as bk
-from problems import normal, random_problem, seeds
+from support.problems import normal, random_problem, seeds
 
 
 @pytest.mark.parametrize("offset", [None, 1])

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 
 import beoskit as bk
-from problems import normal, problem, random_problem, seeds
+from support.problems import normal, problem, random_problem, seeds
 
 
 def test_duplicates_opposites_and_constants(device, dtype):

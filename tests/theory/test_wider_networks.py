@@ -9,8 +9,8 @@ from torch.func import functional_call
 from torch.nn import functional
 
 import beoskit as bk
-from convolutions import CLASSES, IMAGES, TARGETS, pooled, small
-from problems import normal, seeds
+from support.convolutions import CLASSES, IMAGES, TARGETS, pooled, small
+from support.problems import normal, seeds
 
 
 def dense(outputs=3):

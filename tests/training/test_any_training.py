@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 import beoskit as bk
 from beoskit._kernels import ops, screen
-from problems import Apply, normal
+from support.problems import Apply, normal
 
 X, Y = normal(22, 4, seed=0), normal(22, 3, seed=1)
 CLASSES = Y.argmax(1)

@@ -1,12 +1,14 @@
 import errno
 import os
 
+import re
+
 import pytest
 import torch
 
 import beoskit as bk
-import reference
-from problems import random_problem
+from support import reference
+from support.problems import random_problem
 
 OPTIONS = {
     "lr": 0.2,
@@ -81,7 +83,7 @@ def test_another_run_is_refused_with_what_differs(tmp_path):
     [
         (lambda content: content[:-9], "damaged"),
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "checksum"),
-        (lambda content: content.replace(rb"version\": 2", rb"version\": 9"), "Upgrade beoskit"),
+        (lambda content: re.sub(rb'(version\\": )\d', rb"\g<1>9", content), "Upgrade beoskit"),
     ],
 )
 def test_a_damaged_or_newer_file(tmp_path, spoil, message):

@@ -9,7 +9,7 @@ import torch
 from torch import nn, optim
 
 import beoskit as bk
-from problems import normal
+from support.problems import normal
 
 ZERO = torch.zeros(1, 1, dtype=torch.float64)
 ROTATION = torch.linalg.qr(normal(3, 3, seed=0))[0]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import beoskit as bk
-from problems import normal
+from support.problems import normal
 
 X = bk.Ball(10).sample(512, seed=0)
 Y = bk.add_noise(bk.LinearTeacher.random(10, seed=0)(X) / 3, seed=0)
@@ -16,7 +16,7 @@ def kaiming(width=2048):
 
 
 def test_a_dead_network():
-    with pytest.warns(bk.BeoskitWarning, match="Every neuron is dead"):
+    with pytest.warns(bk.BeoskitWarning, match="become a constant"):
         run = bk.train(kaiming(), X, Y, lr=0.9, steps=100)
     assert (run.status, run.collapsed) == ("completed", True)
     assert bk.activation_rates(run.network, X).max() == 0
@@ -24,7 +24,7 @@ def test_a_dead_network():
 
 def test_a_dead_network_that_fits_constant_labels():
     network = bk.TwoLayerReLU([[1.0]], [5.0], [1.0], 2.0)
-    with pytest.warns(bk.BeoskitWarning, match="Every neuron is dead"):
+    with pytest.warns(bk.BeoskitWarning, match="become a constant"):
         assert bk.train(network, [[0.0], [1.0]], [2.0, 2.0], lr=0.1, steps=1).collapsed
 
 
@@ -32,7 +32,7 @@ def test_a_neuron_on_one_row_is_a_life_only_if_that_row_matters(device):
     x = torch.arange(100.0, device=device)[:, None]
     network = bk.TwoLayerReLU(x[1:2], x[98], x[1], 0)
     assert not bk.train(network, x, x[:, 0] == 99, lr=1e-3, steps=1).collapsed
-    with pytest.warns(bk.BeoskitWarning, match="all but dead: at most 1 of 100"):
+    with pytest.warns(bk.BeoskitWarning, match="nearly all training rows"):
         assert bk.train(network, x, x[:, 0] % 2, lr=1e-3, steps=1).collapsed
 
 

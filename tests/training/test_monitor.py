@@ -9,8 +9,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
-import reference
-from problems import normal, random_problem
+from support import reference
+from support.problems import normal, random_problem
 
 X, Y = normal(20, 3, seed=0), normal(20, 1, seed=1)
 

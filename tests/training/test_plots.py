@@ -8,7 +8,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import beoskit as bk
-from problems import random_problem
+from support.problems import random_problem
 
 CASE = random_problem(20, 3, 5)
 

@@ -14,7 +14,7 @@ from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 from torch.utils.data import DataLoader, TensorDataset
 
 import beoskit as bk
-from problems import normal
+from support.problems import normal
 
 X, Y = normal(24, 3, seed=0), normal(24, 2, seed=1)
 needs_muon = pytest.mark.skipif(not hasattr(optim, "Muon"), reason="needs torch 2.9")

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import beoskit as bk
-import reference
-from problems import random_problem
+from support import reference
+from support.problems import random_problem
 
 
 def measured(run, column):

@@ -1,1 +1,1 @@
-"""Input conversion, losses and errors."""
+"""What every other package uses: input checks, devices, errors, files and random streams."""

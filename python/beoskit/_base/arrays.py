@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import moved
+from beoskit._base.devices import move_to
 from beoskit._base.errors import InputError, NotFiniteError
 from beoskit._base.threads import PROCESS_STATE
 from beoskit._base.waiting import is_capturing
@@ -57,7 +57,7 @@ def working_device(*tensors: Tensor) -> torch.device:
 
 
 def float_dtype(dtype: torch.dtype | None) -> torch.dtype:
-    """Return the dtype that new arrays get: the one asked for, or torch's default."""
+    """Return the checked dtype for new arrays, which is torch's default if none is given."""
     dtype = torch.get_default_dtype() if dtype is None else dtype
     if dtype not in (torch.float32, torch.float64):
         raise InputError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}.")
@@ -68,7 +68,7 @@ def convert(
     name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device, *, first_row: int = 0
 ) -> Tensor:
     """Return a contiguous tensor of finite numbers in `dtype`, on `device` if it has that dtype."""
-    converted = moved(tensor, dtype, device).contiguous()
+    converted = move_to(tensor, dtype, device).contiguous()
     # A finite sum clears every entry, in one pass and with no array of flags.
     if (
         is_capturing(converted.device)

@@ -17,7 +17,7 @@ MOST_REPEATS = 10**11
 
 
 def whole_number(name: str, value: Any, *, least: int = 1) -> int:
-    """Return `value` as an int, if it is one of at least `least`."""
+    """Return `value` as an int, or raise InputError unless it is one of at least `least`."""
     try:
         number = operator.index(value)
     except TypeError:
@@ -28,7 +28,7 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
 
 
 def repeat_count(name: str, value: Any, *, least: int = 1) -> int:
-    """Return a number of draws or steps, which may cost time without costing memory."""
+    """Return a checked number of draws or steps. A number that would never end raises."""
     count = whole_number(name, value, least=least)
     if count > MOST_REPEATS:
         raise InputError(f"{name} is {count:,}, which would not end. Give at most 10¹¹.")
@@ -36,7 +36,7 @@ def repeat_count(name: str, value: Any, *, least: int = 1) -> int:
 
 
 def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
-    """Return `value` as a float, if it is finite and positive."""
+    """Return `value` as a float, or raise InputError unless it is finite and positive."""
     try:
         number = math.nan if isinstance(value, str | bool) else float(value)
     except (TypeError, ValueError, OverflowError):
@@ -48,15 +48,22 @@ def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    """Return `value`, if it is among `choices`."""
+    """Return `value`, or raise InputError unless it is among `choices`."""
     if not isinstance(value, str) or value not in choices:
         listed = ", ".join(repr(choice) for choice in choices)
         raise InputError(f"{name} must be one of {listed}, not {value!r}.")
     return value
 
 
+def require_module(model: object) -> torch.nn.Module:
+    """Return the model, or raise InputError if it is not a module."""
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+    return model
+
+
 def require_memory(needed: int, what: str, remedy: str, device: torch.device | None = None) -> None:
-    """Refuse work that needs more bytes than this process may have."""
+    """Raise InputError if the work needs more bytes than this process may have."""
     if needed < _BYTES_ALWAYS_THERE:
         return
     present, owner = memory_limit(device)

@@ -10,17 +10,21 @@ from torch import Tensor
 HOST = torch.device("cpu")
 
 
-def wide_device(device: torch.device) -> torch.device:
-    """Return the device that does the float64 part of this one's work: itself, or the host."""
+def float64_device(device: torch.device) -> torch.device:
+    """Return the device for float64 work: the given one, or the CPU if it lacks float64."""
     if device.type == "xpu":
         return device if torch.xpu.get_device_properties(device).has_fp64 else HOST
     return HOST if device.type == "mps" else device
 
 
+def is_autocast_on(device: torch.device) -> bool:
+    """Say whether `torch.autocast` is active for this kind of device."""
+    return torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+
+
 def without_autocast(device: torch.device) -> AbstractContextManager[object]:
     """Keep float32 products in float32, whatever `torch.autocast` the caller is in."""
-    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
-    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
+    return torch.autocast(device.type, enabled=False) if is_autocast_on(device) else nullcontext()
 
 
 def without_cudnn(device: torch.device) -> AbstractContextManager[object]:
@@ -57,26 +61,26 @@ def _changed(settings: object, name: str, value: object) -> Iterator[None]:
         setattr(settings, name, before)
 
 
-def holder(dtype: torch.dtype, device: torch.device) -> torch.device:
-    """Return the device itself, or the host if it lacks this dtype."""
-    return wide_device(device) if dtype == torch.float64 else device
+def device_for(dtype: torch.dtype, device: torch.device) -> torch.device:
+    """Return the given device, or the CPU if that device lacks this dtype."""
+    return float64_device(device) if dtype == torch.float64 else device
 
 
-def moved(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Return the tensor in `dtype`, on the `holder` of that for `device`."""
+def move_to(tensor: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Return the tensor in `dtype` on `device`, or on the CPU if the device lacks the dtype."""
     if tensor.dtype == dtype and tensor.device == device:
         return tensor
     # Two steps, so that a device without float64 never has to convert to it or from it.
     if dtype == torch.float64:
-        return tensor.to(wide_device(device)).to(dtype)
+        return tensor.to(float64_device(device)).to(dtype)
     return tensor.to(dtype).to(device)
 
 
-def wide(tensor: Tensor) -> Tensor:
-    """Return the tensor in float64, on its `wide_device`."""
-    return moved(tensor, torch.float64, tensor.device)
+def to_float64(tensor: Tensor) -> Tensor:
+    """Return the tensor in float64: on its own device, or on the CPU if that lacks float64."""
+    return move_to(tensor, torch.float64, tensor.device)
 
 
-def like(tensor: Tensor, other: Tensor) -> Tensor:
+def cast_like(tensor: Tensor, other: Tensor) -> Tensor:
     """Return the tensor with the dtype and device of `other`."""
-    return moved(tensor, other.dtype, other.device)
+    return move_to(tensor, other.dtype, other.device)

@@ -9,11 +9,11 @@ class InputError(ValueError):
 
 
 class ModelError(InputError):
-    """Torch's own error in a user's model or loss, which is its cause."""
+    """An error that a user's model or loss raised. The original is its `__cause__`."""
 
 
 class NotFiniteError(InputError):
-    """A NaN or Inf, given or met."""
+    """A NaN or Inf, in an input or in a computed result."""
 
 
 class DamagedFileError(InputError):
@@ -29,7 +29,7 @@ class BeoskitWarning(UserWarning):
 
 
 @contextmanager
-def explaining(context: str, remedy: str = "") -> Iterator[None]:
+def explain_errors(context: str, remedy: str = "") -> Iterator[None]:
     """Turn Python's and torch's errors in a user's code into a `ModelError` that says where."""
     try:
         yield

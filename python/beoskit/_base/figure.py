@@ -4,13 +4,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from beoskit._base.plotting import own_look
+from beoskit._base.plotting import default_style
 
 
 class PaperFigure(Figure):
-    """Matplotlib chooses fonts when it saves, by which time any style has ended."""
+    """A figure that is saved in beoskit's style. Matplotlib chooses fonts only when it saves."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        """Save it at a paper's resolution, and without Type 3 fonts."""
-        with own_look():
+        """Save the figure at a paper's resolution, and without Type 3 fonts."""
+        with default_style():
             super().savefig(*arguments, **options)

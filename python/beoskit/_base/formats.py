@@ -27,7 +27,7 @@ _NEW_IN_CELLS_OF_VERSION_2 = {
 
 
 def _cells_to_version_2(cells: Any) -> Any:
-    """Take one cell or a table of them. Version 1 has no trace of a blow-up, or of shared rows."""
+    """Migrate a cell or a table of cells. Version 1 recorded no blow-ups or shared rows."""
     cells["collapsed"] = cells.get("dead_share") == 1
     for name, value in _NEW_IN_CELLS_OF_VERSION_2.items():
         cells[name] = value
@@ -39,7 +39,7 @@ def _cells_to_version_2(cells: Any) -> Any:
 
 
 def _add_worst_case(cells: Any) -> Any:
-    """Take one cell or a table of them. Version 2 could not measure the worst stable network."""
+    """Migrate a cell or a table of cells. Version 2 had no worst stable network."""
     cells["worst_case"] = False
     for name in ("worst_train_mse", "worst_clean_mse", "worst_fresh_mse", "worst_gap"):
         cells[name] = math.nan
@@ -47,7 +47,7 @@ def _add_worst_case(cells: Any) -> Any:
 
 
 def _add_edge_ratio(checkpoint: Any) -> Any:
-    """Work it out from the sharpness, since version 1 knows only SGD on all the rows."""
+    """Compute the edge ratio from the sharpness. Version 1 knew only full-batch SGD."""
     tensors, facts = checkpoint
     rule, sharpness = facts["settings"], tensors["history.sharpness"]
     limits = sgd_limit(1, rule["momentum"], rule["nesterov"]) / tensors["history.lr"]
@@ -56,6 +56,14 @@ def _add_edge_ratio(checkpoint: Any) -> Any:
     )
     tensors["history.edge_ratio"] = (sharpness + rule["weight_decay"]) / limits
     return tensors, facts | {"probes": {}}
+
+
+def _add_descriptions(checkpoint: Any) -> Any:
+    """Version 2 has a command's settings among those of `train`, and no record of its last loss."""
+    tensors, facts = checkpoint
+    settings, of_command = facts["settings"], ("width", "heldout", "standardize")
+    descriptions = {name: str(settings.pop(name)) for name in of_command if name in settings}
+    return tensors, facts | {"descriptions": descriptions, "reached": {}}
 
 
 def _add_layout(network: Any) -> Any:
@@ -80,7 +88,7 @@ def _mark_unmeasured_noise(summary: Any) -> Any:
 MIGRATIONS: dict[str, list[Callable[[Any], Any]]] = {
     # Of a pair (tensors, facts).
     "network": [_add_layout],
-    "checkpoint": [_add_edge_ratio],
+    "checkpoint": [_add_edge_ratio, _add_descriptions],
     # Of a dictionary.
     "cell": [_cells_to_version_2, _add_worst_case],
     "summary": [_mark_unmeasured_distances, _mark_unmeasured_noise],
@@ -108,7 +116,7 @@ def version_of(kind: str) -> int:
 
 
 def check_version(path: Path, kind: str, version: object) -> int:
-    """Return a file's version, if this release can read it."""
+    """Return a file's format version, or raise InputError if this release cannot read it."""
     if not isinstance(version, int) or version < 1:
         raise DamagedFileError(f"{path} has no format version, so it is damaged or not beoskit's.")
     if version > version_of(kind):
@@ -126,7 +134,7 @@ def migrated(kind: str, version: int, content: Content) -> Content:
     return content
 
 
-def identity(settings: Any) -> dict[str, Any]:
+def identifying_fields(settings: Any) -> dict[str, Any]:
     """Return the fields of a dataclass by which stored work is recognised.
 
     Give a new setting the default that does what was done before it existed, and never change that.

@@ -32,7 +32,7 @@ def memory_limit(device: torch.device | None = None) -> Limit:
 
 
 def _ulimits() -> Iterator[Limit]:
-    """Yield what is left of each: torch's libraries alone can take gigabytes of addresses."""
+    """Yield the room left under each ulimit. Torch's libraries alone take gigabytes of it."""
     for kind, (flag, field) in _ULIMITS.items():
         allowed = resource.getrlimit(kind)[0]
         if allowed != resource.RLIM_INFINITY:

@@ -8,22 +8,22 @@ from typing import Any
 from beoskit._base.errors import InputError
 
 
-def normalise(name: str) -> str:
-    """Remove what people do not count as a difference between two names."""
+def normalise_name(name: str) -> str:
+    """Return a name in the form for comparing: without case, odd spaces or Unicode variants."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def shown(text: object) -> str:
+def quote(text: object) -> str:
     """Quote a user's text for a one-line message."""
     text = str(text)
     return repr(text if len(text) <= 40 else text[:40] + "…")
 
 
-def listed(texts: Sequence[object]) -> str:
-    """Quote the first few and the last of some texts."""
+def quote_list(texts: Sequence[object]) -> str:
+    """Quote some texts for a message. Of a long list, only the first few and the last."""
     if len(texts) <= 12:
-        return ", ".join(map(shown, texts))
-    return f"{', '.join(map(shown, texts[:8]))}, …, {shown(texts[-1])}"
+        return ", ".join(map(quote, texts))
+    return f"{', '.join(map(quote, texts[:8]))}, …, {quote(texts[-1])}"
 
 
 def column_names(table: Any) -> list[str] | None:
@@ -43,8 +43,8 @@ def with_columns(argument: str, table: Any, names: Sequence[str] | None) -> Any:
     places: dict[Hashable, list[int]] = defaultdict(list)
     for place, name in enumerate(present):
         places[name].append(place)
-        places["alike", normalise(name)].append(place)
-    found = [places[name] or places["alike", normalise(name)] for name in names]
+        places["alike", normalise_name(name)].append(place)
+    found = [places[name] or places["alike", normalise_name(name)] for name in names]
     uses = Counter(place for matches in found for place in matches)
     missing = [
         name
@@ -56,8 +56,8 @@ def with_columns(argument: str, table: Any, names: Sequence[str] | None) -> Any:
     if _only_numbers(present) or _only_numbers(names):
         return table
     raise InputError(
-        f"{argument} has no single column for {listed(missing)}. Name its columns "
-        f"{listed(names)}, or give {argument}.to_numpy() to take them by position."
+        f"{argument} has no single column for {quote_list(missing)}. Name its columns "
+        f"{quote_list(names)}, or give {argument}.to_numpy() to take them by position."
     )
 
 

@@ -48,8 +48,8 @@ def plot_style() -> Iterator[None]:
 
 
 @contextmanager
-def own_look() -> Iterator[None]:
-    """Apply those of beoskit's settings that the user has not changed."""
+def default_style() -> Iterator[None]:
+    """Apply beoskit's Matplotlib settings, except any that the user has changed."""
     import matplotlib as mpl  # noqa: PLC0415
 
     ours = {k: v for k, v in _SETTINGS.items() if mpl.rcParams[k] == mpl.rcParamsDefault[k]}
@@ -57,11 +57,11 @@ def own_look() -> Iterator[None]:
         yield
 
 
-def look_of(ax: "Axes") -> AbstractContextManager[None]:
-    """Return the look in which to add to these axes: beoskit's own only if it made them."""
+def style_for(ax: "Axes") -> AbstractContextManager[None]:
+    """Return the style for adding to these axes, which is beoskit's only if it made them."""
     from beoskit._base.figure import PaperFigure  # noqa: PLC0415
 
-    return own_look() if isinstance(ax.figure, PaperFigure) else nullcontext()
+    return default_style() if isinstance(ax.figure, PaperFigure) else nullcontext()
 
 
 def axes_to_draw_on(ax: "Axes | None") -> "Axes":
@@ -70,19 +70,16 @@ def axes_to_draw_on(ax: "Axes | None") -> "Axes":
 
 
 def new_panels(count: int) -> list["Axes"]:
-    """Return a row of axes in a new pyplot figure that is saved without Type 3 fonts.
-
-    It has `own_look`.
-    """
+    """Return a row of axes in a new pyplot figure, which has beoskit's style."""
     from matplotlib import pyplot  # noqa: PLC0415
 
     from beoskit._base.figure import PaperFigure  # noqa: PLC0415
 
-    with own_look():
+    with default_style():
         return list(pyplot.subplots(1, count, squeeze=False, FigureClass=PaperFigure)[1][0])
 
 
 def as_text(label: object) -> str:
-    """Keep a user's dollars from making a formula, and a first underscore from hiding a label."""
+    """Escape a user's label, so that Matplotlib neither reads a formula in it nor hides it."""
     text = str(label).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text

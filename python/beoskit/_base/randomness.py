@@ -1,4 +1,4 @@
-"""Seeded random streams, and the borrowing of the global generators."""
+"""Seeded random streams, and saving and restoring the global random generators."""
 
 import random
 import zlib
@@ -20,7 +20,7 @@ _SEEDS = 1 << 62
 
 
 def seed_number(seed: Seed | None) -> int:
-    """Return the seed itself, or the next one from a generator. None is torch's global one."""
+    """Return a number as it is, or draw one from a generator. None means torch's global one."""
     if seed is None:
         with PROCESS_STATE:
             return seed_number(torch.default_generator)
@@ -37,8 +37,8 @@ def generator(seed: Seed | None, purpose: str) -> np.random.Generator:
 
 
 @contextmanager
-def global_generators_kept(device: torch.device) -> Iterator[Callable[[], bool]]:
-    """Put back the generators that a user's code may draw from, and of which there are no copies.
+def restoring_generators(device: torch.device) -> Iterator[Callable[[], bool]]:
+    """Restore the global generators of torch, Python and NumPy when the block ends.
 
     The function that it yields says whether torch's have been drawn from since the start.
     """
@@ -67,7 +67,7 @@ def seeded_states(device: torch.device, seed: int) -> dict[str, Any]:
 
 
 def set_generator_states(device: torch.device, states: dict[str, Any]) -> None:
-    """Do the reverse of `generator_states`."""
+    """Set the global generators to states that `generator_states` returned."""
     torch.set_rng_state(states["torch"][0])
     for state in states["torch"][1:]:
         # Setting even the same state would make cuDNN draw a new seed for its dropout.

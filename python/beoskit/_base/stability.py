@@ -12,8 +12,13 @@ def stability_threshold(
     """Return the largest stable sharpness of the loss, for `torch.optim.SGD` with these settings.
 
     It is 2/η, or (2 + 2μ)/η with heavy-ball momentum μ, or (2 + 2μ)/((1 + 2μ)η) with Nesterov's.
-    Weight decay adds to every eigenvalue, so it is subtracted here: sharpness in beoskit is always
-    that of the loss alone.
+
+    Parameters:
+        lr: The step size η.
+        momentum: μ, which is below 1.
+        nesterov: Whether the momentum is Nesterov's.
+        weight_decay: It adds to every eigenvalue, and is subtracted from the result, because
+            beoskit's sharpness is always that of the loss alone.
 
     >>> stability_threshold(0.1), stability_threshold(0.1, momentum=0.5, nesterov=True)
     (20.0, 15.0)
@@ -28,7 +33,7 @@ def stability_threshold(
 
 
 def sgd_limit(lr: float, momentum: float, nesterov: bool = False) -> float:
-    """Return the limit on the curvature with the decay in it. It is NaN where none is stable."""
+    """Return SGD's limit on the sharpness plus the weight decay, or NaN if none is stable."""
     if momentum >= 1:
         return math.nan
     return (2 + 2 * momentum) / (1 + 2 * momentum if nesterov else 1) / lr if lr > 0 else math.inf

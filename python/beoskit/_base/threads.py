@@ -1,4 +1,4 @@
-"""Torch's thread count, and turns for Python's threads."""
+"""Torch's thread count, and the lock on state that all of Python's threads share."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 
 
 class cached_property(Generic[_T]):
-    """The standard one without its lock, which in Python 3.11 all objects of a class share.
+    """`functools.cached_property` without its lock, which in Python 3.11 a whole class shares.
 
     A thread that held that lock could wait for `PROCESS_STATE`, and the other way round.
     """

@@ -1,4 +1,4 @@
-"""Checks of a card's numbers that keep it waiting as little as they can."""
+"""Checks for NaN that stall a GPU as little as possible, and not at all in a CUDA graph."""
 
 import math
 from collections.abc import Callable

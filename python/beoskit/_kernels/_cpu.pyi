@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from beoskit._kernels.interface import Curvature, Halfspaces, Objective, Points
+from beoskit._kernels.interface import Curvature, DescentJob, Halfspaces, Points
 
 compiler: str
 why_no_cuda: str  # empty if the CUDA kernels were built
@@ -20,7 +20,7 @@ class Kernels:
     def hessian_product(self, c: Curvature, vectors: Tensor, products: Tensor, /) -> None: ...
     def lanczos(self, c: Curvature, basis: Tensor, coefficients: Tensor, /) -> None: ...
     def descend(
-        self, o: Objective, theta: Tensor, velocity: Tensor, rates: Tensor, records: Tensor, /
+        self, o: DescentJob, theta: Tensor, velocity: Tensor, rates: Tensor, records: Tensor, /
     ) -> None: ...
     def halfspaces(self, p: Points, u: Tensor, t: Tensor, out: Halfspaces, /) -> None: ...
     def orthogonalize(self, basis: Tensor, coefficients: Tensor, /) -> None: ...

@@ -27,7 +27,7 @@ Kernels = _cpu.Kernels | plain.Kernels
 
 
 @dataclass(frozen=True)
-class Choice:
+class BackendChoice:
     """The backend that serves a device, and why."""
 
     name: Literal["cpu", "cuda", "torch"]
@@ -36,9 +36,9 @@ class Choice:
     """Whether the CUDA kernels were expected to serve."""
 
 
-_ON_CPU = Choice("cpu", "the compiled kernels serve every CPU")
+_ON_CPU = BackendChoice("cpu", "the compiled kernels serve every CPU")
 _insisted: ContextVar[str] = ContextVar("backend", default="auto")
-_verdicts: dict[torch.device, Choice] = {}
+_verdicts: dict[torch.device, BackendChoice] = {}
 _warned: set[torch.device] = set()
 _first_use = threading.Lock()
 
@@ -95,8 +95,8 @@ def cuda_module() -> ModuleType | None:
     return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
-def choose_backend(device: torch.device) -> Choice:
-    """Return the backend for a tensor's device. The first use of a card puts it on trial."""
+def choose_backend(device: torch.device) -> BackendChoice:
+    """Return the backend for a tensor's device. A card is checked on its first use."""
     choice = _choice(device)
     if choice.is_fallback:
         with _first_use:
@@ -113,19 +113,19 @@ def is_compiled(device: torch.device) -> bool:
     return _choice(device).name != "torch"
 
 
-def _choice(device: torch.device) -> Choice:
+def _choice(device: torch.device) -> BackendChoice:
     insisted = _insisted.get()
     if insisted == "torch":
-        return Choice("torch", "it was asked for")
+        return BackendChoice("torch", "it was asked for")
     if insisted == "auto" and _environment_forces_torch():
-        return Choice("torch", f"{BACKEND_VARIABLE}=torch is set")
+        return BackendChoice("torch", f"{BACKEND_VARIABLE}=torch is set")
     if device.type == "cpu":
         return _ON_CPU
     if device.type != "cuda" or torch.version.hip:
         kind = "ROCm" if device.type == "cuda" else device.type
-        return Choice("torch", f"there are no compiled kernels for {kind}")
+        return BackendChoice("torch", f"there are no compiled kernels for {kind}")
     if insisted == "compiled":
-        return Choice("cuda", "it was asked for")
+        return BackendChoice("cuda", "it was asked for")
     with _first_use:
         if device not in _verdicts:
             if is_capturing(device):
@@ -146,15 +146,19 @@ def _environment_forces_torch() -> bool:
     return value.strip().lower() == "torch"
 
 
-def _try_card(device: torch.device) -> Choice:
-    cause = _why_not_cuda(device) or trial_fault(device)
-    if cause:
-        return Choice("torch", cause, is_fallback=True)
-    return Choice("cuda", "the CUDA kernels passed their check on this card")
+def _try_card(device: torch.device) -> BackendChoice:
+    if cause := _why_not_cuda(device):
+        return BackendChoice("torch", cause, is_fallback=True)
+    for dtype in (torch.float32, torch.float64):
+        if fault := trial_fault(device, "cuda", dtype):
+            return BackendChoice(
+                "torch", f"in the check of the CUDA kernels, {fault}", is_fallback=True
+            )
+    return BackendChoice("cuda", "the CUDA kernels passed their check on this card")
 
 
 def can_run_cuda(device: torch.device) -> bool:
-    """Say whether the CUDA kernels can start on a card, be their answers right or wrong."""
+    """Say whether the CUDA kernels can be launched on a card, whether or not they are right."""
     return not torch.version.hip and _why_not_cuda(device) is None
 
 
@@ -173,14 +177,13 @@ def _how_to_build() -> str:
     )
 
 
-def trial_fault(device: torch.device) -> str | None:
-    """Run every CUDA job on a card, and describe what went wrong, if anything did."""
+def trial_fault(device: torch.device, backend: str, dtype: torch.dtype) -> str | None:
+    """Run every job of the named backend on a device, and describe what went wrong, if anything."""
     try:
-        with _cuda_kernels(device) as kernels:
-            fault = trial.first_fault(kernels, device)
+        with kernels_for(torch.empty(0, dtype=torch.uint8, device=device), backend) as kernels:
+            return trial.first_fault(kernels, device, dtype)
     except Exception as error:  # as above
-        return f"the check of the CUDA kernels raised {first_line(error)}"
-    return fault and f"in the check of the CUDA kernels, {fault}"
+        return f"a job raised {first_line(error)}"
 
 
 def first_line(error: Exception) -> str:
@@ -189,7 +192,7 @@ def first_line(error: Exception) -> str:
 
 
 def kernels_for(tensor: torch.Tensor, name: str | None = None) -> AbstractContextManager[Kernels]:
-    """Give the named backend's kernels, or those chosen for a tensor's device, for one call."""
+    """Give the named backend's kernels for one call, or those chosen for a tensor's device."""
     if (name or choose_backend(tensor.device).name) == "torch":
         return nullcontext(plain.Kernels())
     if tensor.is_cpu:
@@ -238,12 +241,12 @@ def _device_count(kind: str) -> int:
 
 
 def usable_gpus() -> list[torch.device]:
-    """Return the devices that torch calls "cuda". One backend or another serves each."""
+    """Return the devices that torch calls "cuda". Each is served by some backend."""
     return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
 
 
 def accelerators() -> list[torch.device]:
-    """Return those, and the GPUs of Apple and Intel."""
+    """Return every GPU: those of `usable_gpus`, and those of Apple and Intel."""
     others = [torch.device(kind, i) for kind in ("mps", "xpu") for i in range(_device_count(kind))]
     return usable_gpus() + others
 

@@ -11,7 +11,7 @@ _LEAST_CAPABILITY = (8, 0)  # for bfloat16 tensor cores
 
 
 def why_unfit(device: torch.device, compiler: str) -> str | None:
-    """Say why this card cannot run what `compiler` describes, if that can be told beforehand.
+    """Say why this card cannot run the build that `compiler` describes, or return None.
 
     `compiler` reads "nvcc 12.8.93 for 80-real 90", with CMake's names: "80-real" is machine code,
     "80-virtual" is PTX for the driver to compile, and "80" is both.

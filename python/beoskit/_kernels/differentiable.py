@@ -12,8 +12,9 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 
+from beoskit._base import private_api
+from beoskit._base.devices import is_autocast_on
 from beoskit._base.errors import InputError
 from beoskit._base.threads import cached_property
 from beoskit._base.waiting import is_capturing
@@ -33,7 +34,7 @@ _Result = TypeVar("_Result")
 
 
 def packed_for_training(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> Points | None:
-    """Return rows that every step will see as they are packed, unless the kernels do not serve."""
+    """Pack the rows that every step will see, or return None if the kernels do not serve."""
     if x.ndim != 2 or not _suits_kernels(x, w, b, v):
         return None
     points = ops.pack(_memory(x))
@@ -59,11 +60,11 @@ def two_layer(
 
 
 def wants_gradient(**constants: Any) -> bool:
-    """Say whether a result should carry a gradient, and refuse any that it would leave out.
+    """Say whether a result should carry a gradient. Raise InputError if one would be lost.
 
     No derivative reaches `constants`, which are arrays or lists of them.
     """
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if private_api.is_transforming():
         raise InputError(
             "differentiable=True serves backward() and torch.autograd.grad, and neither torch.func "
             "nor forward mode. Use one of those two."
@@ -93,17 +94,18 @@ def never_compiled(function: Callable[_Arguments, _Result]) -> Callable[_Argumen
 def _suits_addmv(x: Tensor, beta: Tensor) -> bool:
     """Say whether the formula can be three operations, which is faster for a tiny network."""
     is_matrix = x.ndim == 2 and x.shape[0] > 1
-    return is_matrix and beta.dtype == x.dtype and not torch._C._is_any_autocast_enabled()
+    return is_matrix and beta.dtype == x.dtype and not is_autocast_on(x.device)
 
 
 def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
     width, dim = w.shape
-    if width < dim + _LEAST_SURPLUS or torch.compiler.is_compiling() or torch._C._is_tracing():
+    is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+    if width < dim + _LEAST_SURPLUS or torch.compiler.is_compiling() or is_traced:
         return False
     rows = x.numel() // dim
     if rows < dim + _LEAST_SURPLUS or rows * width < _LEAST_PAIRS.get(x.device.type, math.inf):
         return False
-    if not are_plain(x, w, b, v) or torch.is_autocast_enabled(x.device.type):
+    if not are_ordinary_tensors(x, w, b, v) or is_autocast_on(x.device):
         return False
     if is_capturing(x.device) or not backends.is_compiled(x.device):
         return False
@@ -113,13 +115,9 @@ def _suits_kernels(x: Tensor, w: Tensor, b: Tensor, v: Tensor) -> bool:
     return math.isfinite(mean + total) and bool(mean <= _MOST_MEAN_OVER_MEDIAN * median)
 
 
-def are_plain(*tensors: Tensor) -> bool:
-    """Say whether these are numbers in memory, with no transform or tracer to miss a kernel."""
-    is_followed = (
-        torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or forward_ad._current_level >= 0
-    )
+def are_ordinary_tensors(*tensors: Tensor) -> bool:
+    """Say whether these are ordinary dense tensors, outside any transform or tracer."""
+    is_followed = private_api.is_transforming() or private_api.has_dispatch_mode()
     first = tensors[0]
     return (
         not is_followed
@@ -127,7 +125,7 @@ def are_plain(*tensors: Tensor) -> bool:
         and all(
             type(each) in (Tensor, nn.Parameter)
             and (each.dtype, each.device, each.layout) == (first.dtype, first.device, torch.strided)
-            and torch._C._has_storage(each)
+            and private_api.has_storage(each)
             for each in tensors
         )
     )
@@ -144,7 +142,7 @@ class _Mask:
 
     def product(self, x: Tensor, s: Tensor, points: Points | None = None) -> Tensor:
         """Return M (s ⊙ [x, −1]). `points` is x, if it has been packed."""
-        if are_plain(x, s):
+        if are_ordinary_tensors(x, s):
             product: Tensor = _MaskProduct.apply(x, s, self, points)  # type: ignore[no-untyped-call]
             return product
         # As under a vmap of a backward pass.
@@ -174,7 +172,9 @@ class _HiddenSum(torch.autograd.Function):
         d_x = d_w = d_b = d_v = None
         if ctx.needs_input_grad[0]:
             d_x = s[:, None] * ctx.mask.transposed.product(w, v)[:, :-1]
-        if not torch.is_grad_enabled() and are_plain(x, s):  # no further derivative is wanted
+        if not torch.is_grad_enabled() and are_ordinary_tensors(
+            x, s
+        ):  # no further derivative is wanted
             flat = ops.gradient(ctx.points, ctx.theta, ctx.mask.words, _memory(s * len(s)))
             d_w, d_b, d_v, _ = flat.split_with_sizes([w.numel(), len(b), len(v), 1])
             d_w = d_w.view(w.shape)

@@ -19,14 +19,14 @@ WORD_BITS = 64
 
 @dataclass(frozen=True)
 class Points:
-    """Data as given, and centred in the backend's own layout."""
+    """The data as given, with a centred copy in the backend's own layout."""
 
     x: Tensor
     packed: Tensor
     backend: str | None = None
     """The backend that packed them, and so the only one that can work on them."""
     screen: Screen | None = None
-    """With one, `project` takes these for the rows of a run, which it will see at every step."""
+    """The cache that `project` keeps for rows that it will see at every step of a run."""
 
 
 class TermSizes(NamedTuple):
@@ -54,7 +54,7 @@ class Curvature:
 
     @cached_property
     def term_sizes(self) -> TermSizes:
-        """The sizes on the host, which has to wait for them."""
+        """`sizes` as Python numbers. On a card, reading them waits for it."""
         return TermSizes(*self.sizes.tolist())
 
 
@@ -69,8 +69,8 @@ class StepRule:
 
 
 @dataclass(frozen=True)
-class Objective:
-    """What gradient descent minimises, over which of w, b, v and beta, and how."""
+class DescentJob:
+    """The data, the loss's scale, the trainable parts of w, b, v and β, and the update rule."""
 
     points: Points
     labels: Tensor

@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import wide_device
+from beoskit._base.devices import float64_device
 from beoskit._kernels.backends import choose_backend, kernels_for
 from beoskit._kernels.interface import (
     WORD_BITS,
     Curvature,
+    DescentJob,
     Halfspaces,
-    Objective,
     Points,
     TermSizes,
 )
 
 
 def _require_masks(like: Tensor, rows: int, inner: int) -> None:
-    """Refuse a problem whose activation mask does not fit, with its transpose."""
+    """Raise InputError if an activation mask and its transpose do not fit in memory."""
     what = f"A mask of {rows:,} neurons by {inner:,} points"
     require_memory(rows * inner // 4, what, "Use fewer of either.", like.device)
 
@@ -30,7 +30,7 @@ def _empty_mask(like: Tensor, rows: int, inner: int) -> Tensor:
 
 
 def _empty_wide(like: Tensor, size: int) -> Tensor:
-    return torch.empty(size, dtype=torch.float64, device=wide_device(like.device))
+    return torch.empty(size, dtype=torch.float64, device=float64_device(like.device))
 
 
 def pack(x: Tensor) -> Points:
@@ -126,14 +126,14 @@ def hessian_product(curvature: Curvature, vectors: Tensor, out: Tensor | None = 
 def lanczos(curvature: Curvature, basis: Tensor, steps: int) -> Tensor:
     """Fill the last rows of `basis` by Lanczos's method, and return the coefficients of each."""
     coefficients = torch.zeros(
-        steps, len(basis), dtype=torch.float64, device=wide_device(basis.device)
+        steps, len(basis), dtype=torch.float64, device=float64_device(basis.device)
     )
     with kernels_for(basis, curvature.points.backend) as kernels:
         kernels.lanczos(curvature, basis, coefficients)
     return coefficients
 
 
-def descend(objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor) -> Tensor:
+def descend(objective: DescentJob, theta: Tensor, velocity: Tensor, rates: Tensor) -> Tensor:
     """Take a step in place for each rate; return the loss and gradient norm before each."""
     n, dim = objective.points.x.shape
     width = len(theta) // (dim + 2)

@@ -16,7 +16,7 @@ _LEAST_STEPS = 3
 
 @dataclass
 class Screen:
-    """What one call of the kernel leaves for the next on the same points. No result depends on it.
+    """A cache of coarse sides, which one call leaves for the next. No result depends on it.
 
     It takes about a byte for each point and neuron, or nothing if that would be too much. Like the
     weights, it serves one call at a time.

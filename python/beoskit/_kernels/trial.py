@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import HOST
+from beoskit._base.devices import HOST, device_for
 from beoskit._kernels import _cpu, plain
 from beoskit._kernels.interface import (
     WORD_BITS,
     Curvature,
+    DescentJob,
     Halfspaces,
-    Objective,
     Points,
     StepRule,
     TermSizes,
@@ -34,15 +34,16 @@ _BATCH = 64
 _ALLOWED = {torch.float32: 1e-5, torch.float64: 1e-12}
 
 
-def first_fault(kernels: _cpu.Kernels, device: torch.device) -> str | None:
+def first_fault(
+    kernels: _cpu.Kernels | plain.Kernels, device: torch.device, dtype: torch.dtype
+) -> str | None:
     """Describe the first job whose answer is wrong, or return None if all are right."""
-    for dtype, allowed in _ALLOWED.items():
-        expected = _Trial(plain.Kernels(), HOST, dtype).results()
-        found = _Trial(kernels, device, dtype).results()
-        for (job, rights), (_, answers) in zip(expected, found, strict=True):
-            for right, answer in zip(rights, answers, strict=True):
-                if not _agree(answer.cpu().numpy(), right.numpy(), allowed):
-                    return f"{job} gave a wrong answer in {str(dtype).removeprefix('torch.')}"
+    expected = _Trial(plain.Kernels(), HOST, dtype).results()
+    found = _Trial(kernels, device, dtype).results()
+    for (job, rights), (_, answers) in zip(expected, found, strict=True):
+        for right, answer in zip(rights, answers, strict=True):
+            if not _agree(answer.cpu().numpy(), right.numpy(), _ALLOWED[dtype]):
+                return f"{job} gave a wrong answer in {str(dtype).removeprefix('torch.')}"
     return None
 
 
@@ -54,7 +55,7 @@ def _agree(answer: np.ndarray, right: np.ndarray, allowed: float) -> bool:
 
 
 class _Trial:
-    """One backend's run. Every run draws the same numbers."""
+    """The jobs as one backend runs them. Every backend gets the same random numbers."""
 
     def __init__(
         self, kernels: _cpu.Kernels | plain.Kernels, device: torch.device, dtype: torch.dtype
@@ -116,7 +117,7 @@ class _Trial:
 
     def _descend(self, points: Points) -> list[Tensor]:
         rule = StepRule(clip=0.5, momentum=0.5, nesterov=True, weight_decay=0.01)
-        objective = Objective(points, self._draw(_ROWS), (True,) * 4, 2.0, rule)
+        objective = DescentJob(points, self._draw(_ROWS), (True,) * 4, 2.0, rule)
         theta, velocity = self._put(self._theta), self._put(np.zeros(_SIZE))
         # Were the first step to move, rounding would decide the sides of the second.
         rates, records = (
@@ -180,7 +181,8 @@ class _Trial:
         yield "lanczos", [basis, steps]
 
     def _put(self, array: np.ndarray, dtype: type | None = None) -> Tensor:
-        return torch.from_numpy(array.astype(dtype or self._dtype, order="C")).to(self._device)
+        tensor = torch.from_numpy(array.astype(dtype or self._dtype, order="C"))
+        return tensor.to(device_for(tensor.dtype, self._device))
 
     def _draw(self, *shape: int, size: float = 1) -> Tensor:
         return self._put(self._rng.normal(0, size, shape))

@@ -1,1 +1,1 @@
-"""Runs the user's own objects, and leaves them as they were."""
+"""Runs the user's model and loader, and restores them afterwards."""

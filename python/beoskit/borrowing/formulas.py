@@ -1,9 +1,8 @@
 """The settings of torch under which a user's model has right derivatives of higher order."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -12,14 +11,16 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from beoskit._base import private_api
 from beoskit._base.devices import exact_convolutions, without_autocast, without_cudnn
+from beoskit._base.trees import map_leaves
 from beoskit.borrowing.state import is_narrower, widen
 
 
 @contextmanager
 def plain_torch(device: torch.device) -> Iterator[None]:
     """Run a model as a plain loop would, whatever mode the caller is in, and uncompiled."""
-    may_compile = "torch._dynamo" in sys.modules  # which is slow to import
+    may_compile = private_api.is_compiler_loaded()
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
@@ -40,8 +41,8 @@ def twice_differentiable(device: torch.device, *, is_recurrent: bool) -> Iterato
         yield
 
 
-class Formulas(TorchFunctionMode):
-    """Replaces the operations for which torch lacks a right derivative of this order.
+class CorrectedOperations(TorchFunctionMode):
+    """Replaces the operations for which torch's derivative of this order is missing or wrong.
 
     It switches off any autocast that the user's code enters. With a `dtype`, the code keeps to at
     least that precision, and a tensor that it holds outside the model gives way to its twin.
@@ -51,7 +52,7 @@ class Formulas(TorchFunctionMode):
         self, order: int, device: str, dtype: torch.dtype | None, twins: Mapping[Tensor, Tensor]
     ) -> None:
         super().__init__()
-        self._formulas = {old: new for old, (least, new) in _FORMULAS.items() if order >= least}
+        self._formulas = {old: new for old, (least, new) in _formulas().items() if order >= least}
         self._device = device if torch.amp.is_autocast_available(device) else "cpu"
         self._dtype, self._twins = dtype, twins
 
@@ -62,8 +63,7 @@ class Formulas(TorchFunctionMode):
         if self._dtype and func in (Tensor.half, Tensor.bfloat16, Tensor.float):
             return args[0].to(self._dtype)
         if self._dtype and not is_in_place(func):
-            args = list(map(self._widened, args))
-            kwargs = {name: self._widened(value) for name, value in kwargs.items()}
+            args, kwargs = map_leaves(self._widened, (args, kwargs))
         return self._formulas.get(func, func)(*args, **kwargs)
 
     def _widened(self, value: Any) -> Any:
@@ -72,7 +72,7 @@ class Formulas(TorchFunctionMode):
             return widen(self._twins.get(value, value), self._dtype)
         if isinstance(value, torch.dtype) and is_narrower(value, self._dtype):
             return self._dtype
-        return type(value)(map(self._widened, value)) if type(value) in (list, tuple) else value
+        return value
 
 
 def is_in_place(func: Any) -> bool:
@@ -129,13 +129,18 @@ def _channel_norm(
     return _affine(x.movedim(1, -1), options["weight"], options["bias"]).movedim(-1, 1)
 
 
-# Each with the order from which torch's own derivative is missing or wrong. Its second derivative
-# of a norm takes the mean and the variance as constants, so the third misses their part.
-_FORMULAS: dict[Any, tuple[int, Callable[..., Tensor]]] = {
-    functional.embedding: (1, _dense_embedding),
-    torch._weight_norm: (2, _weight_norm),
-    functional.hardsigmoid: (2, _hardsigmoid),
-    functional.layer_norm: (3, _layer_norm),
-    functional.batch_norm: (3, partial(_channel_norm, functional.batch_norm, [0])),
-    functional.instance_norm: (3, partial(_channel_norm, functional.instance_norm, [])),
-}
+@cache
+def _formulas() -> dict[Any, tuple[int, Callable[..., Tensor]]]:
+    """Return each operation's formula, with the order from which torch's own derivative is wrong.
+
+    Torch's second derivative of a norm takes the mean and the variance as constants, so its third
+    misses their part.
+    """
+    return {
+        functional.embedding: (1, _dense_embedding),
+        private_api.fused_weight_norm(): (2, _weight_norm),
+        functional.hardsigmoid: (2, _hardsigmoid),
+        functional.layer_norm: (3, _layer_norm),
+        functional.batch_norm: (3, partial(_channel_norm, functional.batch_norm, [0])),
+        functional.instance_norm: (3, partial(_channel_norm, functional.instance_norm, [])),
+    }

@@ -6,6 +6,8 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from beoskit._base.trees import leaves_of
+
 _KINKED = re.compile(
     r"(leaky_|p|r|rnn_)?relu(6|_cell)?|[cs]?elu|threshold|hard(tanh|swish|sigmoid|shrink)"
     r"|softshrink|\w*max_pool\w+|abs(olute)?|clamp(_min|_max)?|clip|a?(max|min)(imum)?|topk|sort"
@@ -13,8 +15,8 @@ _KINKED = re.compile(
 )
 
 
-class KinkWatch(TorchFunctionMode):
-    """While it is entered, it notes each such operation on numbers that the parameters affect."""
+class KinkFinder(TorchFunctionMode):
+    """Records the name of each such operation that is applied to a function of the parameters."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -22,9 +24,8 @@ class KinkWatch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "").strip("_")
-        parts = [part for each in args for part in (each if type(each) is list else [each])]
         if _KINKED.fullmatch(name) and any(
-            isinstance(p, Tensor) and p.requires_grad for p in parts
+            isinstance(p, Tensor) and p.requires_grad for p in leaves_of(args)
         ):
             self.found.add(name)
         return func(*args, **(kwargs or {}))

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import BatchSampler, RandomSampler, SubsetRandomSampler
 
+from beoskit._base import private_api
 from beoskit._base.checks import require_memory
 from beoskit._base.devices import HOST
-from beoskit._base.errors import InputError, explaining
-from beoskit._base.randomness import global_generators_kept
-from beoskit.borrowing.state import State, borrowed, copy_with, widen
+from beoskit._base.errors import InputError, explain_errors
+from beoskit._base.randomness import restoring_generators
+from beoskit.borrowing.state import ModelState, borrowed, copy_with, widen
 
 _MOST_OF_UNKNOWN_LENGTH = 100_000
 _FEWER = "Give fewer, such as itertools.islice(loader, 8)."
@@ -27,14 +28,13 @@ def read_batches(batches: Iterable[Any], *, every_row: bool = False) -> list[Any
         raise InputError(f"The batches must be an iterable, not a {kind}. For one, give [batch].")
     with (
         torch.inference_mode(False),
-        global_generators_kept(HOST),
+        restoring_generators(HOST),
         borrowed(
             None if isinstance(batches, list | tuple) else batches, depth=_DEPTH_OF_LOADER
         ) as state,
     ):
         for owner in state.owners:
-            if "persistent_workers" in vars(owner):  # whose epoch may be under way
-                vars(owner).update(_iterator=None, persistent_workers=False)
+            private_api.detach_workers(owner)
             # Shuffled, each row is dropped in some epochs only, and so all of them are trained on.
             is_shuffled = isinstance(
                 getattr(owner, "sampler", None), RandomSampler | SubsetRandomSampler
@@ -57,13 +57,13 @@ def copy_batch(batch: Any, dtype: torch.dtype = torch.float16) -> Any:
         copied = widen(tensor.detach(), dtype).clone()
         return copied.requires_grad_() if tensor.requires_grad and tensor.is_leaf else copied
 
-    with explaining("A batch cannot be copied"):
+    with explain_errors("A batch cannot be copied"):
         return copy_with(batch, own)
 
 
 def bytes_in(batch: Any) -> int:
     """Return the size of a batch's tensors."""
-    return sum(each.numel() * each.element_size() for each in State.of(batch).tensors)
+    return sum(each.numel() * each.element_size() for each in ModelState.of(batch).tensors)
 
 
 def _most(batches: Any) -> int | None:

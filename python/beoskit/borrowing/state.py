@@ -1,6 +1,6 @@
 """Borrows a user's model, and gives it back as it was.
 
-A `State` refers to what the model holds now, and copies no numbers. To run the model on other
+A `ModelState` refers to what the model holds now, and copies no numbers. To run the model on other
 numbers, each tensor's `data` is pointed at other memory. The tensors stay the same objects, so
 hooks, closures and optimizers still reach them, and the user's own memory is never written.
 """
@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import Dataset
 
+from beoskit._base import private_api
 from beoskit._base.threads import PROCESS_STATE
 
 _T = TypeVar("_T")
@@ -33,8 +34,8 @@ _MOST_ITEMS_ENTERED = 1000
 
 
 @dataclass
-class State:
-    """What some objects hold: modules, and the containers and plain objects within them."""
+class ModelState:
+    """A record of what some modules hold, including the containers and objects within them."""
 
     owners: list[Any] = field(default_factory=list)
     """The modules and plain objects."""
@@ -46,8 +47,8 @@ class State:
     generators: list[tuple[torch.Generator, Tensor]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, *roots: object, depth: int = 2) -> "State":
-        """Note these objects. Plain objects inside them are entered to this depth."""
+    def of(cls, *roots: object, depth: int = 2) -> "ModelState":
+        """Record these objects, and the plain objects inside them down to this depth."""
         state, seen = cls(), set[int]()
         waiting = [(root, depth) for root in roots]
         while waiting:
@@ -63,7 +64,7 @@ class State:
         return state
 
     def _note(self, value: Any) -> Any:
-        """Note one object, and return those inside it."""
+        """Record one object, and return the objects inside it."""
         if isinstance(value, _CONTAINERS):
             items = dict(value) if isinstance(value, dict) else list(value)
             self.contents.append((value, items))
@@ -85,8 +86,8 @@ class State:
             return [vars(value)]
         return value if isinstance(value, tuple) else ()
 
-    def put(self) -> None:
-        """Make the objects hold this again. Ctrl-C waits until that is done."""
+    def restore(self) -> None:
+        """Restore the objects to this state. Ctrl-C waits until that is done."""
         try:
             for container, items in self.contents:
                 if container or items:
@@ -98,11 +99,11 @@ class State:
             for generator, drawn in self.generators:
                 generator.set_state(drawn)
         except KeyboardInterrupt:
-            self.put()
+            self.restore()
             raise
 
-    def copied(self, *, parameters: bool = True) -> "State":
-        """Return the state on new memory, without gradients. Tensors that shared memory still do.
+    def copied(self, *, parameters: bool = True) -> "ModelState":
+        """Return the state with its tensors copied and no gradients. Shared memory stays shared.
 
         Without `parameters`, those and their views stay where they are.
         """
@@ -125,15 +126,17 @@ class State:
             moved[tensor] = values.new_empty(0).set_(storages[at], *layout)
         return replace(self, values=moved, gradients=dict.fromkeys(self.gradients), generators=[])
 
-    def widened(self, dtype: torch.dtype) -> tuple["State", dict[Tensor, Tensor]]:
-        """Return the state in at least this precision, and a twin for each trained tensor.
+    def widened(self, dtype: torch.dtype) -> tuple["ModelState", dict[Tensor, Tensor]]:
+        """Return the state in at least this precision, and each trained tensor's replacement.
 
         Trained tensors are replaced and not converted, since torch would forget the hooks that
         DistributedDataParallel has on them.
         """
         wide = {tensor: widen(values, dtype) for tensor, values in self.values.items()}
         twins = {
-            t: twin(t, wide[t]) for t in self.gradients if t in wide and wide[t].dtype != t.dtype
+            t: replacement_tensor(t, wide[t])
+            for t in self.gradients
+            if t in wide and wide[t].dtype != t.dtype
         }
 
         def swap(item: Any) -> Any:
@@ -151,27 +154,27 @@ class State:
 
 
 @contextmanager
-def borrowed(*roots: object, depth: int = 2) -> Iterator[State]:
-    """Put these objects back as they are now, whatever happens. Other threads wait their turn."""
+def borrowed(*roots: object, depth: int = 2) -> Iterator[ModelState]:
+    """Restore these objects when the block ends, whatever happens. Other threads wait."""
     with PROCESS_STATE:
-        state = State.of(*roots, depth=depth)
+        state = ModelState.of(*roots, depth=depth)
         try:
             yield state
         finally:
-            state.put()
+            state.restore()
 
 
 def copy_with(value: _T, change: Callable[[Tensor], Tensor]) -> _T:
     """Return a deep copy of anything, in which each tensor is replaced by change(tensor)."""
-    return copy.deepcopy(value, {id(each): change(each) for each in State.of(value).tensors})
+    return copy.deepcopy(value, {id(each): change(each) for each in ModelState.of(value).tensors})
 
 
-def twin(tensor: Tensor, values: Tensor) -> Tensor:
+def replacement_tensor(tensor: Tensor, values: Tensor) -> Tensor:
     """Return a new tensor that has these values, and the hooks and attributes of the old."""
     kind = nn.Parameter if isinstance(tensor, nn.Parameter) else Tensor.requires_grad_
     new: Tensor = kind(values.detach(), tensor.requires_grad and tensor.is_leaf)
     vars(new).update(vars(tensor))
-    for hook in (tensor._backward_hooks or {}).values() if new.requires_grad else ():
+    for hook in private_api.gradient_hooks(tensor) if new.requires_grad else ():
         new.register_hook(hook)
     return new
 
@@ -182,7 +185,7 @@ def widen(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def is_narrower(dtype: torch.dtype, other: torch.dtype) -> bool:
-    """Compare two floating dtypes. Those of one byte are for storage, and do not count."""
+    """Say whether a floating dtype has fewer bytes than another. One-byte dtypes do not count."""
     return dtype.is_floating_point and 1 < dtype.itemsize < other.itemsize
 
 

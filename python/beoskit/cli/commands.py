@@ -85,10 +85,10 @@ def run(
     from beoskit.experiments.table_study import TableSettings
     from beoskit.experiments.table_task import Task
     from beoskit.tables.dataset import read_file
-    from beoskit.tables.table import Options
+    from beoskit.tables.table import ReadOptions
     from beoskit.workflows.run import run
 
-    data = read_file(file, _settings(Options, context))
+    data = read_file(file, _settings(ReadOptions, context))
     chosen = Task.of(data, task, patch, file.name)
     typer.echo("\n".join([*data.notes, chosen.note]))
     settings = _settings(TableSettings, context)
@@ -134,10 +134,10 @@ def geometry(
     """Measure the label noise your rows let a network fit, and why. It ranks several files."""
     from beoskit.experiments.geometry_study import GeometrySettings
     from beoskit.tables.dataset import read_inputs
-    from beoskit.tables.table import Options
+    from beoskit.tables.table import ReadOptions
     from beoskit.workflows.geometry import geometry
 
-    data = read_inputs(file, _settings(Options, context))
+    data = read_inputs(file, _settings(ReadOptions, context))
     for path, table in zip(file, data, strict=True):
         for note in table.notes:
             typer.echo(f"{path}: {note}" if len(file) > 1 else note)
@@ -160,11 +160,11 @@ def reproduce(
     progress: shared.Progress = True,
 ) -> None:
     """Run the paper's sphere-against-mixture experiment, and test its claims."""
-    from beoskit.experiments.paper import Recipe
+    from beoskit.experiments.paper import PaperSettings
     from beoskit.workflows.reproduce import reproduce
 
-    recipe = Recipe(lr=lr, steps=steps, warmup=warmup, seed=seed, worst_case=worst_case)
-    _tell(reproduce(recipe, device, out=out, overwrite=overwrite, progress=progress))
+    settings = PaperSettings(lr=lr, steps=steps, warmup=warmup, seed=seed, worst_case=worst_case)
+    _tell(reproduce(settings, device, out=out, overwrite=overwrite, progress=progress))
 
 
 @app.command()
@@ -211,7 +211,7 @@ def report(
 @app.command()
 def info(
     check: Annotated[
-        bool, Option("--check", help="Compare every usable backend with float64 autograd.")
+        bool, Option("--check", help="Compare every usable backend with plain torch.")
     ] = False,
 ) -> None:
     """Print versions, the instruction set, threads and the state of CUDA."""

@@ -15,8 +15,8 @@ from beoskit.curvature.numbers import ActsAsValue
 from beoskit.labelled.losses import Loss, Penalty
 from beoskit.linalg.krylov import NOT_FINITE
 from beoskit.linalg.operator import dot
-from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled_objective import as_objective
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 
@@ -44,9 +44,15 @@ def batch_sharpness(
 ) -> BatchSharpness:
     """Estimate the mean of gᵀHg/‖g‖², for the gradient and Hessian of a random minibatch.
 
-    `batch_size` is that of training, and each of the `batches` has that many different rows. An
-    `Objective` has no need of it: up to that many of its own batches are taken, each once. The
-    rest is as for `Hessian`. Under plain SGD it rises and then levels off, near or below 2/η.
+    Under plain SGD it rises and then levels off, near or below 2/η.
+
+    Parameters:
+        model: Any module, or an `Objective`, which brings its own data and loss.
+        x, y, loss, penalty: The data and the loss, as for `Hessian`.
+        batch_size: The rows in a step of training. An `Objective`'s own batches are used as they
+            are.
+        batches: How many minibatches to average. Each of an `Objective`'s is taken at most once.
+        seed: Decides the minibatches.
 
     >>> import beoskit as bk, torch
     >>> line = torch.nn.Linear(1, 1, bias=False)
@@ -66,7 +72,7 @@ def batch_sharpness(
 def mean_over_batches(
     problem: Problem, edge: Edge, size: int | None, batches: int, seed: Seed
 ) -> BatchSharpness:
-    """Return the batch sharpness of the matrix that governs this edge."""
+    """Return the batch sharpness of the matrix that decides this update rule's stability."""
     quotients = []
     for batch in problem.minibatches(size, batches, generator(seed, "batch sharpness")):
         operator, slope = edge.governing(*batch.hessian_and_gradient())

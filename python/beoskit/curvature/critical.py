@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from beoskit._base.arrays import ArrayLike, as_vector, convert
 from beoskit._base.checks import positive_number
 from beoskit._base.errors import InputError, NotFiniteError
-from beoskit.curvature.edge import over
+from beoskit.curvature.edge import safe_divide
 from beoskit.curvature.numbers import ActsAsValue
 from beoskit.labelled.losses import Loss, Penalty
-from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled_objective import as_objective
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 
@@ -46,11 +46,17 @@ def critical_sharpness(
     batch_size: int | None = None,
     tol: float = 1e-3,
 ) -> CriticalSharpness:
-    """Find 2/c, for the least c > 0 at which the loss L(θ − c d) is above L(θ), to `tol` of it.
+    """Find 2/c, for the least c > 0 at which the loss L(θ − c d) is above L(θ).
 
-    `direction` is d, a (P,) vector ordered as `Hessian`'s, and by default the gradient g. On a
-    quadratic the result is dᵀHd/gᵀd. It takes no second derivative, so it serves models that are
-    too large for a Hessian or have none. The rest is as for `Hessian`.
+    On a quadratic with the gradient g, the result is dᵀHd/gᵀd. It takes no second derivative, so it
+    serves models that are too large for a Hessian or have none. The search doubles c and then
+    interpolates, so it can miss a rise that is narrower than a doubling.
+
+    Parameters:
+        model: Any module, or an `Objective`, which brings its own data and loss.
+        x, y, loss, penalty, batch_size: The data and the loss, as for `Hessian`.
+        direction: d, as a (P,) vector ordered as `Hessian`'s. The default is the gradient.
+        tol: The relative accuracy of c.
 
     >>> import beoskit as bk, torch
     >>> line = torch.nn.Linear(1, 1, bias=False)
@@ -70,7 +76,7 @@ def critical_sharpness(
         raise InputError(f"{name} is zero, so there is no line to search. Give another direction.")
     first = _FIRST_LENGTH * (theta.abs().max().item() or 1) / direction.abs().max().item()
     step, passes = critical_step(problem, theta, direction, first, tol)
-    return CriticalSharpness(over(2, step), passes)
+    return CriticalSharpness(safe_divide(2, step), passes)
 
 
 def critical_step(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit.linalg.operator import SymmetricOperator
 
 
@@ -34,7 +34,7 @@ class Edge:
         return self.sam_radius > 0 or self.clip < math.inf
 
     def shortening(self, gradient_norm: float) -> float:
-        """Return s."""
+        """Return s, the factor by which clipping shortens a gradient of this norm."""
         return self.clip / gradient_norm if gradient_norm > self.clip else 1.0
 
     def threshold(self, gradient_norm: float) -> float:
@@ -43,17 +43,19 @@ class Edge:
         if self.sam_radius == 0 or not 0 < limit < math.inf:
             return limit
         # The positive root of λ + r λ²/‖g‖ = limit, in a form that does not cancel.
-        return 2 * limit / (1 + math.sqrt(1 + over(4 * self.sam_radius * limit, gradient_norm)))
+        return (
+            2 * limit / (1 + math.sqrt(1 + safe_divide(4 * self.sam_radius * limit, gradient_norm)))
+        )
 
     def ratio(self, sharpness: float, gradient_norm: float) -> float:
         """Return the edge ratio of a rule with no preconditioner."""
         decay = self.decay / self.shortening(gradient_norm)
-        return over(sharpness + decay, self.threshold(gradient_norm) + decay)
+        return safe_divide(sharpness + decay, self.threshold(gradient_norm) + decay)
 
     def governing(
         self, hessian: SymmetricOperator, gradient: Tensor
     ) -> tuple[SymmetricOperator, Tensor]:
-        """Return the matrix, made symmetric, and the gradient in the same coordinates.
+        """Return the symmetric matrix that decides stability, and the gradient in its basis.
 
         It leaves out `decay`, which only adds to every eigenvalue.
         """
@@ -63,8 +65,8 @@ class Edge:
         return operator, operator.scales * gradient
 
 
-def over(value: float, limit: float) -> float:
-    """Divide, where a limit of zero is passed by anything positive."""
+def safe_divide(value: float, limit: float) -> float:
+    """Return value / limit. For a limit of zero, return infinity with the value's sign."""
     return value / limit if limit else value * math.inf
 
 
@@ -73,10 +75,10 @@ class _Governing(SymmetricOperator):
         super().__init__(hessian.shape[0], hessian.dtype, hessian.device)
         self._hessian, self._steps_ahead = hessian, hessian._steps_ahead
         norm = gradient.norm().item()
-        self._ascent = edge.sam_radius and over(edge.sam_radius, norm)
+        self._ascent = edge.sam_radius and safe_divide(edge.sam_radius, norm)
         self._shortening = edge.shortening(norm)
-        self._decays = 0 if edge.decays is None else like(edge.decays, gradient)
-        self.scales = 1 if edge.inverse is None else like(edge.inverse.sqrt(), gradient)
+        self._decays = 0 if edge.decays is None else cast_like(edge.decays, gradient)
+        self.scales = 1 if edge.inverse is None else cast_like(edge.inverse.sqrt(), gradient)
 
     def _in_use(self) -> AbstractContextManager[object]:
         return self._hessian._in_use()

@@ -9,15 +9,15 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import one_of, positive_number, require_memory, whole_number
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import NotFiniteError
 from beoskit._base.randomness import Seed, generator
 from beoskit.curvature.numbers import ActsAsValue
 from beoskit.labelled.losses import Loss, Penalty
 from beoskit.linalg.krylov import NOT_FINITE
 from beoskit.linalg.operator import SymmetricOperator
-from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled_objective import as_objective
 from beoskit.problems.objective import Objective
 
 _MOST_ROUNDS = 100
@@ -68,13 +68,15 @@ def norm_sharpness(
     starts, tol = whole_number("starts", starts), positive_number("tol", tol)
     objective = as_objective(model, x, y, loss, penalty, batch_size)
     problem, shapes = choose_problem(objective), [p.shape for p in objective._variables().values()]
-    ball = Ball(norm, shapes, [True] * len(shapes))
-    return climb(problem.hessian(), problem.value_and_gradient()[1], ball, starts, tol, seed)
+    ball = NormBall(norm, shapes, [True] * len(shapes))
+    return maximise_curvature(
+        problem.hessian(), problem.value_and_gradient()[1], ball, starts, tol, seed
+    )
 
 
 @dataclass(frozen=True)
-class Ball:
-    """The unit ball of a norm, over parameters of these shapes. Those not `free` are held at 0."""
+class NormBall:
+    """The unit ball of a norm, for parameters of these shapes. Any not `free` are held at 0."""
 
     norm: str
     shapes: Sequence[torch.Size]
@@ -99,10 +101,15 @@ class Ball:
         return polar
 
 
-def climb(
-    hessian: SymmetricOperator, gradient: Tensor, ball: Ball, starts: int, tol: float, seed: Seed
+def maximise_curvature(
+    hessian: SymmetricOperator,
+    gradient: Tensor,
+    ball: NormBall,
+    starts: int,
+    tol: float,
+    seed: Seed,
 ) -> NormSharpness:
-    """Move each start to the point of the ball that is furthest along Hd, while that gains."""
+    """Maximise dᵀHd over the ball, by moving each start to its furthest point along Hd."""
     needed = _VECTORS_FOR_START * starts * gradient.nbytes
     require_memory(needed, f"Climbing from {starts:,} starts", "Lower starts.", gradient.device)
     drawn = generator(seed, "norm sharpness").standard_normal(
@@ -116,7 +123,9 @@ def climb(
         return products, (rows * products).sum(1, keepdim=True)
 
     with hessian._in_use():
-        best = ball.furthest(torch.cat([gradient[None], like(torch.from_numpy(drawn), gradient)]))
+        best = ball.furthest(
+            torch.cat([gradient[None], cast_like(torch.from_numpy(drawn), gradient)])
+        )
         products, values = multiply(best)
         # Where H is not positive, a full move can lose. A shift of H makes the next one shorter.
         shifts, rounds = torch.zeros_like(values), 1

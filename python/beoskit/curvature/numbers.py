@@ -4,7 +4,7 @@ from typing import Any, SupportsFloat
 
 
 class ActsAsValue:
-    """It compares, formats and converts to `float` as its value."""
+    """A result that compares, formats and converts to `float` as its `value` does."""
 
     value: Any
 

@@ -8,7 +8,7 @@ eigenvalues ±γ_k, and J maps their eigenvectors to M_ik (v_k x̃_i·G_k/γ_k �
 import torch
 
 from beoskit._kernels import ops
-from beoskit.problems.snapshot import Snapshot
+from beoskit.problems.two_layer_hessian import TwoLayerHessian
 
 _PAIRS_AT_ONCE = 1 << 21
 
@@ -18,10 +18,10 @@ def bytes_to_prove(n: int) -> int:
     return 24 * n * n
 
 
-def is_sharpness_below(snapshot: Snapshot, limit: float) -> bool:
-    """Decide it for the half mean squared error and all parameters, given a float64 snapshot."""
-    weights, x = snapshot.weights, snapshot.curvature.points.x
-    n, coupling = len(x), snapshot.curvature.coupling
+def is_sharpness_below(hessian: TwoLayerHessian, limit: float) -> bool:
+    """Say whether a float64 Hessian of the half mean squared error is below the limit."""
+    weights, x = hessian.weights, hessian.curvature.points.x
+    n, coupling = len(x), hessian.curvature.coupling
     norms = torch.linalg.vector_norm(coupling, dim=1)
     if not limit > norms.max():
         return False
@@ -34,7 +34,7 @@ def is_sharpness_below(snapshot: Snapshot, limit: float) -> bool:
     size = max(_PAIRS_AT_ONCE // n, 1)
     for first in range(0, len(v), size):
         rows = slice(first, first + size)
-        active = ops.unpack(snapshot.curvature.by_neuron[:, rows], n)
+        active = ops.unpack(hessian.curvature.by_neuron[:, rows], n)
         slopes, gamma = active * v[rows, None], norms[rows, None]
         z = active * torch.addmm(-b[rows, None], w[rows], x.T)
         along = slopes * (axes[rows] @ extended.T)

@@ -15,8 +15,8 @@ from beoskit.labelled.batches import arrays_in
 from beoskit.labelled.losses import Loss, Penalty
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.linalg.operator import dot
-from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled_objective import as_objective
 from beoskit.problems.objective import Objective
 
 if TYPE_CHECKING:
@@ -63,14 +63,20 @@ def sharpness(
     seed: Seed = 0,
     differentiable: bool = False,
 ) -> Sharpness:
-    """Find the largest eigenvalue of the Hessian of an `Objective`, or of the loss on (x, y).
+    """Find the largest eigenvalue of the Hessian of a model's loss.
 
-    The options are those of `Hessian` and `top_eigenpairs`. Gradient descent with step size η is
-    stable where this is below 2/η.
+    Gradient descent with step size η is stable where this is below 2/η.
 
-    With `differentiable`, the result's `value` is a tensor that carries a gradient to the model's
-    parameters, and so can be added to a loss. It warns where the top eigenvalue is repeated, and
-    has no second derivative.
+    Parameters:
+        model: Any module, or an `Objective`, which brings its own data and loss.
+        x, y, loss, penalty, batch_size, backend: The data and the loss, as for `Hessian`.
+        tol: The search ends when ‖Hv − λv‖ is at most this share of the largest eigenvalue in size.
+        start: A guess at the eigenvector, such as an earlier result's `vector`.
+        max_products: After so many products it warns, and returns what it has. The default is 1100.
+        seed: Decides the search's random vectors.
+        differentiable: Whether the result's `value` is a tensor that carries a gradient to the
+            parameters, so that it can be added to a loss. It warns where the top eigenvalue is
+            repeated, and has no second derivative.
 
     >>> import beoskit as bk
     >>> net = bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0)

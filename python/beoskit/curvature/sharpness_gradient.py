@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import BeoskitWarning, InputError, NotFiniteError
 from beoskit.linalg.eigen import Eigenpairs
 from beoskit.problems.problem import Problem
 
 
 def top_value(problem: Problem, top: Eigenpairs, parameters: list[Tensor], tol: float) -> Tensor:
-    """Return the largest of `top`, which holds two eigenvalues if there are two."""
+    """Return the largest eigenvalue with its gradient. Warn if the second is too close."""
     values = top.values.tolist()
     doubt = max(2 * tol * abs(values[0]), 4 * top.residuals.sum().item())
     if values[1:] and values[0] - values[1] <= doubt:
@@ -33,7 +33,7 @@ def top_value(problem: Problem, top: Eigenpairs, parameters: list[Tensor], tol: 
             "The gradient of the sharpness is NaN or has overflowed. Look for a root or a "
             "fractional power of zero in the model or the loss, or use float64."
         )
-    theta = torch.cat([like(part, gradient).flatten() for part in parameters])
+    theta = torch.cat([cast_like(part, gradient).flatten() for part in parameters])
     value: Tensor = _WithGradient.apply(theta, top.values[0], gradient)  # type: ignore[no-untyped-call]
     return value
 

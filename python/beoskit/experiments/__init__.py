@@ -1,1 +1,1 @@
-"""Whole studies: they compute, and neither draw nor write."""
+"""The studies behind the commands. They compute results, and leave drawing to the reports."""

@@ -12,7 +12,7 @@ _SETTLED_STEP = 1000
 
 @dataclass(frozen=True)
 class Claim:
-    """The paper gives its claims in words, so each `test` is beoskit's reading of one."""
+    """A claim of the paper. The paper gives it in words, so `test` is beoskit's reading."""
 
     claim: str
     test: str

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import shown
+from beoskit._base.names import quote
 from beoskit.tables.dataset import Dataset
 from beoskit.tables.features import FEW_VALUES
 from beoskit.tables.target import ROWS_IN_CLASS
@@ -29,7 +29,7 @@ def numbered_classes(data: Dataset) -> tuple[Tensor, list[Any]]:
     values, numbers = torch.unique(data.y, return_inverse=True)
     if not 2 <= len(values) <= max(FEW_VALUES, len(numbers) / ROWS_IN_CLASS):
         raise InputError(
-            f"The target {shown(data.target_name)} does not hold classes: among its "
+            f"The target {quote(data.target_name)} does not hold classes: among its "
             f"{len(numbers):,} rows, the number of different values is {len(values):,}."
         )
     own = [int(value) if value.is_integer() else value for value in values.tolist()]

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from beoskit._base.devices import HOST, wide_device
+from beoskit._base.devices import HOST, float64_device
 from beoskit._base.errors import InputError
 from beoskit._kernels.backends import resolve_device
 from beoskit.experiments.geometry_study import GeometrySettings, sample_rows
@@ -24,7 +24,7 @@ def compare_geometries(
     names: list[str], datasets: list[Dataset], settings: GeometrySettings, *, progress: bool
 ) -> Results:
     """Sample every table down to the shortest, since distances shrink as rows are added."""
-    device = wide_device(resolve_device(settings.device))
+    device = float64_device(resolve_device(settings.device))
     shortest = max(min(len(data.x) for data in datasets), 2)
     at_one_size = replace(settings, max_rows=min(settings.max_rows, shortest))
     samples = [

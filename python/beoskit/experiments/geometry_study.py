@@ -1,4 +1,4 @@
-"""How easily data can be shattered, measured without training."""
+"""How easily one neuron can cut off a table's rows, and how much noise they let a network fit."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import convert
 from beoskit._base.checks import repeat_count, whole_number
-from beoskit._base.devices import HOST, like, wide_device
+from beoskit._base.devices import HOST, cast_like, float64_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._kernels.backends import resolve_device
@@ -53,7 +53,7 @@ class GeometrySettings:
     noise_rows: int = 2
 
     def check(self) -> None:
-        """Refuse now what would be refused after other work."""
+        """Raise InputError now for a setting that would otherwise fail after long work."""
         repeat_count("--directions", self.directions)
         sharpness_limit(whole_number("--noise-rows", self.noise_rows, least=2), 1, "half_mse")
 
@@ -98,7 +98,7 @@ def measure_geometry(
     """
     scaled = transform.inputs(data.x) if transform else data.x
     x = convert("x", scaled, torch.float32, resolve_device(settings.device))
-    raw = data.x.to(wide_device(x.device))
+    raw = data.x.to(float64_device(x.device))
     if (x == x[0]).all():
         return None
     isolation, tables = measure_isolation(scaled, data, settings.seed, progress and "hull")
@@ -121,7 +121,7 @@ def measure_geometry(
     depths["distance"] = torch.linalg.vector_norm(whitened, dim=1).cpu().numpy()
 
     span = RowSpan(x)
-    samples = {name: like(span.points(z), x) for name, z in {"data": x, **references}.items()}
+    samples = {name: cast_like(span.points(z), x) for name, z in {"data": x, **references}.items()}
     profile = pd.concat(
         [_profile(samples, span.outside, kind, settings, progress) for kind in PROFILE_KINDS]
     )
@@ -140,7 +140,7 @@ def measure_geometry(
 
 def _references(x: Tensor, seed: int) -> tuple[dict[str, Tensor], int]:
     """Return a sphere and a Gaussian with the size, mean and covariance of x, and its rank."""
-    wide = x.to(wide_device(x.device)).double()
+    wide = x.to(float64_device(x.device)).double()
     whitening = Whitening(wide)
     rank = whitening.axes.shape[1]
     # Regressing x on its whitened coordinates gives the map back from them.

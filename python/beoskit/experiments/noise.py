@@ -12,7 +12,7 @@ from beoskit.experiments.isolation import in_rms_radii
 from beoskit.geometry.hull import hull_distance
 from beoskit.worst_case.memorisation import memorisation
 
-METHOD: dict[str, Any] = {"lr": 0.4, "steps": 1000, "draws": 6, "width": 512}
+NOISE_SETTINGS: dict[str, Any] = {"lr": 0.4, "steps": 1000, "draws": 6, "width": 512}
 _SHARES = ("descent_mean", "descent_error", "stable_mean", "stable_error")
 
 
@@ -31,7 +31,7 @@ def measure_noise(
     }
     found = {
         name: memorisation(
-            points.float(), **METHOD, progress=progress and f"{progress}: {name}", seed=seed
+            points.float(), **NOISE_SETTINGS, progress=progress and f"{progress}: {name}", seed=seed
         )
         for name, points in samples.items()
     }
@@ -42,4 +42,4 @@ def measure_noise(
         "descent": found["data"].descent,
         "stable": found["data"].stable,
     }
-    return {"rows": len(chosen), **METHOD, **summary}, pd.DataFrame(table)
+    return {"rows": len(chosen), **NOISE_SETTINGS, **summary}, pd.DataFrame(table)

@@ -28,7 +28,7 @@ _FRESH_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PaperSettings:
     """The paper's Appendix C, and choices that reproduce it where it is silent."""
 
     dim: int = 50
@@ -45,30 +45,32 @@ class Recipe:
     worst_case: bool = True
 
 
-def study_paper(recipe: Recipe, device: str, keep: KeepNetwork, *, progress: bool) -> Results:
+def study_paper(
+    settings: PaperSettings, device: str, keep: KeepNetwork, *, progress: bool
+) -> Results:
     """Train on both data sets, from the same network and with the same teacher and noise."""
-    seed = recipe.seed
-    start = TwoLayerReLU.random(recipe.dim, recipe.width, seed=seed, dtype=torch.float32)
+    seed = settings.seed
+    start = TwoLayerReLU.random(settings.dim, settings.width, seed=seed, dtype=torch.float32)
     start.to(resolve_device(device))
-    teacher = QuadraticTeacher.random(recipe.dim, seed=seed)
+    teacher = QuadraticTeacher.random(settings.dim, seed=seed)
     laws = {
-        "sphere": Sphere(recipe.dim),
-        "mixture": BallMixture.random(recipe.dim, m=1, components=recipe.lines, seed=seed),
+        "sphere": Sphere(settings.dim),
+        "mixture": BallMixture.random(settings.dim, m=1, components=settings.lines, seed=seed),
     }
-    results = Results("reproduce", {"settings": {**asdict(recipe), "device": device}}, {})
+    results = Results("reproduce", {"settings": {**asdict(settings), "device": device}}, {})
     for name, law in laws.items():
-        x = law.sample(recipe.rows, seed=seed, dtype=torch.float32)
+        x = law.sample(settings.rows, seed=seed, dtype=torch.float32)
         clean = teacher(x)
-        y = add_noise(clean, recipe.noise, seed=seed)
+        y = add_noise(clean, settings.noise, seed=seed)
         run = train(
             start,
             x,
             y,
-            lr=recipe.lr,
-            steps=recipe.steps,
-            loss=recipe.loss,
-            clip=recipe.clip,
-            warmup=recipe.warmup,
+            lr=settings.lr,
+            steps=settings.steps,
+            loss=settings.loss,
+            clip=settings.clip,
+            warmup=settings.warmup,
             sharpness_every=_SHARPNESS_EVERY,
             clean_labels=clean,
             errors_every=_ERRORS_EVERY,
@@ -76,22 +78,24 @@ def study_paper(recipe: Recipe, device: str, keep: KeepNetwork, *, progress: boo
             seed=seed,
         )
         keep(f"{name}/network", SavedNetwork(run.network))
-        results.summary[name] = summarise(run, x, y, lr=recipe.lr, loss=recipe.loss)
+        results.summary[name] = summarise(run, x, y, lr=settings.lr, loss=settings.loss)
         results.tables[f"{name}/history"] = run.history
         results.tables[f"{name}/neurons"] = describe_neurons(run.network, x)
         networks, x = {name: run.network}, x.to(start.w.device)
         if name == "sphere":
             networks["flat"] = flat_interpolant(x, y)
-        if recipe.worst_case and recipe.lr * loss_scale(recipe.loss) <= 2:  # else none is stable
+        if (
+            settings.worst_case and settings.lr * loss_scale(settings.loss) <= 2
+        ):  # else none is stable
             bar = progress and f"{name}, worst stable"
-            worst = worst_stable(x, y, lr=recipe.lr, loss=recipe.loss, progress=bar, seed=seed)
+            worst = worst_stable(x, y, lr=settings.lr, loss=settings.loss, progress=bar, seed=seed)
             networks[f"{name}_worst"] = worst
         for label, network in networks.items():
             if label != name:
                 keep(f"{label}/network", SavedNetwork(network))
-                results.summary[label] = _describe_untrained(network, x, y, recipe)
+                results.summary[label] = _describe_untrained(network, x, y, settings)
             gap = generalization_gap(
-                network, x, y, law, teacher, noise=recipe.noise, samples=_FRESH_ROWS, seed=seed
+                network, x, y, law, teacher, noise=settings.noise, samples=_FRESH_ROWS, seed=seed
             )
             clean_mse = _squared_error(network, x, clean)
             results.summary[label] |= {
@@ -100,7 +104,9 @@ def study_paper(recipe: Recipe, device: str, keep: KeepNetwork, *, progress: boo
                 "gap": gap.value,
             }
         if name == "sphere":
-            results.summary["flat"]["exact_sharpness"] = loss_scale(recipe.loss) * flat_sharpness(y)
+            results.summary["flat"]["exact_sharpness"] = loss_scale(settings.loss) * flat_sharpness(
+                y
+            )
     results.summary["claims"] = [asdict(claim) for claim in check_claims(results)]
     return results
 
@@ -110,9 +116,9 @@ def _squared_error(network: TwoLayerReLU, x: Tensor, y: Tensor) -> float:
 
 
 def _describe_untrained(
-    network: TwoLayerReLU, x: Tensor, y: Tensor, recipe: Recipe
+    network: TwoLayerReLU, x: Tensor, y: Tensor, settings: PaperSettings
 ) -> dict[str, Any]:
     return {
-        "final_loss": loss_scale(recipe.loss) / 2 * _squared_error(network, x, y),
-        **describe_network(network, x, y, lr=recipe.lr, loss=recipe.loss),
+        "final_loss": loss_scale(settings.loss) / 2 * _squared_error(network, x, y),
+        **describe_network(network, x, y, lr=settings.lr, loss=settings.loss),
     }

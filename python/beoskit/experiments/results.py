@@ -13,6 +13,7 @@ from beoskit import __version__
 from beoskit._base.errors import DamagedFileError
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import check_version, migrated, version_of
+from beoskit._base.trees import map_leaves
 from beoskit.storage.networks import save_network
 from beoskit.storage.ownership import require_replaceable
 from beoskit.storage.saved import SavedNetwork
@@ -36,7 +37,7 @@ class Results:
     def write(self, folder: Path) -> None:
         """Store everything. The summary comes last, and marks the folder as complete."""
         for name, table in self.tables.items():
-            write_table(_part(folder, f"{name}.csv"), table)
+            write_result_table(_part(folder, f"{name}.csv"), table)
         facts = {"command": self.command, **self.summary, "tables": list(self.tables)}
         write_json(folder / SUMMARY, "summary", facts)
 
@@ -44,7 +45,7 @@ class Results:
     def read(cls, folder: Path) -> Self:
         """Return the summary and tables of a folder."""
         summary = read_json(folder / SUMMARY, "summary")
-        tables = {name: read_table(folder / f"{name}.csv") for name in summary.pop("tables")}
+        tables = {name: read_result_table(folder / f"{name}.csv") for name in summary.pop("tables")}
         return cls(summary.pop("command"), summary, tables)
 
 
@@ -58,7 +59,9 @@ def write_network(folder: Path, name: str, network: SavedNetwork) -> Path:
 def write_json(path: Path, kind: str, facts: dict[str, Any]) -> None:
     """Store facts with their format version. A number that is not finite becomes null."""
     document = {"format_version": version_of(kind), "beoskit_version": __version__, **facts}
-    write_atomically(path, json.dumps(_finite(document), indent=2).encode() + b"\n")
+    write_atomically(
+        path, json.dumps(map_leaves(_finite_or_none, document), indent=2).encode() + b"\n"
+    )
 
 
 def read_json(path: Path, kind: str) -> dict[str, Any]:
@@ -70,7 +73,7 @@ def read_json(path: Path, kind: str) -> dict[str, Any]:
     return migrated(kind, check_version(path, kind, document.pop("format_version", None)), document)
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_result_table(path: Path, table: pd.DataFrame) -> None:
     """Store a table as CSV, with its format version as the last column. Its name is its kind."""
     stored = table.replace(_FORMULA_START, "'", regex=True)
     stored["format_version"] = version_of(path.stem)
@@ -78,8 +81,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     write_atomically(path, stored.to_csv(index=False).encode())
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Return what `write_table` stored."""
+def read_result_table(path: Path) -> pd.DataFrame:
+    """Return what `write_result_table` stored."""
     try:
         table = pd.read_csv(path, keep_default_na=False, na_values=[""])
         (version,) = table.pop("format_version").unique().tolist()
@@ -98,9 +101,5 @@ def _part(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _finite(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+def _finite_or_none(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value

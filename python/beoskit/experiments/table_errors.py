@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from beoskit.storage.saved import outputs_of
+from beoskit.storage.saved import predict_outputs
 from beoskit.training.run import TrainingRun
 from beoskit.training.train import quiet_training, train
 
@@ -28,7 +28,7 @@ class RowErrors:
 
     @property
     def usual(self) -> tuple[np.ndarray, np.ndarray]:
-        """Both, without the worst few rows, so that one odd cell decides nothing."""
+        """Both sets of errors without their worst rows, so that no odd cell decides."""
         train, heldout = (
             np.sort(errors)[: -math.ceil(_WORST_SHARE * len(errors))]
             for errors in (self.train, self.heldout)
@@ -54,7 +54,9 @@ def both_phases(
 
 def predictions(networks: list[nn.Module], x: Tensor) -> Tensor:
     """Return (phases, n, C) outputs, in float64 on the host."""
-    return torch.stack([outputs_of(each, x).cpu().double().view(len(x), -1) for each in networks])
+    return torch.stack(
+        [predict_outputs(each, x).cpu().double().view(len(x), -1) for each in networks]
+    )
 
 
 def phase_means(history: pd.DataFrame, column: str) -> "pd.Series[float]":

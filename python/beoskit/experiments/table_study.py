@@ -27,7 +27,6 @@ from beoskit.storage.saved import SavedNetwork, as_channels, class_numbers
 from beoskit.tables.dataset import Dataset
 from beoskit.tables.transform import Standardizer
 from beoskit.theory.norms import describe_neurons
-from beoskit.training.checkpoint import COMMAND_SETTINGS, Checkpoint
 from beoskit.training.health import count_shared_rows
 from beoskit.training.train import quiet_training, train
 
@@ -37,6 +36,8 @@ _START_SHARE = 0.8
 _LARGEST_DEFAULT_LR = 0.5
 # The certificate's eigen-solver holds about 40 float64 vectors. Refuse now, not after the training.
 _BYTES_FOR_PARAMETER = 320
+# These let a refused checkpoint say why the network or the data differs.
+_NAMED_IN_CHECKPOINT = ("width", "heldout", "standardize")
 _RULE = ("loss", "momentum", "nesterov", "weight_decay")
 # A run with several outputs or with patches takes fewer steps where that keeps it to this many
 # multiply-adds, and then measures its sharpness only so many times.
@@ -94,7 +95,6 @@ def study_table(
 
     chosen = _with_defaults(settings, task, start, x, y)
     rule = {name: chosen[name] for name in ("lr", *_RULE)}
-    identity = {name: chosen[name] for name in COMMAND_SETTINGS}
     with quiet_training():
         run = train(
             start,
@@ -102,7 +102,8 @@ def study_table(
             y,
             **rule,
             **{name: chosen[name] for name in ("steps", "clip", "warmup", "sharpness_every")},
-            checkpoint=None if every is None else Checkpoint(checkpoint, identity),
+            checkpoint=None if every is None else checkpoint,
+            checkpoint_settings={name: chosen[name] for name in _NAMED_IN_CHECKPOINT},
             checkpoint_every=1 if every is None else every,
             heldout=(points[held], labels[held]) if len(held) > 0 else None,
             progress=progress and "training",
@@ -138,7 +139,7 @@ def study_table(
         "notes": [*data.notes, task.note],
     }
     summary["verdicts"] = verdicts.on_run(run, summary, errors)
-    summary["warnings"] = verdicts.cautions(run, summary) + verdicts.odd_rows(
+    summary["warnings"] = verdicts.run_warnings(run, summary) + verdicts.odd_rows(
         errors, data.rows[held], summary["baseline_mse"]
     )
     tables = {"history": run.history, "neurons": describe_neurons(run.network, x)}

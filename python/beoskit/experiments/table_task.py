@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.checks import one_of, whole_number
-from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed
+from beoskit._base.names import quote_list
 from beoskit._base.randomness import generator
 from beoskit.experiments.classes import looks_like_classes, numbered_classes
 from beoskit.experiments.patch_study import checked_image_shape
@@ -18,6 +17,7 @@ from beoskit.network import TwoLayerReLU
 from beoskit.storage.saved import as_channels
 from beoskit.tables.dataset import Dataset
 from beoskit.tables.transform import Standardizer
+from beoskit.two_layer.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Task:
     def of(cls, data: Dataset, kind: str, patch: int | None, name: str) -> Self:
         """Take the target for "classes" or for "regression". With "auto", its values decide."""
         if data.y is None:
-            names = listed([column.name for column in data.columns or []])
+            names = quote_list([column.name for column in data.columns or []])
             raise InputError(f"Choose the column to predict with --target: {names}.")
         shape = None if patch is None else checked_image_shape(name, data, patch)
         if one_of("--task", kind, ["auto", "classes", "regression"]) == "auto":
@@ -51,7 +51,7 @@ class Task:
 
     @property
     def outputs(self) -> int:
-        """The network's."""
+        """The number of outputs that the network needs."""
         return self.y[0].numel()
 
     @property
@@ -99,14 +99,7 @@ class Task:
         w = w.nan_to_num()  # restored from a span, the weights of a run that diverged can overflow
         if self.patch is None and self.outputs == 1:
             return TwoLayerReLU(w, b, v, beta)
-        # On the meta device, the layers draw nothing from the global generator.
-        width, dim = w.shape
-        layers: list[nn.Module] = [nn.Linear(dim, width, device="meta"), nn.ReLU()]
-        if self.patch is not None:
-            layers[0] = nn.Conv2d(dim // self.patch**2, width, self.patch, device="meta")
-            layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
-        model = nn.Sequential(*layers, nn.Linear(width, self.outputs, device="meta"))
-        model.to_empty(device=HOST).float()
-        for own, given in zip(model.parameters(), (w, b, v, beta), strict=True):
-            own.data.copy_(given.reshape(own.shape))
-        return model
+        layout = Layout(adds_bias=True, flattens=False, convolution={} if self.patch else None)
+        w = w.reshape(len(w), -1, self.patch, self.patch) if self.patch else w
+        parts = w, b, v.reshape(self.outputs, -1), beta.reshape(self.outputs)
+        return layout.build([part.cpu() for part in parts])

@@ -113,7 +113,7 @@ def odd_rows(errors: RowErrors, rows: Tensor, baseline: float) -> list[str]:
     ]
 
 
-def cautions(run: TrainingRun, summary: dict[str, Any]) -> list[str]:
+def run_warnings(run: TrainingRun, summary: dict[str, Any]) -> list[str]:
     """Return what may make the run mislead, or differ from the theory's gradient descent."""
     history, settings = run.history, summary["settings"]
     lower = "--lr or --weight-decay" if settings["weight_decay"] > 0 else "--lr"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from torch import Tensor
 
 from beoskit._base.errors import NotFiniteError
-from beoskit.flows.equations import State, finite_value_and_gradient
+from beoskit.flows.equations import FlowState, finite_value_and_gradient
 from beoskit.linalg.eigen import LeadingPairs
 from beoskit.problems.problem import Problem
 
@@ -17,23 +17,25 @@ _AT_EDGE = 1.99
 
 
 def beside_descent(
-    states: Iterator[State], problem: Problem, lr: float, seed: int
-) -> Iterator[State]:
+    states: Iterator[FlowState], problem: Problem, lr: float, seed: int
+) -> Iterator[FlowState]:
     """Add descent's own numbers to a flow's rows. They are NaN once it has diverged."""
     midpoints = _until_diverged(_midpoints(problem, lr, seed))
     for theta, row in states:
         if (descent := next(midpoints, None)) is None:
-            yield State(theta, row | dict.fromkeys(["distance", *_COLUMNS], math.nan))
+            yield FlowState(theta, row | dict.fromkeys(["distance", *_COLUMNS], math.nan))
         else:
-            yield State(theta, row | {"distance": theta.dist(descent.theta).item()} | descent.row)
+            yield FlowState(
+                theta, row | {"distance": theta.dist(descent.theta).item()} | descent.row
+            )
 
 
-def _until_diverged(states: Iterator[State]) -> Iterator[State]:
+def _until_diverged(states: Iterator[FlowState]) -> Iterator[FlowState]:
     with suppress(NotFiniteError):
         yield from states
 
 
-def _midpoints(problem: Problem, lr: float, seed: int) -> Iterator[State]:
+def _midpoints(problem: Problem, lr: float, seed: int) -> Iterator[FlowState]:
     """Yield (w₋ + 2w + w₊)/4 for each iterate w, with w's loss and the midpoint's sharpness."""
     pairs, before = LeadingPairs(seed), None
     theta = _oscillating_start(problem, lr, pairs)
@@ -43,7 +45,7 @@ def _midpoints(problem: Problem, lr: float, seed: int) -> Iterator[State]:
         midpoint = problem.theta if before is None else (before + 2 * theta + after) / 4
         top = pairs.follow(problem.hessian(midpoint))[0][0]
         numbers = loss, top, theta.dist(midpoint).square().item()
-        yield State(midpoint, dict(zip(_COLUMNS, numbers, strict=True)))
+        yield FlowState(midpoint, dict(zip(_COLUMNS, numbers, strict=True)))
         before, theta = theta, after
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._base.errors import InputError, NotFiniteError
 from beoskit.flows.semidefinite import Triangle, minimise
 from beoskit.linalg.eigen import LeadingPairs
@@ -27,18 +27,18 @@ NEAR_EDGE = 1.95
 _LEAST_SHARE = 1e-6
 
 
-class State(NamedTuple):
+class FlowState(NamedTuple):
     """A flow's parameters, and their row of its history."""
 
     theta: Tensor
     row: dict[str, float]
 
 
-Equation: TypeAlias = Callable[[Problem, float, int], Iterator[State]]
+Equation: TypeAlias = Callable[[Problem, float, int], Iterator[FlowState]]
 """Takes a problem, the step size and a seed."""
 
 
-def gradient_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
+def gradient_states(problem: Problem, lr: float, seed: int) -> Iterator[FlowState]:
     """Solve ẇ = −η∇L by Runge-Kutta 4, with η·dt at most 1/λ_max."""
     theta, pairs, left = problem.theta, LeadingPairs(seed), 0.0
     while True:
@@ -58,7 +58,7 @@ def gradient_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
         left -= dt
 
 
-def central_states(problem: Problem, lr: float, seed: int) -> Iterator[State]:
+def central_states(problem: Problem, lr: float, seed: int) -> Iterator[FlowState]:
     """Solve ẇ = −η(∇L + ½∇⟨H, Σ⟩) by Euler's method, with the Σ ⪰ 0 that keeps H ⪯ 2/η."""
     theta, pairs = problem.theta, LeadingPairs(seed, NEAR_EDGE / lr)
     problem.third_derivatives(theta, theta[None])  # to refuse a wrong one now, and not at the edge
@@ -93,16 +93,18 @@ def oscillation(
     semidefinite, and zero wherever Σ is not, and so Σ minimises ⟨α, Σ⟩ + ½⟨Σ, B[Σ]⟩.
     """
     triangle, rate = Triangle(len(values)), lr / _EULER_STEPS
-    thirds = wide(thirds)
+    thirds = to_float64(thirds)
     thirds = thirds * thirds.new_tensor(triangle.weights)[:, None]
-    sharpening, overlaps = ((thirds @ other).cpu().numpy() for other in (wide(gradient), thirds.T))
+    sharpening, overlaps = (
+        (thirds @ other).cpu().numpy() for other in (to_float64(gradient), thirds.T)
+    )
     if not np.isfinite(overlaps).all():
         raise NotFiniteError("A third derivative is NaN or has overflowed.")
     linear = triangle.pack(np.diag(2 / lr - values)) + rate * sharpening
     packed = minimise(linear, rate / 2 * overlaps, triangle)
     if packed is None:
         raise NotFiniteError("No oscillation can bring the sharpness down to 2/lr. Lower lr.")
-    return triangle.unpack(packed), like(thirds.new_tensor(packed / 2) @ thirds, gradient)
+    return triangle.unpack(packed), cast_like(thirds.new_tensor(packed / 2) @ thirds, gradient)
 
 
 def finite_value_and_gradient(problem: Problem, theta: Tensor) -> tuple[float, Tensor]:
@@ -115,13 +117,13 @@ def finite_value_and_gradient(problem: Problem, theta: Tensor) -> tuple[float, T
 
 def _state(
     theta: Tensor, lr: float, loss: float, gradient: Tensor, top: float, variances: np.ndarray
-) -> State:
+) -> FlowState:
     row = {
         "loss": loss,
-        "gradient_norm": torch.linalg.vector_norm(wide(gradient)).item(),
+        "gradient_norm": torch.linalg.vector_norm(to_float64(gradient)).item(),
         "sharpness": top,
         "predicted_loss": loss + variances.sum() / lr,
         "variance": variances.sum(),
         "rank": (variances > _LEAST_SHARE * variances.max(initial=0)).sum(),
     }
-    return State(theta, row)
+    return FlowState(theta, row)

@@ -14,13 +14,14 @@ from beoskit._base.errors import BeoskitWarning, InputError, NotFiniteError
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
 from beoskit.flows.comparison import beside_descent
-from beoskit.flows.equations import Equation, State, central_states, gradient_states
-from beoskit.flows.result import Flow, Status
+from beoskit.flows.equations import Equation, FlowState, central_states, gradient_states
+from beoskit.flows.result import Flow
 from beoskit.labelled.losses import Loss, Penalty
-from beoskit.problems.adapter import as_objective
 from beoskit.problems.choice import choose_problem
+from beoskit.problems.labelled_objective import as_objective
 from beoskit.problems.objective import Objective
 from beoskit.training.copies import copy_at
+from beoskit.training.descent import Status
 
 _NAMES: dict[Equation, str] = {gradient_states: "gradient flow", central_states: "central flow"}
 _BYTES_FOR_STEP = 1000
@@ -45,7 +46,11 @@ def gradient_flow(
     """Follow ẇ = −lr ∇L from the model's parameters, for the time of `steps` of gradient descent.
 
     Descent follows this path until the sharpness reaches 2/lr, and `central_flow` from then on.
-    The arguments are those of `central_flow`.
+
+    Parameters:
+        model: Any module, or an `Objective`, which brings its own data and loss.
+        x, y, loss, penalty, batch_size: The data and the loss, as for `Hessian`.
+        lr, steps, compare, progress, seed: As for `central_flow`.
 
     >>> import beoskit as bk
     >>> model = nn.Linear(1, 1, bias=False).double()
@@ -72,17 +77,21 @@ def central_flow(
     progress: bool | str = False,
     seed: Seed = 0,
 ) -> Flow:
-    """Follow the path about which full-batch gradient descent oscillates, for `steps` of it.
+    """Follow the path about which full-batch gradient descent oscillates at the edge of stability.
 
-    That is ẇ = −lr (∇L + ½∇⟨H, Σ⟩). The covariance Σ of the oscillation lies in the eigenvectors
-    at the edge, however many there are, and is just what keeps the sharpness at 2/lr. The data,
-    `loss`, `penalty` and `batch_size` are as for `Hessian`, and `seed` is the eigen-solver's.
+    That is ẇ = −lr (∇L + ½∇⟨H, Σ⟩). The covariance Σ of the oscillation lies in the eigenvectors at
+    the edge, and is just what keeps the sharpness at 2/lr. It warns of a model with kinks, such as
+    ReLU's, where the flow mostly does not hold. Ctrl-C returns the steps so far.
 
-    `compare` runs gradient descent alongside, and records the distance to its midpoint. At the
-    edge, that descent starts with the oscillation that the flow predicts. `progress` shows a bar,
-    with that title if it is text. Ctrl-C stops the flow, and returns the steps so far.
-
-    It warns of a model with kinks, such as ReLU's, where the flow mostly does not hold.
+    Parameters:
+        model: Any module, or an `Objective`, which brings its own data and loss.
+        x, y, loss, penalty, batch_size: The data and the loss, as for `Hessian`.
+        lr: The step size of the descent that the flow describes.
+        steps: The length of the flow, in steps of that descent.
+        compare: Whether to run gradient descent alongside, and record the distance to its midpoint.
+            At the edge, that descent starts with the oscillation that the flow predicts.
+        progress: Whether to show a bar, or its title.
+        seed: Decides the eigenvalue searches' random vectors.
 
     >>> import beoskit as bk
     >>> model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False)).double()
@@ -140,7 +149,7 @@ def _integrate(
 
 
 def _collect(
-    states: Iterator[State], advance: Callable[[int], object]
+    states: Iterator[FlowState], advance: Callable[[int], object]
 ) -> tuple[list[dict[str, float]], Tensor, InputError | None]:
     """Return the rows until the end, a failure or Ctrl-C, with the last one's parameters."""
     first = next(states)

@@ -1,18 +1,18 @@
 """What a flow returns, and its picture."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from torch import nn
 
 from beoskit._base.checks import one_of
-from beoskit._base.plotting import GREY, as_text, axes_to_draw_on, look_of, new_panels
+from beoskit._base.plotting import GREY, as_text, axes_to_draw_on, new_panels, style_for
+from beoskit.training.descent import Status
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-Status = Literal["completed", "stopped", "diverged"]
 
 _TITLES = {
     "loss": "Loss",
@@ -47,11 +47,14 @@ class Flow:
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None
     ) -> "Axes":
-        """Draw the prediction of `column`, over gradient descent's own if that ran alongside.
+        """Draw the flow's prediction, over gradient descent's own curve if that ran alongside.
 
-        `column` is "loss", "sharpness", "variance" or "distance". Without it a new figure has a
-        panel for each of the first two, and another flow joins both if it is given the axes that
-        this returns. Any other axes get the loss.
+        Parameters:
+            ax: The axes to draw on. Give those that another flow's `plot` returned to share its
+                figure.
+            label: The flow's name in the legend.
+            column: "loss", "sharpness", "variance" or "distance". By default a new figure has a
+                panel for each of the first two, and axes of your own get the loss.
         """
         if ax is None and column is None:
             ax, other = new_panels(2)
@@ -62,7 +65,7 @@ class Flow:
         if column is None and ax.get_gid() in _PANELS:
             panels = [(p, _PANELS[gid]) for p in ax.figure.axes if (gid := p.get_gid()) in _PANELS]
         for panel, name in panels:
-            with look_of(panel):
+            with style_for(panel):
                 self._draw(panel, name, self._name if label is None else as_text(label))
         return ax
 

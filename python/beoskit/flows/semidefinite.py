@@ -29,7 +29,7 @@ class Triangle:
         return packed
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:
-        """Do the reverse."""
+        """Return the symmetric matrix that a packed vector stands for."""
         matrix = np.empty((self._size, self._size))
         matrix[self.rows, self.columns] = matrix[self.columns, self.rows] = packed / self.weights
         return matrix

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_device, working_dtype
 from beoskit._base.checks import repeat_count
-from beoskit._base.devices import moved, without_autocast
+from beoskit._base.devices import move_to, without_autocast
 from beoskit._base.names import column_names, with_columns
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, seed_number
@@ -51,12 +51,18 @@ def halfspace_depth(
     progress: bool | str = False,
     seed: Seed = 0,
 ) -> Depth:
-    """Find for each of (m, d) points the least share of `x` in a closed halfspace that holds it.
+    """Find for each point the least share of the data in a closed halfspace that holds it.
 
-    It is exact in one and two dimensions. Above that it is an upper bound: the best of `directions`
-    shared random directions, and each point's own whitened direction, are refined by a local
-    search. A row of `x` that is a corner of its hull gets the least depth there is, with the
-    direction that parts it from the hull. The units of the columns do not matter.
+    It is exact in one and two dimensions. Above that it is an upper bound, from a local search. A
+    row of `x` that is a corner of its hull gets the least depth there is, with the direction that
+    parts it from the hull. The units of the columns do not matter.
+
+    Parameters:
+        points: The (m, d) points to measure.
+        x: The (n, d) data.
+        directions: How many random directions to try before the local search.
+        progress: Whether to show a bar, or its title.
+        seed: Decides the directions.
 
     >>> x = [[0, 0], [0, 0], [0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]]
     >>> (7 * halfspace_depth([[0, 0], [1, 0], [2, 2]], x).value).tolist()
@@ -80,12 +86,12 @@ def halfspace_depth(
             bar.update(len(part))
     counts, witnesses = map(torch.cat, zip(*found, strict=True))
     return Depth(
-        moved(counts.double() / len(x), dtype, device), _unit(witnesses), exact is not None
+        move_to(counts.double() / len(x), dtype, device), _unit(witnesses), exact is not None
     )
 
 
 class _Bound:
-    """Searches in whitened coordinates, then counts on the raw numbers."""
+    """Bounds depths from above: it searches in whitened coordinates, and counts in raw ones."""
 
     def __init__(self, x: Tensor, directions: int, seed: int) -> None:
         self._points = ops.pack(x)

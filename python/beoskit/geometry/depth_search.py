@@ -22,7 +22,7 @@ _LEAST_TRIES, _MOST_TRIES, _TRIED_POINTS = 4, 24, 4000
 
 
 class DepthSearch:
-    """Searches whitened (n, d) data."""
+    """Searches whitened (n, d) data for the halfspace through a point that holds least."""
 
     def __init__(self, x: Tensor, directions: int, seed: int) -> None:
         self._x = x.float()

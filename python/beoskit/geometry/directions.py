@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.checks import one_of
-from beoskit._base.devices import HOST, like
+from beoskit._base.devices import HOST, cast_like
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, seed_number
 from beoskit._kernels import ops
@@ -95,4 +95,4 @@ class DirectionStream:
             if self._outside:
                 squares = self._outside_rng.chisquare(self._outside, count)
                 u[:, -1] = u.new_tensor(np.sqrt(squares))
-        return like(u.div_(self._draws.lengths(u)[:, None]), self._x)
+        return cast_like(u.div_(self._draws.lengths(u)[:, None]), self._x)

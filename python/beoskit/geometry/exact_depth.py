@@ -10,7 +10,7 @@ _PAIRS_AT_ONCE = 1 << 20
 
 
 def depth_on_line(points: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Take (m, 1) points and (n, 1) data."""
+    """Return the counts and directions of (m, 1) points in (n, 1) data."""
     ascending = x[:, 0].sort().values
     above = len(x) - torch.searchsorted(ascending, points[:, 0])
     below = torch.searchsorted(ascending, points[:, 0], right=True)
@@ -18,7 +18,7 @@ def depth_on_line(points: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def depth_in_plane(points: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Take (m, 2) points and (n, 2) data."""
+    """Return the counts and directions of (m, 2) points in (n, 2) data."""
     ranges = x.amax(0) - x.amin(0)
     scale = torch.ldexp(torch.ones_like(ranges), ranges.frexp().exponent)  # divides exactly
     parts = [_sweep(z / scale, x / scale) for z in points.split(max(_PAIRS_AT_ONCE // len(x), 1))]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._base.names import column_names, with_columns
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
@@ -49,11 +49,13 @@ class HalfspaceStats:
 def halfspace_stats(
     x: ArrayLike, u: ArrayLike, t: ArrayLike, *, means: bool = False
 ) -> HalfspaceStats:
-    """Measure both open sides of the hyperplanes u·x = t on the (n, d) data `x`.
+    """Measure both open sides of the hyperplanes u·x = t.
 
-    `u` is (Q, d), of any non-zero length: values refer to (u/‖u‖, t/‖u‖). `t` is a number, (Q,), or
-    a grid (Q, T) or (1, T), which costs far less than T calls. A point on a hyperplane counts for
-    neither side. No gradient flows.
+    A point on a hyperplane counts for neither side. No gradient flows.
+
+    Parameters:
+        x, u, t: The data and the hyperplanes, as for `halfspace_weight`.
+        means: Whether to return each side's mean too, which takes 2d numbers for each hyperplane.
 
     >>> stats = halfspace_stats([[-1.0], [0.0], [1.0], [3.0]], [[1.0]], 0.0, means=True)
     >>> stats.upper.count.item(), stats.lower.count.item(), stats.upper.mean.item()
@@ -66,13 +68,17 @@ def halfspace_stats(
 def halfspace_weight(
     x: ArrayLike, u: ArrayLike, t: ArrayLike, *, differentiable: bool = False
 ) -> Tensor:
-    """Return g(u, t) = min(g̃(u, t), g̃(−u, −t)) alone, in the least time and memory.
+    """Return the weight g(u, t) = min(g̃(u, t), g̃(−u, −t)) of each hyperplane u·x = t.
 
-    For a unit u, g̃ = P(u·X > t) · E[(u·X − t)₊] · sqrt(1 + ‖E[X | u·X > t]‖²). The arguments are
-    those of `halfspace_stats`.
+    For a unit u, g̃ = P(u·X > t) · E[(u·X − t)₊] · sqrt(1 + ‖E[X | u·X > t]‖²).
 
-    Only with `differentiable` does a gradient flow, to `u` and `t`. It holds each point on its
-    side, as autograd of the definition does, and so leaves out the mass that crosses.
+    Parameters:
+        x: The (n, d) data.
+        u: The (Q, d) directions, of any non-zero length. Values refer to (u/‖u‖, t/‖u‖).
+        t: The thresholds: a number, (Q,), or a grid (Q, T) or (1, T), which costs far less than T
+            calls.
+        differentiable: Whether a gradient flows to `u` and `t`. It holds each point on its side, as
+            autograd of the definition does, and so leaves out the mass that crosses.
 
     >>> halfspace_weight([[1.0, 0.0], [-1.0, 0.0]], [[0.6, 0.8]], 0.3)
     tensor([0.1061], dtype=torch.float64)
@@ -177,13 +183,15 @@ def measure_planes(points: Points, u: Tensor, t: Tensor, *, means: bool = False)
 
 def scaled_weights(points: Points, u: Tensor, t: Tensor) -> Tensor:
     """Return ‖u‖ g in float64, with its gradient, for (Q,) hyperplanes that need no checks."""
-    directions = like(u.detach(), points.x).contiguous()
+    directions = cast_like(u.detach(), points.x).contiguous()
     found = _measure_unchecked(points, directions, t.detach(), means=True)
-    lengths: Tensor = torch.linalg.vector_norm(wide(directions), dim=1)
-    return lengths * wide(found.g) + wide(change_along(weight_slopes(found, len(points.x)), u, t))
+    lengths: Tensor = torch.linalg.vector_norm(to_float64(directions), dim=1)
+    return lengths * to_float64(found.g) + to_float64(
+        change_along(weight_slopes(found, len(points.x)), u, t)
+    )
 
 
 def _measure_unchecked(points: Points, u: Tensor, t: Tensor, *, means: bool) -> Halfspaces:
     found = ops.empty_halfspaces(points.x, (len(u), 1), sides=True, means=means)
-    ops.halfspaces(points, u, wide(t).contiguous()[:, None], found)
+    ops.halfspaces(points, u, to_float64(t).contiguous()[:, None], found)
     return found[:, 0]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_dtype
 from beoskit._base.checks import positive_number, require_memory
-from beoskit._base.devices import HOST, moved
+from beoskit._base.devices import HOST, move_to
 from beoskit._base.errors import BeoskitWarning, InputError
 from beoskit._base.progress import progress_bar
 from beoskit.geometry.hull_search import HullSearch
@@ -39,12 +39,17 @@ class HullDistance:
 def hull_distance(
     x: ArrayLike, *, rows: ArrayLike = None, tol: float = 1e-3, progress: bool | str = False
 ) -> HullDistance:
-    """Bound δ_i = min ‖x_i − Σ_{j≠i} λ_j x_j‖ over weights λ ≥ 0 that sum to 1, for (n, d) data.
+    """Bound each row's distance to the convex hull of the other rows.
 
-    That is the widest margin by which one neuron can cut row i off from all the others. It is 0
-    for a row inside their hull, or repeated among them. `rows` picks some by indices, a mask or a
-    slice; each is still measured against all of `x`. The bounds differ by at most `tol` times the
-    upper one, or by the rounding of float64. The work is done on the CPU.
+    That is the widest margin by which one neuron can cut the row off from all the others. It is 0
+    for a row inside their hull, or repeated among them. The work is done on the CPU.
+
+    Parameters:
+        x: The (n, d) data.
+        rows: The rows to measure, as indices, a mask or a slice. Each is measured against all of
+            `x`.
+        tol: The two bounds differ by at most this share of the upper one, or by float64's rounding.
+        progress: Whether to show a bar, or its title.
 
     >>> found = hull_distance([[0, 0], [1, 0], [0, 1], [1, 1], [0.5, 0.5]])
     >>> found.value.round(decimals=4).tolist(), found.direction[3].round(decimals=4).tolist()
@@ -79,10 +84,10 @@ def hull_distance(
         warnings.warn(message, BeoskitWarning, stacklevel=2)
     lower, upper = _rounded(lengths[0], dtype, 0), _rounded(lengths[1], dtype, torch.inf)
     return HullDistance(
-        moved(lower, dtype, device),
-        moved(upper, dtype, device),
-        moved(direction, torch.float64, device),
-        moved(lengths[2], dtype, device),
+        move_to(lower, dtype, device),
+        move_to(upper, dtype, device),
+        move_to(direction, torch.float64, device),
+        move_to(lengths[2], dtype, device),
     )
 
 

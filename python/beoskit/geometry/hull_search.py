@@ -31,7 +31,7 @@ _Solver: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor | None]]
 
 @dataclass
 class Bounds:
-    """For each of some rows, the best that has been found."""
+    """The best bounds and separating directions found so far for some rows."""
 
     lower: Tensor
     upper: Tensor
@@ -155,6 +155,6 @@ def _least(values: Tensor, count: int) -> Tensor:
 
 
 def _power_of_two(x: Tensor) -> float:
-    """Return one that is within a factor of two of the largest entry."""
+    """Return a power of two that is within a factor of two of the largest entry."""
     least, greatest = x.aminmax()
     return float(np.ldexp(0.5, np.frexp(max(-float(least), float(greatest)))[1]))

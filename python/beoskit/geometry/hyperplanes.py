@@ -15,7 +15,7 @@ from beoskit._base.arrays import (
     working_device,
     working_dtype,
 )
-from beoskit._base.devices import holder, moved, wide_device
+from beoskit._base.devices import device_for, float64_device, move_to
 from beoskit._base.errors import InputError
 from beoskit._base.waiting import is_capturing
 
@@ -54,7 +54,7 @@ class Hyperplanes:
     def placement(self, *others: Tensor) -> tuple[torch.dtype, torch.device]:
         """Return the dtype and device of work on these hyperplanes and the other arrays."""
         dtype = working_dtype(*others, *self.arrays)
-        return dtype, holder(dtype, working_device(*others, *self.arrays))
+        return dtype, device_for(dtype, working_device(*others, *self.arrays))
 
     def tiles(
         self, dtype: torch.dtype, device: torch.device, size: int | None = None
@@ -70,7 +70,7 @@ class Hyperplanes:
     def with_gradients(self, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return u as (Q, 1, d) and t as (Q, T), still in their graphs. They are not checked."""
         u, t = self._given
-        u = moved(u, dtype, device).reshape(len(self._u), 1, self._u.shape[1])
+        u = move_to(u, dtype, device).reshape(len(self._u), 1, self._u.shape[1])
         return u, t.expand(self.shape).reshape(self.grid_shape)
 
     def _grid(self, rows: slice, device: torch.device) -> Tensor:
@@ -79,11 +79,11 @@ class Hyperplanes:
         if self._number is None:
             return convert("t", t, torch.float64, device, first_row=rows.start).view(shape)
         # A copy from the host would wait for the card, and could not go into a graph.
-        return torch.full(shape, self._number, dtype=torch.float64, device=wide_device(device))
+        return torch.full(shape, self._number, dtype=torch.float64, device=float64_device(device))
 
 
 def _directions(given: Tensor, dtype: torch.dtype, device: torch.device, first: int) -> Tensor:
-    u = moved(given, dtype, device).contiguous()
+    u = move_to(given, dtype, device).contiguous()
     if is_capturing(u.device):
         return u
     norms = torch.linalg.vector_norm(u, dim=1)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data, as_tensor, host_array
 from beoskit._base.checks import repeat_count, require_memory, whole_number
-from beoskit._base.devices import wide_device
+from beoskit._base.devices import float64_device
 from beoskit._base.errors import InputError
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
@@ -64,12 +64,19 @@ def scan_halfspaces(
     progress: bool | str = False,
     seed: Seed = 0,
 ) -> HalfspaceScan:
-    """Summarise g(u, t) and the mass above t over random unit directions u, at thresholds (T,).
+    """Summarise g(u, t), and the mass above t, over random unit directions u.
 
-    `kind` is "uniform" on the sphere, "whitened" (uniform once the data is whitened), or "data"
-    (from the data's mean towards a random row). Memory does not grow with `directions`, and
-    `tile_size`, the number measured at a time, changes no bit of a compiled backend's result.
-    A CUDA card draws and tallies its own directions, so a seed gives others there than on the CPU.
+    Parameters:
+        x: The (n, d) data.
+        t: A threshold, or a list of them.
+        directions: How many to draw. Memory does not grow with this.
+        kind: "uniform" on the sphere, "whitened" for uniform once the data is whitened, or "data"
+            for directions from the data's mean towards a random row.
+        quantiles: The levels to report, from 0 to 1.
+        tile_size: How many directions to measure at once. It changes no bit of a compiled backend's
+            result.
+        progress: Whether to show a bar, or its title.
+        seed: Decides the directions. A CUDA card draws its own, which differ from the CPU's.
 
     >>> import beoskit as bk
     >>> scan = bk.scan_halfspaces(bk.Sphere(3).sample(2000, seed=0), [0.0, 0.5])
@@ -97,7 +104,7 @@ def summarise_tiles(
         g.add(stats.g, u)
         mass.add(stats.upper.count, u)
     return HalfspaceScan(
-        t.to(wide_device(x.device)),
+        t.to(float64_device(x.device)),
         tuple(levels.tolist()),
         g.result(levels),
         mass.result(levels, len(x)),
@@ -133,7 +140,7 @@ def scan_tiles(
     drawn = min(fitting if x.is_cuda else size, directions)
     what = f"A tile of {drawn:,} directions"
     require_memory(16 * drawn * numbers, what, "Lower tile_size.", x.device)
-    points, grid = ops.pack(x), t.to(wide_device(x.device)).repeat(drawn, 1)
+    points, grid = ops.pack(x), t.to(float64_device(x.device)).repeat(drawn, 1)
     ascending = ascends(t[None])
     with progress_bar(progress, directions, "direction") as bar:
         for first in range(0, directions, drawn):

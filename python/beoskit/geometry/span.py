@@ -28,20 +28,20 @@ class RowSpan:
             self.outside = x.shape[1] - len(x)
 
     def points(self, x: Tensor) -> Tensor:
-        """Map rows that lie in the span."""
+        """Map data rows, which lie in the span, to its coordinates."""
         if self._axes is None:
             return x
         return pad(_product(x, self._axes), (0, 1)).to(x)
 
     def directions(self, u: Tensor) -> Tensor:
-        """Map any rows."""
+        """Map any vectors to the span's coordinates, with the rest as a length in the last."""
         if self._axes is None:
             return u
         inside, rest = _split(u, self._axes)
         return torch.cat([inside, rest.norm(dim=1, keepdim=True)], 1).to(u)
 
     def restore(self, u: Tensor, like: Tensor | None = None) -> Tensor:
-        """Map rows back. Outside the span each points as its row of `like` does, or is zero."""
+        """Map vectors back. The part outside the span points as in `like`, or is zero."""
         if self._axes is None:
             return u
         restored = _product(u[:, :-1], self._axes.T)

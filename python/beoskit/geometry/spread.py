@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide, wide_device
+from beoskit._base.devices import cast_like, float64_device, to_float64
 
 # Quantiles come from a histogram of float32 bit patterns, rounded to 9 significant bits.
 _DROPPED_BITS = 15
@@ -36,7 +36,7 @@ class SpreadTally:
     """
 
     def __init__(self, columns: int, x: Tensor) -> None:
-        device = wide_device(x.device)
+        device = float64_device(x.device)
         self._x, self._count = x, 0
         self._total = torch.zeros(columns, dtype=torch.float64, device=device)
         self._histogram = torch.zeros(columns, _BUCKETS, dtype=torch.int64, device=device)
@@ -46,8 +46,8 @@ class SpreadTally:
         self._directions = torch.zeros(2, columns, x.shape[1], dtype=x.dtype, device=device)
 
     def add(self, values: Tensor, directions: Tensor) -> None:
-        """Take one row of values for each direction."""
-        values = wide(values)
+        """Add one row of values for each direction."""
+        values = to_float64(values)
         self._count += len(values)
         rows = torch.cat([self._total[None], values])
         self._total = rows.cumsum(0)[-1] if rows.is_cpu else rows.sum(0)
@@ -69,4 +69,4 @@ class SpreadTally:
         least, greatest = self._extremes[0], -self._extremes[1]
         values = [self._total / self._count, rounded.clip(least, greatest), least, greatest]
         parts = [*(value / unit for value in values), *self._directions]
-        return Spread(*(like(part, self._x).contiguous() for part in parts))
+        return Spread(*(cast_like(part, self._x).contiguous() for part in parts))

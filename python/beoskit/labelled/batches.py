@@ -1,7 +1,7 @@
 """The labelled data of any model, read once into batches."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -15,13 +15,16 @@ from beoskit._base.checks import whole_number
 from beoskit._base.devices import HOST
 from beoskit._base.errors import InputError
 from beoskit._base.threads import cached_property
+from beoskit._base.trees import leaves_of, map_leaves
 from beoskit.borrowing.loading import copy_batch, read_batches
+
+_ARRAY = Tensor | np.ndarray | PackedSequence
 
 Batch: TypeAlias = tuple[Any, Any]
 """Inputs and labels: each a tensor, or containers of them."""
 
 
-class Data:
+class LabelledData:
     """Inputs and labels as a user gave them. Without `y`, `x` yields the pairs."""
 
     def __init__(self, x: ArrayLike, y: ArrayLike, batch_size: int | None) -> None:
@@ -38,7 +41,7 @@ class Data:
 
     @cached_property
     def batches(self) -> list[Batch]:
-        """Checked copies, on the devices where they are."""
+        """Checked copies of the batches, on the devices where they were given."""
         pairs = read_batches(self._x, every_row=True) if self._y is None else [(self._x, self._y)]
         batches = list(_checked(pairs))
         if not batches:
@@ -49,8 +52,8 @@ class Data:
             return batches
         return [part for batch in batches for part in _split(batch, self._size)]
 
-    def in_batches(self, size: int | None) -> "Data":
-        """Return the same copies, joined and cut anew."""
+    def in_batches(self, size: int | None) -> "LabelledData":
+        """Return the same rows in batches of this size, or in one batch."""
         whole, data = join(self.batches), copy.copy(self)
         data.batches = [whole] if size is None else list(_split(whole, size))
         return data
@@ -67,28 +70,19 @@ class Data:
 
 def map_arrays(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Return the same containers, with change(array, *its counterparts) for each array."""
-    if isinstance(tree, Tensor | np.ndarray | PackedSequence):
-        return change(tree, *others)
-    if isinstance(tree, MutableMapping):
-        changed = copy.copy(tree)
-        for key, value in tree.items():
-            changed[key] = map_arrays(change, value, *(other[key] for other in others))
-        return changed
-    if isinstance(tree, tuple | list):
-        items = [map_arrays(change, *parts) for parts in zip(tree, *others, strict=True)]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return tree
+    return map_leaves(
+        lambda leaf, *rest: change(leaf, *rest) if isinstance(leaf, _ARRAY) else leaf, tree, *others
+    )
 
 
 def arrays_in(tree: Any) -> list[Any]:
     """Return the tensors and NumPy arrays, in order."""
-    found: list[Any] = []
-    map_arrays(found.append, tree)
+    found = (leaf for leaf in leaves_of(tree) if isinstance(leaf, _ARRAY))
     return [each.data if isinstance(each, PackedSequence) else each for each in found]
 
 
 def count_rows(tree: Any) -> int:
-    """Return the length of the first array that has one."""
+    """Return the length of the first array that has at least one axis."""
     return next((len(array) for array in arrays_in(tree) if array.ndim > 0), 0)
 
 
@@ -105,7 +99,7 @@ def join(batches: list[Batch]) -> Batch:
 
 
 def take_rows(batches: list[Batch], rows: Tensor) -> Batch:
-    """Return the rows with these numbers as one batch. Each batch's keep the order given."""
+    """Return the rows with these numbers as one batch, grouped by the batch they come from."""
     starts = torch.tensor([0, *(count_rows(y) for _, y in batches)], device=HOST).cumsum(0)
     owners = torch.bucketize(rows, starts, right=True) - 1
     parts = [
@@ -124,11 +118,8 @@ def first_rows(batch: Batch, count: int) -> Batch:
 
 
 def _can_split(batch: Batch) -> bool:
-    rows: set[object] = set()
-    map_arrays(
-        lambda part: rows.add(None if isinstance(part, PackedSequence) else part.shape[:1]), batch
-    )
-    return len(rows) == 1
+    arrays = (leaf for leaf in leaves_of(batch) if isinstance(leaf, _ARRAY))
+    return len({None if isinstance(a, PackedSequence) else a.shape[:1] for a in arrays}) == 1
 
 
 def _take(batch: Batch, rows: Tensor | slice) -> Batch:
@@ -170,7 +161,7 @@ def _checked(pairs: Iterable[ArrayLike]) -> Iterator[Batch]:
 
 
 def _is_container(value: ArrayLike, rows: int) -> bool:
-    """Tell several inputs from the rows of one, which a list may also hold."""
+    """Say whether a value holds several inputs, and is not a list of one input's rows."""
     if isinstance(value, PackedSequence) or not isinstance(value, tuple | list):
         return isinstance(value, Mapping | PackedSequence)
     shapes = {part.shape for part in arrays_in(value)}
@@ -179,7 +170,7 @@ def _is_container(value: ArrayLike, rows: int) -> bool:
 
 
 def _copy(name: str, value: ArrayLike, first_row: int, *, is_container: bool) -> Any:
-    """Copy it, and check it unless it is a container, where a mask may hold infinities."""
+    """Copy inputs or labels. A container is not checked, since a mask may hold infinities."""
     with torch.inference_mode(False):
         if is_container:
             return map_arrays(_copy_array, value)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from beoskit._base.checks import one_of
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
 from beoskit._base.losses import SQUARED_ERRORS, loss_scale
 from beoskit.labelled.batches import count_rows
@@ -33,7 +33,7 @@ def squared_error_name(loss: Loss) -> str | None:
 
 
 def is_built_in(loss: Loss) -> bool:
-    """Say whether `built_in_loss` works it out, and no function of the user's is called."""
+    """Say whether `built_in_loss` computes this loss, so that none of the user's code runs."""
     return isinstance(loss, str) or squared_error_name(loss) is not None
 
 
@@ -49,7 +49,7 @@ def built_in_loss(loss: Loss, outputs: Tensor, y: Any) -> Tensor:
             f"y has shape {tuple(y.shape)} and the outputs have {tuple(outputs.shape)}. "
             f"Give {wanted}, or use loss='cross_entropy' for classes."
         )
-    labels = like(y, outputs).view_as(outputs)
+    labels = cast_like(y, outputs).view_as(outputs)
     if (name := squared_error_name(loss)) is None:
         return -functional.logsigmoid(outputs.where(labels > 0, -outputs)).mean()
     outputs_in_row = y.numel() // len(y) if name == "half_sse" else 1
@@ -57,26 +57,26 @@ def built_in_loss(loss: Loss, outputs: Tensor, y: Any) -> Tensor:
 
 
 def known_reduction(loss: Loss) -> str | None:
-    """Return "mean" or "sum", for a loss that is a mean over its `batch_sizes` or a sum."""
+    """Return "mean" or "sum" for a loss whose reduction is known, and otherwise None."""
     is_torchs = type(loss).__module__ == nn.CrossEntropyLoss.__module__
     if is_torchs and getattr(loss, "reduction", None) == "sum":
         return "sum"
     return "mean" if is_built_in(loss) or _is_over_classes(loss) else None
 
 
-def outputs_of(result: Any) -> Tensor | None:
-    """Return what a model gave if that is a tensor, or else its logits, as in Hugging Face."""
+def outputs_or_logits(result: Any) -> Tensor | None:
+    """Return a model's result if it is a tensor, or else its logits, as in Hugging Face."""
     outputs = getattr(result, "logits", result)
     return outputs if isinstance(outputs, Tensor) else None
 
 
 def is_alike(y: Tensor, outputs: Tensor) -> bool:
-    """Say whether the two differ only in axes of length one."""
+    """Say whether the labels' and the outputs' shapes differ only in axes of length one."""
     return y.squeeze().shape == outputs.squeeze().shape
 
 
 def as_scalar(name: str, value: object) -> Tensor:
-    """Return what a user's function gave, if that is one number."""
+    """Return what a user's function gave, or raise InputError unless it is one number."""
     if not isinstance(value, Tensor) or value.numel() != 1:
         mean = ": the mean over the batch" if name == "loss" else ""
         raise InputError(f"{name} must return one number as a tensor{mean}.")
@@ -84,7 +84,7 @@ def as_scalar(name: str, value: object) -> Tensor:
 
 
 def check_labels(loss: Loss, labels: list[Any]) -> None:
-    """Refuse labels that each batch alone could pass."""
+    """Raise InputError unless the logistic labels of all batches together are two classes."""
     if loss == "logistic" and all(isinstance(y, Tensor) for y in labels):
         found = {value for y in labels for value in y.unique()[:3].tolist()}
         if not (found <= {0, 1} or found <= {-1, 1}):
@@ -94,7 +94,7 @@ def check_labels(loss: Loss, labels: list[Any]) -> None:
 
 
 def batch_sizes(loss: Loss, labels: list[Any]) -> list[float]:
-    """Return what each batch's loss is a mean over. Classes may be weighted or ignored."""
+    """Return the divisor of each batch's mean loss. Classes may be weighted or ignored."""
     if loss in _OVER_CLASSES:
         loss = nn.CrossEntropyLoss()
     return [_size(loss, y) for y in labels]
@@ -112,7 +112,7 @@ def _size(loss: Loss, y: Any) -> float:
 
 
 def require_classes(loss: Loss, outputs: Tensor) -> None:
-    """Refuse a loss over classes if there is one output: it would be 0, or a softmax over rows."""
+    """Raise InputError for cross-entropy on one output, which is 0 or a softmax over rows."""
     if _is_over_classes(loss) and (outputs.ndim < 2 or outputs.shape[1] == 1):
         raise InputError(
             f"Cross-entropy needs an output for each class, but the outputs have shape "
@@ -130,7 +130,7 @@ def _cross_entropy(outputs: Tensor, y: Tensor) -> Tensor:
         outputs = outputs.movedim(-1, 1)
     require_classes("cross_entropy", outputs)
     if is_alike(y, outputs):
-        return functional.cross_entropy(outputs, like(y, outputs))
+        return functional.cross_entropy(outputs, cast_like(y, outputs))
     return functional.cross_entropy(outputs, _classes(y, outputs).to(outputs.device))
 
 

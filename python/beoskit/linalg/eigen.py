@@ -44,11 +44,17 @@ def top_eigenpairs(
 ) -> Eigenpairs:
     """Find the k algebraically largest eigenvalues of an operator, and their vectors.
 
-    `operator` is a `Hessian`, a symmetric matrix or a symmetric SciPy `LinearOperator`.
-    Converged means that ‖Hv − λv‖ ≤ tol × the largest Ritz value in size, and that a random vector
-    has shown no eigenvalue to be hidden more than 10 tol, or 1%, above the last. `start`, (P,) or
-    (P, j), is a guess at the vectors. After `max_products` (by default 1000 + 100 k) it warns and
-    returns what it has. The smallest are the largest of `-H`.
+    For the smallest eigenvalues, give `-H`.
+
+    Parameters:
+        operator: A `Hessian`, a symmetric matrix, or a symmetric SciPy `LinearOperator`.
+        k: How many eigenvalues to find.
+        tol: The search ends when each ‖Hv − λv‖ is at most this share of the largest eigenvalue in
+            size, and a random vector shows none hidden more than 10 tol, or 1%, above the last.
+        start: A guess at the vectors, as (P,) or (P, j).
+        max_products: After so many products it warns, and returns what it has. The default is 1000
+            + 100 k.
+        seed: Decides the random vectors.
 
     >>> import beoskit as bk
     >>> x = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]]

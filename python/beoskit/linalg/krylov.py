@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide_device
+from beoskit._base.devices import cast_like, float64_device
 from beoskit._base.errors import NotFiniteError
 from beoskit._kernels import ops
 from beoskit.linalg.operator import SymmetricOperator
@@ -108,7 +108,7 @@ class KrylovSpace:
 
     @staticmethod
     def expand_together(spaces: "list[KrylovSpace]", steps: int) -> None:
-        """Take Lanczos steps in spaces of one operator and size, or fewer in those that end."""
+        """Take Lanczos steps in several spaces of one operator, with their products batched."""
         bases = [space._rows[: space.done + 1 + steps] for space in spaces]
         found = spaces[0]._operator._lanczos_together(bases, steps)
         for space, ahead in zip(spaces, found, strict=True):
@@ -149,7 +149,7 @@ class KrylovSpace:
         return slice(self.done, self.done + self.pending)
 
     def turn_first_to(self, direction: np.ndarray) -> np.ndarray:
-        """Reflect the pending rows so that this combination of them is the first. Return n.
+        """Reflect the pending rows to make this combination the first. Return the normal n.
 
         The reflection is I − nnᵀ.
         """
@@ -158,9 +158,9 @@ class KrylovSpace:
         normal *= np.sqrt(2) / np.linalg.norm(normal)
         pending = self.pending_rows
         rows, column = self._rows[pending], self._as_coefficients(normal[:, None])
-        rows -= like(column, rows) * ops.combine(column.view(1, -1), rows)
+        rows -= cast_like(column, rows) * ops.combine(column.view(1, -1), rows)
         self._projection[pending] -= np.outer(normal, normal @ self._projection[pending])
         return normal
 
     def _as_coefficients(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array.copy()).to(wide_device(self._rows.device))
+        return torch.from_numpy(array.copy()).to(float64_device(self._rows.device))

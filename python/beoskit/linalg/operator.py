@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from beoskit._base.arrays import ArrayLike, as_data, as_tensor, as_vector, convert
-from beoskit._base.devices import HOST, moved, wide, without_autocast
+from beoskit._base.devices import HOST, move_to, to_float64, without_autocast
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import generator
 from beoskit._base.waiting import start_finite_check
@@ -54,7 +54,7 @@ class SymmetricOperator(ABC):
         return self._lanczos_together([basis], steps)[0]
 
     def _lanczos_together(self, bases: list[Tensor], steps: int) -> list[list[list[float]]]:
-        """Do the same for several bases of one shape, with each step's products in one batch."""
+        """Run `_lanczos` on several bases of one shape, with each step's products batched."""
         rows, found = len(bases[0]), []
         for row in range(rows - steps, rows):
             if len(bases) == 1:  # which needs no copies of a large vector
@@ -74,7 +74,7 @@ class SymmetricOperator(ABC):
                 f"{name} has shape {tuple(vectors.shape)} where ({size},) or ({size}, B) is "
                 "needed. Give one row for each trainable parameter."
             )
-        rows = moved(vectors[None] if vectors.ndim == 1 else vectors.T, self.dtype, self.device)
+        rows = move_to(vectors[None] if vectors.ndim == 1 else vectors.T, self.dtype, self.device)
         return rows.contiguous()
 
     def __matmul__(self, vectors: ArrayLike) -> Tensor:
@@ -111,7 +111,7 @@ class SymmetricOperator(ABC):
         return self * (1 / divisor)
 
     def preconditioned(self, diagonal: ArrayLike) -> "SymmetricOperator":
-        """Return D^(−1/2) H D^(−1/2) for a positive (P,) diagonal D. It has D⁻¹H's eigenvalues.
+        """Return D^(−1/2) H D^(−1/2) for a positive (P,) `diagonal` D. It has D⁻¹H's eigenvalues.
 
         They govern the stability of θ ← θ − η D⁻¹∇L. See `adaptive_preconditioner` for Adam's D.
         """
@@ -200,11 +200,11 @@ class _FromScipy(SymmetricOperator):
 def dot(first: Tensor, second: Tensor) -> float:
     """Return the sum of the entries' products. Float32 alone loses digits over millions."""
     pairs = zip(*(each.flatten().split(_TERMS_AT_ONCE) for each in (first, second)), strict=True)
-    return float(sum((wide(a) * wide(b)).sum() for a, b in pairs))
+    return float(sum((to_float64(a) * to_float64(b)).sum() for a, b in pairs))
 
 
 def as_operator(operator: SymmetricOperator | ArrayLike) -> SymmetricOperator:
-    """Return one of beoskit's operators as it is, and SciPy's or a symmetric matrix as one."""
+    """Wrap a symmetric matrix or a SciPy operator. Return one of beoskit's as it is."""
     if isinstance(operator, SymmetricOperator):
         return operator
     if hasattr(operator, "matvec"):

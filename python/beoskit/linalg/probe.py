@@ -15,7 +15,7 @@ from beoskit.linalg.krylov import KrylovSpace, Ritz
 
 
 class Probe:
-    """A vector that has been added to a space, with these coefficients."""
+    """The random vector of the check for a hidden eigenvalue, as coefficients in a space."""
 
     def __init__(self, space: KrylovSpace, coefficients: np.ndarray) -> None:
         self._space, self._first = space, coefficients
@@ -24,7 +24,7 @@ class Probe:
         self._level = self._least_gap = math.nan
 
     def turn(self, normal: np.ndarray) -> None:
-        """Follow a reflection of the pending rows."""
+        """Update the coefficients for a reflection of the space's pending rows."""
         pending = self._space.pending_rows
 
         def move() -> None:
@@ -33,7 +33,7 @@ class Probe:
         self._moves.append(move)
 
     def shrink(self, ritz: Ritz, keep: int) -> None:
-        """Follow a restart that is about to keep this many of the Ritz pairs."""
+        """Update the coefficients for a restart that will keep this many Ritz pairs."""
 
         def move() -> None:
             kept = self._coefficients[: len(ritz.values)] @ ritz.vectors[:, :keep]

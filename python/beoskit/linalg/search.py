@@ -49,7 +49,7 @@ def _most_done(row_bytes: int, k: int, starts: int) -> int:
 
 
 def basis_rows(row_bytes: int, k: int, starts: int, *, is_cold: bool) -> int:
-    """Return how many vectors a search may hold. A cold one has a single pending row."""
+    """Return how many vectors a search may hold. A cold search starts from one at random."""
     return _most_done(row_bytes, k, starts) + (1 if is_cold else starts + k + 4)
 
 

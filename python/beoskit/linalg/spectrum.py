@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_tensor, convert
 from beoskit._base.checks import positive_number, repeat_count, require_memory, whole_number
-from beoskit._base.devices import wide, wide_device
+from beoskit._base.devices import float64_device, to_float64
 from beoskit._base.errors import NotFiniteError
 from beoskit._base.memory import memory_limit
 from beoskit._base.plotting import axes_to_draw_on
@@ -47,9 +47,11 @@ class SpectralDensity:
     products: int
 
     def __call__(self, values: ArrayLike, *, width: float | None = None) -> Tensor:
-        """Return the density at `values`, each node spread into a Gaussian.
+        """Return the density, with each node spread into a Gaussian.
 
-        `width` is its standard deviation, by default 1% of the spectrum's range.
+        Parameters:
+            values: The eigenvalues at which to evaluate it.
+            width: The Gaussians' standard deviation. The default is 1% of the spectrum's range.
         """
         at = convert("values", as_tensor("values", values), self.nodes.dtype, self.nodes.device)
         width = self._default_width() if width is None else positive_number("width", width)
@@ -57,7 +59,12 @@ class SpectralDensity:
         return bumps @ self.weights / (width * math.sqrt(2 * math.pi))
 
     def plot(self, ax: "Axes | None" = None, *, width: float | None = None) -> "Axes":
-        """Draw the density on a logarithmic scale, on `ax` or in a new figure."""
+        """Draw the density on a logarithmic scale.
+
+        Parameters:
+            ax: The axes to draw on. The default is a new figure.
+            width: The smoothing, as when the density is called.
+        """
         width = self._default_width() if width is None else positive_number("width", width)
         values = np.linspace(
             self.nodes[0].item() - 5 * width, self.nodes[-1].item() + 5 * width, 2000
@@ -76,14 +83,20 @@ class SpectralDensity:
 def estimate_trace(
     operator: SymmetricOperator | ArrayLike, *, probes: int = 100, seed: Seed = 0
 ) -> TraceEstimate:
-    """Estimate the trace as the mean of zᵀHz over random sign vectors z (Hutchinson's method)."""
+    """Estimate the trace as the mean of zᵀHz over random sign vectors z (Hutchinson's method).
+
+    Parameters:
+        operator: A `Hessian`, a symmetric matrix, or a symmetric SciPy `LinearOperator`.
+        probes: The number of vectors. Each takes one product.
+        seed: Decides the vectors.
+    """
     operator = as_operator(operator)
     probes, rng = repeat_count("probes", probes, least=2), generator(seed, "trace")
     size = max(_NUMBERS_AT_ONCE // operator.shape[0], 1)
     found = []
     for first in range(0, probes, size):
         signs = _signs(rng, min(size, probes - first), operator)
-        found.append(wide(operator._multiply_rows(signs) * signs).sum(1))
+        found.append(to_float64(operator._multiply_rows(signs) * signs).sum(1))
     values = torch.cat(found)
     if not values.isfinite().all():
         raise NotFiniteError(NOT_FINITE)
@@ -95,8 +108,14 @@ def spectral_density(
 ) -> SpectralDensity:
     """Estimate the density of eigenvalues by Lanczos quadrature, from random sign vectors.
 
-    Each probe takes `steps` products, keeps as many vectors, and gives that many nodes. Probes are
-    multiplied together, as many as can keep their vectors in 1 GiB and in an eighth of the memory.
+    Probes are multiplied together: up to 32, and as many as can keep their vectors in 1 GiB and in
+    an eighth of the memory.
+
+    Parameters:
+        operator: A `Hessian`, a symmetric matrix, or a symmetric SciPy `LinearOperator`.
+        steps: The products for each probe. A probe keeps as many vectors, and gives as many nodes.
+        probes: The number of random vectors.
+        seed: Decides the vectors.
 
     >>> import beoskit as bk
     >>> H = bk.Hessian(bk.TwoLayerReLU([[1.0]], [0.0], [2.0], 0.0), [[1.0]], [2.0])
@@ -115,7 +134,7 @@ def spectral_density(
         found += _quadratures(operator, steps, min(together, probes - first), rng)
     masses = np.concatenate(found, axis=1)
     nodes, weights = torch.from_numpy(masses[:, masses[0].argsort()]).to(
-        wide_device(operator.device)
+        float64_device(operator.device)
     )
     return SpectralDensity(nodes, weights / probes, len(nodes))
 

@@ -9,24 +9,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beoskit._base import private_api
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import like, wide_device
+from beoskit._base.devices import cast_like, float64_device
 from beoskit._base.errors import ModelError
 from beoskit._base.randomness import set_generator_states
 from beoskit._base.threads import cached_property
 from beoskit._kernels.backends import choose_backend
-from beoskit.borrowing.kinks import KinkWatch
+from beoskit.borrowing.kinks import KinkFinder
 from beoskit.borrowing.loading import bytes_in
 from beoskit.linalg.search import basis_rows
 from beoskit.network import TwoLayerReLU
 from beoskit.problems import graphs
 from beoskit.problems.check import check_derivatives, check_loss
 from beoskit.problems.graphs import Parts
-from beoskit.problems.objective import Objective, Pass, Term
+from beoskit.problems.objective import ForwardPass, Objective, Term
 from beoskit.problems.problem import Problem
 from beoskit.problems.products import GRAPH_OVER_PASS, AutogradOperator, require_outputs
-from beoskit.problems.runner import Runner
-from beoskit.problems.survey import Survey
+from beoskit.problems.runner import ModelRunner
+from beoskit.problems.survey import PassSurvey
 from beoskit.two_layer.forward import KernelForward
 
 # Besides the solver's basis: a product, and the sums that autograd holds on the way to it.
@@ -35,9 +36,9 @@ _OTHER_WEIGHTS = "The ranks have different weights, or chose different parameter
 
 
 class AutogradProblem(Problem):
-    """The objective as a function of these variables. It `copies` the model, or refers to it.
+    """An objective as a function of some parameters, with derivatives from autograd.
 
-    A `forward` takes the place of the model's own.
+    With `copies`, it keeps a copy of the model's parameters. A `forward` replaces the model's own.
     """
 
     def __init__(
@@ -54,9 +55,9 @@ class AutogradProblem(Problem):
         self._by_size = sorted(objective._counted_batches(), key=bytes_in)
         self._largest = self._by_size[-1:]  # a rank may have none
         with self._ranks.together():
-            survey = Survey(objective, variables, forward)
+            survey = PassSurvey(objective, variables, forward)
             plain = [survey.watch(batch) for batch in self._largest]
-            self._runner = Runner(objective, variables, survey, copies=copies)
+            self._runner = ModelRunner(objective, variables, survey, copies=copies)
             self._dtype, self.device = self._runner.dtype, survey.device
             if forward and self._runner.twins:  # the pass that was watched was in half precision
                 forward.why_not = None
@@ -68,7 +69,7 @@ class AutogradProblem(Problem):
                 self.backend, self.reason = choice.name, choice.reason
             self._once("loss", lambda: check_loss(self._runner, self._largest[0], plain[0]))
         self._ranks.require_same(self._runner.values, _OTHER_WEIGHTS)
-        is_narrow = self._dtype != torch.float64 and wide_device(self.device) == self.device
+        is_narrow = self._dtype != torch.float64 and float64_device(self.device) == self.device
         if is_narrow and objective._needs_float64():
             with suppress(ModelError):  # the user's code may not run in float64
                 check_loss(wide := self._runner.in_float64(), self._largest[0], plain[0])
@@ -76,7 +77,7 @@ class AutogradProblem(Problem):
 
     @property
     def theta(self) -> Tensor:
-        """The model's own vector."""
+        """The model's present parameters, as one vector."""
         flat = [part.flatten().to(self.device, self._dtype) for part in self._runner.values]
         return torch.cat(flat)
 
@@ -90,14 +91,14 @@ class AutogradProblem(Problem):
             yield problem
 
     def value(self, theta: Tensor | None = None) -> float:
-        """Return the loss at any vector."""
+        """Return the loss at `theta`, or at the model's present parameters."""
         terms = self._terms
         with self._ranks.together(), self._runner.borrowed():
             total = sum(value.item() for value in self._totals(terms, theta, order=1))
         return self._ranks.total(total)
 
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
-        """Return the loss and its gradient at any vector."""
+        """Return the loss and its gradient at `theta`, or at the present parameters."""
         terms, runner, total = self._terms, self._runner, 0.0
         with self._ranks.together(), runner.borrowed():
             gradient = self._zeros()
@@ -107,7 +108,7 @@ class AutogradProblem(Problem):
         return self._ranks.total(total), self._ranks.add_up(gradient)
 
     def gradient_with_dropout(self, theta: Tensor, draws: dict[str, Any]) -> Tensor | None:
-        """Return the gradient of training from these `generator_states`, if it draws any."""
+        """Return the gradient with dropout on, from these generator states, or None."""
         if not self._runner.survey.random_layers:
             return None
         with self._runner.with_dropout():
@@ -117,7 +118,7 @@ class AutogradProblem(Problem):
     def hessian(
         self, theta: Tensor | None = None, *, gauss_newton: bool = False
     ) -> AutogradOperator:
-        """Return the Hessian at any vector, or else the model's own, once it has been checked."""
+        """Check the derivatives, and return the Hessian at `theta` or the present parameters."""
         runner = self._runner
         with self._ranks.together():
             self._require_memory()
@@ -131,7 +132,7 @@ class AutogradProblem(Problem):
         )
 
     def hessian_and_gradient(self) -> tuple[AutogradOperator, Tensor]:
-        """Return both. For one batch, the gradient comes from the Hessian's own graph."""
+        """Return the Hessian and the gradient, which for one batch share a graph."""
         hessian = self.hessian()
         if len(self._terms) != 1 or self._ranks.group is not None:
             return hessian, self.value_and_gradient()[1]
@@ -140,7 +141,7 @@ class AutogradProblem(Problem):
         return hessian, gradient
 
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
-        """Return the gradient of u_iᵀ H u_j for each i ≤ j, once that has been checked."""
+        """Check the third derivative, and return the gradient of u_iᵀ H u_j for each i ≤ j."""
         terms, runner = self._terms, self._runner
         with self._ranks.together():
             self._check(order=2)
@@ -155,8 +156,8 @@ class AutogradProblem(Problem):
         return self._ranks.add_up(total)
 
     def kinks(self) -> set[str]:
-        """Name those that one batch meets."""
-        watch = KinkWatch()
+        """Name the operations with a kink that one batch goes through."""
+        watch = KinkFinder()
         with watch:
             self._sample(lambda _: None)
         # On the kernels, a network's relu is no operation of torch's.
@@ -165,16 +166,16 @@ class AutogradProblem(Problem):
         return watch.found | ({"relu"} if has_relu else set())
 
     def other_variables(self) -> list[Tensor]:
-        """Return those that the loss of one batch reaches."""
+        """Return the tensors outside `theta` that one batch's loss has a gradient in."""
 
-        def reached(found: Pass) -> list[Tensor]:
+        def reached(found: ForwardPass) -> list[Tensor]:
             return graphs.leaves([Term(None).total(found)], apart_from=self._runner.variables)
 
         return self._sample(reached) or []
 
     @cached_property
     def _terms(self) -> list[Term]:
-        """Made on first use, since a problem that serves only `minibatches` need not add up."""
+        """The batches with their shares of the loss. Minibatch measurements never need them."""
         with self._runner.borrowed():
             return self._objective._terms(self._runner.run, self._once)
 
@@ -195,10 +196,10 @@ class AutogradProblem(Problem):
 
     def _add(self, vector: Tensor, parts: Parts) -> None:
         for total, part in zip(self._runner.split(vector), parts, strict=True):
-            total.add_(like(part.detach(), total))
+            total.add_(cast_like(part.detach(), total))
 
-    def _sample(self, use: Callable[[Pass], Any]) -> Any:
-        """Return what a function makes of the pass of one batch."""
+    def _sample(self, use: Callable[[ForwardPass], Any]) -> Any:
+        """Run the model on its largest batch, and apply a function to the result."""
         with self._runner.borrowed():
             return next((use(self._runner.run(batch)) for batch in self._largest), None)
 
@@ -221,7 +222,7 @@ class AutogradProblem(Problem):
 
     @cached_property
     def _identity(self) -> Hashable:
-        """What the checks depend on, but for numbers. A function counts by its code."""
+        """A hash of the layers, settings and code on which the checks depend."""
 
         def describe(value: Any) -> Any:
             return (
@@ -231,7 +232,7 @@ class AutogradProblem(Problem):
         state = self._runner.state
         tables = [items.values() for _, items in state.contents if isinstance(items, dict)]
         held = [*self._objective._roots(), *(value for table in tables for value in table)]
-        hooks = [len(part._backward_hooks or ()) for part in self._runner.variables]
+        hooks = [len(private_api.gradient_hooks(part)) for part in self._runner.variables]
         return hash((*map(describe, held), *self._runner.names, *hooks))
 
     def _require_memory(self) -> None:

@@ -22,13 +22,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.devices import HOST, like, wide_device
-from beoskit._base.errors import InputError, ModelError, explaining
+from beoskit._base import private_api
+from beoskit._base.devices import HOST, cast_like, float64_device
+from beoskit._base.errors import InputError, ModelError, explain_errors
 from beoskit._base.randomness import generator
 from beoskit.linalg.operator import dot
 from beoskit.problems import graphs
 from beoskit.problems.graphs import Parts
-from beoskit.problems.runner import Runner
+from beoskit.problems.runner import ModelRunner
 
 # As shares of each tensor's own size, with the likeliest to agree first.
 _STEPS = {torch.float64: (1e-6, 1e-8, 1e-5, 1e-7, 1e-4, 1e-3), torch.float32: (1e-3, 1e-4, 1e-2)}
@@ -63,7 +64,7 @@ class _Fault(NamedTuple):
 
 @dataclass
 class _Link:
-    """A derivative along one direction, by autograd and by differences of the one below."""
+    """One derivative along a direction, by autograd and by finite differences."""
 
     order: int
     claimed: Tensor
@@ -86,9 +87,9 @@ class _Link:
         return 0
 
 
-def check_loss(runner: Runner, batch: Any, plain: float) -> None:
-    """Check the first link, given the loss of a plain call on this batch."""
-    with runner.borrowed(), explaining("The model or the loss failed in float32 or float64"):
+def check_loss(runner: ModelRunner, batch: Any, plain: float) -> None:
+    """Raise InputError unless the loss is repeatable, and equals that of a plain call."""
+    with runner.borrowed(), explain_errors("The model or the loss failed in float32 or float64"):
         first, second = (_value(runner, batch) for _ in range(2))
     rounding = torch.finfo(torch.float32).eps
     if abs(first - second) > _CALLS_AGREE * abs(first) + rounding**2:
@@ -104,8 +105,8 @@ def check_loss(runner: Runner, batch: Any, plain: float) -> None:
         )
 
 
-def check_derivatives(runner: Runner, batch: Any, order: int) -> None:
-    """Check the links up to the second derivative, or that of the third."""
+def check_derivatives(runner: ModelRunner, batch: Any, order: int) -> None:
+    """Raise InputError if a derivative up to this order disagrees with finite differences."""
     failure = None
     for each in _precisions(runner):
         try:
@@ -118,14 +119,14 @@ def check_derivatives(runner: Runner, batch: Any, order: int) -> None:
         raise failure
 
 
-def _value(runner: Runner, batch: Any) -> float:
+def _value(runner: ModelRunner, batch: Any) -> float:
     found = runner.run(batch)
     return found.loss.item() + (0 if found.penalty is None else found.penalty.item())
 
 
-def _precisions(runner: Runner) -> Iterator[Runner]:
+def _precisions(runner: ModelRunner) -> Iterator[ModelRunner]:
     size = sum(each.numel() for each in runner.state.values.values())
-    may_widen = runner.dtype != torch.float64 and wide_device(runner.device) == runner.device
+    may_widen = runner.dtype != torch.float64 and float64_device(runner.device) == runner.device
     if may_widen and size <= _SMALL:
         yield runner.in_float64()
     yield runner
@@ -133,7 +134,7 @@ def _precisions(runner: Runner) -> Iterator[Runner]:
         yield runner.in_float64()
 
 
-def _check(runner: Runner, batch: Any, order: int) -> bool:
+def _check(runner: ModelRunner, batch: Any, order: int) -> bool:
     """Check the loss and any penalty, and say whether every link was seen to hold."""
     point, parts, is_settled = _copy(runner.values), ["loss"], True
 
@@ -147,7 +148,7 @@ def _check(runner: Runner, batch: Any, order: int) -> bool:
         return value
 
     remedy = "Use checkpoint(use_reentrant=False), or write that operation with simpler ones."
-    with explaining(f"Torch has no {_NAMES[order]} for this model or loss", remedy):
+    with explain_errors(f"Torch has no {_NAMES[order]} for this model or loss", remedy):
         for name in parts:
             verdict = _verdict(partial(evaluate, name), runner.variables, point, order)
             if isinstance(verdict, _Fault):
@@ -163,7 +164,7 @@ def _check(runner: Runner, batch: Any, order: int) -> bool:
 def _verdict(
     loss: Callable[[], Tensor], variables: Parts, point: Parts, order: int
 ) -> _Fault | bool:
-    """Return a link that fails, or whether all hold. `loss` reads `point`, which is moved."""
+    """Return the derivative that is wrong, or else whether all were confirmed."""
     _move(point, _direction(point, "nudge"), _NUDGE)
     fixed = _direction(point, "product") if order == 3 else ()
 
@@ -192,7 +193,7 @@ def _verdict(
             wrong = links[-1].differences[step] - links[-1].claimed
             errors = wrong.split([len(_sample([part])) for part in point])
             blame = [
-                (part in unreached, bool(part._backward_hooks), error.norm().item())
+                (part in unreached, bool(private_api.gradient_hooks(part)), error.norm().item())
                 for part, error in zip(variables, errors, strict=True)
             ]
             return _Fault(link.order, blame.index(max(blame)))
@@ -202,7 +203,7 @@ def _verdict(
 def _claims(
     below: Callable[[], tuple[Tensor, Parts]], variables: Parts, direction: Parts, order: int
 ) -> tuple[list[_Link], set[Tensor]]:
-    """Return autograd's side of each link, and the variables that the loss's graph lacks."""
+    """Return autograd's value for each link, and the variables that the loss does not reach."""
     value, slopes = below()
     unreached = set(variables) - set(graphs.leaves([value]))
     slope_along, squares = 0.0, 0.0
@@ -227,7 +228,9 @@ def _direction(point: Parts, purpose: str) -> Parts:
     direction = _copy(point)
     for part in direction:
         size = max(part.norm().item() / math.sqrt(max(part.numel(), 1)), _LEAST_SIZE)
-        block = like(torch.from_numpy(size * rng.standard_normal(min(part.numel(), _BLOCK))), part)
+        block = cast_like(
+            torch.from_numpy(size * rng.standard_normal(min(part.numel(), _BLOCK))), part
+        )
         whole = part.numel() // _BLOCK * _BLOCK
         part.view(-1)[:whole].view(-1, len(block) or 1).copy_(block)
         part.view(-1)[whole:] = block[: part.numel() - whole]
@@ -238,7 +241,9 @@ def _copy(parts: Parts) -> Parts:
     """Return copies in one block of memory, which the system gets back when they are freed."""
     flat = torch.cat([part.flatten().to(parts[0].device) for part in parts])
     copies = flat.split([part.numel() for part in parts])
-    return tuple(like(own, part).view(part.shape) for own, part in zip(copies, parts, strict=True))
+    return tuple(
+        cast_like(own, part).view(part.shape) for own, part in zip(copies, parts, strict=True)
+    )
 
 
 def _move(point: Parts, direction: Parts, step: float) -> None:
@@ -253,7 +258,7 @@ def _sample(parts: Iterable[Tensor]) -> Tensor:
     )
 
 
-def _suspect(runner: Runner, batch: Any, fault: _Fault) -> str:
+def _suspect(runner: ModelRunner, batch: Any, fault: _Fault) -> str:
     """Name the innermost layer that fails on its own inputs, or else the worst parameter."""
     calls: dict[nn.Module, Any] = {}
 
@@ -271,7 +276,9 @@ def _suspect(runner: Runner, batch: Any, fault: _Fault) -> str:
     return f"the loss, or what is done with {runner.names[fault.variable]!r}"
 
 
-def _layer_verdict(runner: Runner, layer: nn.Module, arguments: Any, order: int) -> _Fault | bool:
+def _layer_verdict(
+    runner: ModelRunner, layer: nn.Module, arguments: Any, order: int
+) -> _Fault | bool:
     inputs = arguments[0].detach().clone().requires_grad_()
 
     def loss() -> Tensor:

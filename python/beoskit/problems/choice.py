@@ -12,13 +12,13 @@ from beoskit._base.losses import loss_scale
 from beoskit._base.threads import PROCESS_STATE
 from beoskit._kernels.backends import using_backend
 from beoskit.labelled.losses import squared_error_name
-from beoskit.problems.adapter import Labelled
 from beoskit.problems.autograd import AutogradProblem
 from beoskit.problems.fused import FusedProblem
+from beoskit.problems.labelled_objective import LabelledObjective
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
-from beoskit.problems.snapshot import Sample
-from beoskit.two_layer.description import TwoLayer, describe
+from beoskit.problems.two_layer_hessian import PackedData
+from beoskit.two_layer.description import TwoLayer, describe_two_layer
 from beoskit.two_layer.forward import KernelForward
 from beoskit.two_layer.weights import Weights
 
@@ -36,7 +36,7 @@ def choose_problem(
     """
     one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
     with PROCESS_STATE:  # another thread may have borrowed the model
-        variables, network = objective._variables(trained), describe(objective.model)
+        variables, network = objective._variables(trained), describe_two_layer(objective.model)
         device = next(iter(variables.values())).device
         if backend not in ("auto", "autograd", "torch", device.type):
             raise InputError(
@@ -63,14 +63,14 @@ def choose_problem(
 def why_not_fused(
     objective: Objective, network: TwoLayer | str, variables: Sequence[Tensor] = ()
 ) -> str | None:
-    """Say why the kernels cannot do all the work, given the model's description."""
+    """Say why the kernels cannot compute this objective on their own, or return None."""
     if isinstance(network, str):
         return f"the kernels do not serve the model: {network}"
     if hooks := network.gradient_hooks:
         return hooks
-    if not network.is_papers:
+    if not network.is_dense_scalar:
         return "it is a convolution" if network.window else "it is dense, with more than one output"
-    if not isinstance(objective, Labelled):
+    if not isinstance(objective, LabelledObjective):
         return "the loss of an Objective is the user's own code"
     if squared_error_name(objective.loss) is None:
         return "the loss is not a squared error that the kernels know"
@@ -84,14 +84,14 @@ def why_not_fused(
 
 
 def _fused(objective: Objective, network: TwoLayer | str, chosen: set[Tensor]) -> FusedProblem:
-    assert isinstance(objective, Labelled)
+    assert isinstance(objective, LabelledObjective)
     assert isinstance(network, TwoLayer)
     trainable = tuple(part in chosen for part in network.parts)
     weights = replace(Weights.of(objective.model), trainable=trainable)
     x, y = objective.data.whole()
     x, scale = weights.inputs(x), loss_scale(squared_error_name(objective.loss) or "")
     # Products read only the packed copy of x, but the diagonal reads x itself.
-    return FusedProblem(weights, Sample(x.clone(), weights.labels(y, x)), scale)
+    return FusedProblem(weights, PackedData(x.clone(), weights.labels(y, x)), scale)
 
 
 def _convolution(network: TwoLayer | str, *, on_torch: bool) -> KernelForward | None:

@@ -7,23 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import wide, wide_device
+from beoskit._base.devices import float64_device, to_float64
 from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.backends import choose_backend
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit.problems.fused_thirds import fused_third_derivatives
 from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem, random_rows
-from beoskit.problems.snapshot import Sample, Snapshot
+from beoskit.problems.two_layer_hessian import PackedData, TwoLayerHessian
 from beoskit.two_layer.weights import Weights
 
 
 @dataclass
 class FusedProblem(Problem):
-    """`scale` times the half mean squared error."""
+    """A two-layer network's squared error, which is `scale` times half the mean."""
 
     weights: Weights
-    sample: Sample
+    sample: PackedData
     scale: float
 
     def __post_init__(self) -> None:
@@ -35,7 +35,7 @@ class FusedProblem(Problem):
 
     @property
     def theta(self) -> Tensor:
-        """The model's own vector."""
+        """The model's trainable parameters, as one vector."""
         return self.weights.to_model_vectors(self.weights.theta.clone())
 
     def minibatches(
@@ -44,34 +44,36 @@ class FusedProblem(Problem):
         """Yield the problems of random batches."""
         x, y = self.sample.points.x, self.sample.labels
         for rows in random_rows(len(y), size, count, rng):
-            yield replace(self, sample=Sample(x[rows], y[rows]))
+            yield replace(self, sample=PackedData(x[rows], y[rows]))
 
     def value(self, theta: Tensor | None = None) -> float:
-        """Return the loss at any vector."""
+        """Return the loss at `theta`, or at the model's parameters."""
         outputs = ops.predict(self.sample.points, self._full(theta))
-        errors = (outputs - wide(self.sample.labels)).cpu().numpy()
+        errors = (outputs - to_float64(self.sample.labels)).cpu().numpy()
         # NumPy's sum, unlike torch's, does not depend on the number of threads.
         return self.scale / 2 * float(np.square(errors).mean())
 
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
-        """Take a step of length zero, whose momentum from rest is the gradient."""
+        """Return the loss, and the gradient as the momentum after a step of length zero."""
         full = self._full(theta)
         gradient = torch.zeros_like(full)
-        rates = torch.zeros(1, dtype=torch.float64, device=wide_device(full.device))
+        rates = torch.zeros(1, dtype=torch.float64, device=float64_device(full.device))
         records = ops.descend(self.objective(StepRule(momentum=1)), full.clone(), gradient, rates)
         return records[0, 0].item(), self.weights.to_model_vectors(gradient)
 
-    def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> Snapshot:
-        """Return the Hessian at any vector, or else at the model's own."""
+    def hessian(
+        self, theta: Tensor | None = None, *, gauss_newton: bool = False
+    ) -> TwoLayerHessian:
+        """Return the Hessian at `theta`, or at the model's parameters."""
         weights = self.weights if theta is None else replace(self.weights, theta=self._full(theta))
-        return Snapshot(weights, self.sample, self.scale, gauss_newton=gauss_newton)
+        return TwoLayerHessian(weights, self.sample, self.scale, gauss_newton=gauss_newton)
 
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
         """Return the gradient of u_iᵀ H u_j for each i ≤ j."""
         return fused_third_derivatives(self.weights, self.hessian(theta).curvature, rows)
 
     def kinks(self) -> set[str]:
-        """Name the one kind that it has."""
+        """Name the ReLU, which is its only kink."""
         return {"relu"}
 
     def other_variables(self) -> list[Tensor]:
@@ -79,13 +81,13 @@ class FusedProblem(Problem):
         return []
 
     def at(self, weights: Weights) -> "FusedProblem":
-        """Return the problem of other weights, on the data as it is packed."""
+        """Return the same problem at other weights, without packing the data again."""
         return replace(self, weights=weights)
 
-    def objective(self, rule: StepRule) -> Objective:
-        """Return what the kernel that takes many plain steps needs."""
+    def objective(self, rule: StepRule) -> DescentJob:
+        """Return the arguments of the kernel that takes many steps of descent."""
         points, labels = self.sample.points, self.sample.labels
-        return Objective(points, labels, self.weights.trainable, self.scale, rule)
+        return DescentJob(points, labels, self.weights.trainable, self.scale, rule)
 
     def _full(self, theta: Tensor | None) -> Tensor:
         if theta is None:

@@ -12,7 +12,7 @@ import itertools
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Curvature
 from beoskit.two_layer.weights import Weights
@@ -27,7 +27,7 @@ def fused_third_derivatives(weights: Weights, curvature: Curvature, rows: Tensor
 
     w, v, _ = by_neuron(curvature.theta)
     moves = []
-    for row in weights.from_model_vectors(like(rows, w)):
+    for row in weights.from_model_vectors(cast_like(rows, w)):
         d_w, d_v, d_beta = by_neuron(row)
         first = _to_points(curvature, v * d_w + d_v * w) + d_beta
         moves.append((d_w, d_v, _to_neurons(curvature, first)))
@@ -40,7 +40,7 @@ def fused_third_derivatives(weights: Weights, curvature: Curvature, rows: Tensor
         inner = v * means + b_v * a_means + a_v * b_means
         outer = (w * means + b_w * a_means + a_w * b_means).sum(1)
         found.append(torch.cat([inner[:, :-1].flatten(), inner[:, -1], outer, second.mean()[None]]))
-    return like(weights.to_model_vectors(curvature.scale * torch.stack(found)), rows)
+    return cast_like(weights.to_model_vectors(curvature.scale * torch.stack(found)), rows)
 
 
 def _to_points(curvature: Curvature, rows: Tensor) -> Tensor:

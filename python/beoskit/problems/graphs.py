@@ -12,7 +12,7 @@ Map: TypeAlias = Callable[[Parts], Parts]
 
 
 def pullback(values: Parts, inputs: Parts) -> Map:
-    """Return the product with the transposed Jacobian of some values. It keeps only their graph.
+    """Return the function that multiplies by the transposed Jacobian of some values.
 
     With gradients on, the product has a graph too.
     """
@@ -36,14 +36,14 @@ def pullback(values: Parts, inputs: Parts) -> Map:
 
 
 def gradient(value: Tensor, inputs: Parts, *, with_graph: bool = True) -> Parts:
-    """Return the gradient of one number. Without a graph of its own, it frees the number's."""
+    """Return the gradient of a scalar. Without `with_graph`, the scalar's graph is freed."""
     if not value.requires_grad:
         return tuple(map(torch.zeros_like, inputs))
     return torch.autograd.grad(value, inputs, create_graph=with_graph, materialize_grads=True)
 
 
 def hessian(value: Tensor, inputs: Parts) -> Map:
-    """Return the product with the Hessian of one number."""
+    """Return the function that multiplies by the Hessian of a scalar."""
     return pullback(gradient(value, inputs), inputs)
 
 
@@ -66,7 +66,7 @@ def third_derivatives(value: Tensor, inputs: Parts, vectors: list[Parts]) -> Ite
 
 
 def leaves(tensors: Iterable[Tensor], apart_from: Iterable[Tensor] = ()) -> list[Tensor]:
-    """Return where the gradients of these tensors end up, unless by way of `apart_from`."""
+    """Return the leaf tensors that these depend on, except by way of `apart_from`."""
 
     def nodes(parts: Iterable[Tensor]) -> list[Node]:
         return [get_gradient_edge(part).node for part in parts if part.requires_grad]

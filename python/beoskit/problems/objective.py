@@ -1,4 +1,4 @@
-"""A loss that the user states outright."""
+"""A loss that the user writes as a function of the model and a batch."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from torch import Tensor, nn
 
-from beoskit._base.checks import positive_number
-from beoskit._base.errors import InputError, explaining
-from beoskit._base.names import listed
+from beoskit._base import private_api
+from beoskit._base.checks import positive_number, require_module
+from beoskit._base.errors import InputError, explain_errors
+from beoskit._base.names import quote_list
 from beoskit.borrowing.loading import read_batches
-from beoskit.labelled.losses import as_scalar, outputs_of
+from beoskit.labelled.losses import as_scalar, outputs_or_logits
 from beoskit.problems.problem import NOTHING_TO_TRAIN
 from beoskit.problems.ranks import Ranks
 
@@ -21,15 +22,15 @@ if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
 _T = TypeVar("_T")
-Choice: TypeAlias = str | Tensor | Iterable[str | Tensor]
+ParameterChoice: TypeAlias = str | Tensor | Iterable[str | Tensor]
 
 
-class Pass(NamedTuple):
-    """What one call of the user's code gives."""
+class ForwardPass(NamedTuple):
+    """The results of one forward pass through the user's model and loss."""
 
     loss: Tensor
     outputs: Tensor | None
-    """The model's own, if they are known."""
+    """The model's outputs, if they are known."""
     penalty: Tensor | None = None
 
 
@@ -40,13 +41,13 @@ class Term(NamedTuple):
     share: float = 1
     penalty_share: float = 1
 
-    def total(self, found: Pass) -> Tensor:
+    def total(self, found: ForwardPass) -> Tensor:
         """Return this term's part of the objective."""
         total = self.share * found.loss if self.share else found.loss.new_zeros(())
         return total if found.penalty is None else total + self.penalty_share * found.penalty
 
 
-Run: TypeAlias = Callable[[Any], Pass]
+Run: TypeAlias = Callable[[Any], ForwardPass]
 Once: TypeAlias = Callable[[Hashable, Callable[[], None]], None]
 """Runs a named check, unless the model has passed it."""
 
@@ -54,14 +55,17 @@ Once: TypeAlias = Callable[[Hashable, Callable[[], None]], None]
 class Objective:
     """The weighted mean of `loss(model, batch)` over some batches, for any measurement to take.
 
-    - `model`: any module. A measurement runs it as it is at that moment, and gives it back so.
-    - `batches`: any iterable, such as a DataLoader. It is read once, now, and copied.
-    - `loss`: returns one number. The default is `model(**batch).loss`, as in Hugging Face.
-    - `weight`: `weight(batch)` is a number, such as its tokens. By default all weigh the same.
-    - `parameters`: the variables. Give a block's name, a glob on names, tensors, which may lie
-      outside the model, or a list of these. The default is all that require a gradient.
-    - `group`: a torch.distributed group. The mean is then over the batches of all its ranks, and
-      every rank must make each measurement.
+    Parameters:
+        model: Any module. A measurement runs it as it is at that moment, and leaves it unchanged.
+        batches: Any iterable, such as a DataLoader. It is read once, now, and copied.
+        loss: Called as `loss(model, batch)`, and returns one number. The default is
+            `model(**batch).loss`, as in Hugging Face.
+        weight: Called as `weight(batch)`, and returns a number, such as the batch's tokens. By
+            default all batches weigh the same.
+        parameters: The parameters to measure: a block's name, a glob on names, tensors, which may
+            lie outside the model, or a list of these. The default is all that require a gradient.
+        group: A torch.distributed group. The mean is then over the batches of all its ranks, and
+            every rank must make each measurement.
 
     >>> import beoskit as bk, torch
     >>> line = nn.Linear(1, 1)
@@ -80,7 +84,7 @@ class Objective:
         *,
         loss: Callable[[Any, Any], Tensor] | None = None,
         weight: Callable[[Any], Any] | None = None,
-        parameters: Choice | None = None,
+        parameters: ParameterChoice | None = None,
         group: "ProcessGroup | None" = None,
     ) -> None:
         self.model = require_module(model)
@@ -101,7 +105,7 @@ class Objective:
         name = type(self.model).__name__
         return f"Objective({name}, {len(self._batches):,} batches, {count:,} parameters)"
 
-    # What follows is asked by `AutogradProblem`, and answered otherwise by `Labelled`.
+    # What follows is asked by `AutogradProblem`, and answered otherwise by `LabelledObjective`.
 
     def _variables(self, trained: Sequence[Tensor] = ()) -> dict[str, Tensor]:
         """Return the parameters by name: the chosen ones, or else those that are trained."""
@@ -125,21 +129,21 @@ class Objective:
         """Return the user's objects that a pass may change."""
         return [self.model, self._loss]
 
-    def _evaluate(self, batch: Any) -> Pass:
+    def _evaluate(self, batch: Any) -> ForwardPass:
         calls = []
 
         def note(_: nn.Module, __: Any, result: Any) -> None:
-            outputs = outputs_of(result)
+            outputs = outputs_or_logits(result)
             calls.append((outputs, outputs is not None and outputs.grad_fn))
 
         with self.model.register_forward_hook(note):
             value = as_scalar("loss", self._loss(self.model, batch))
         outputs, node = calls[0] if len(calls) == 1 else (None, None)
         is_intact = outputs is not None and outputs.grad_fn is node and outputs.ndim > 0
-        return Pass(value, outputs if is_intact else None)
+        return ForwardPass(value, outputs if is_intact else None)
 
     def _first_pass(self, attempt: Callable[[], _T]) -> _T:
-        """Call a function that runs the model for the first time."""
+        """Run the model for the first time, by calling `attempt`."""
         return attempt()
 
     def _counted_batches(self) -> Sequence[Any]:
@@ -147,7 +151,7 @@ class Objective:
         return list(compress(self._batches, self._weights))
 
     def _terms(self, run: Run, once: Once) -> list[Term]:
-        """Return the terms of this rank. To find them may take passes, and checks."""
+        """Return this rank's batches with their shares of the loss. It may run the model."""
         return self._weighted(range(len(self._batches)))
 
     def _minibatches(
@@ -159,7 +163,7 @@ class Objective:
             yield self._weighted([index][: index < len(self._batches)], may_be_empty=True)
 
     def _small_batch(self, by_size: list[Any], run: Run) -> Any:
-        """Return the batch on which derivatives are checked, given all from the smallest up."""
+        """Choose the batch for checking derivatives, from batches sorted by size."""
         return by_size[0]
 
     def _has_users_loss(self) -> bool:
@@ -178,13 +182,6 @@ class Objective:
         return [Term(batch, weight / total) for batch, weight in pairs if weight > 0]
 
 
-def require_module(model: object) -> nn.Module:
-    """Return the model, if it is a module."""
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
-    return model
-
-
 def _own_loss(model: nn.Module, batch: Any) -> Any:
     remedy = (
         "Give Objective a loss=, such as lambda model, batch: criterion(model(batch[0]), batch[1])."
@@ -200,11 +197,11 @@ def _own_loss(model: nn.Module, batch: Any) -> Any:
 
 
 def _weigh(weight: Callable[[Any], Any] | None, batch: Any) -> float:
-    with explaining("weight failed on a batch"):
+    with explain_errors("weight failed on a batch"):
         return 1 if weight is None else positive_number("A weight", 1 * weight(batch), or_zero=True)
 
 
-def _as_list(choice: Choice) -> list[str | Tensor]:
+def _as_list(choice: ParameterChoice) -> list[str | Tensor]:
     is_one = isinstance(choice, str | Tensor) or not isinstance(choice, Iterable)
     items: list[Any] = [choice] if is_one else list(choice)
     for item in items:
@@ -223,11 +220,11 @@ def _matches(model: nn.Module, choice: str | Tensor) -> list[Tensor]:
     found = [
         part
         for name, part in named.items()
-        for form in (name, name.replace("_orig_mod.", "").removeprefix("module."))
+        for form in (name, private_api.uncompiled_name(name).removeprefix("module."))
         if fnmatchcase(form, choice) or fnmatchcase(form, f"{choice}.*")
     ]
     if not any(part.requires_grad for part in found):
         fault = "only frozen parameters" if found else "no parameter"
-        trainable = listed([name for name, part in named.items() if part.requires_grad])
+        trainable = quote_list([name for name, part in named.items() if part.requires_grad])
         raise InputError(f"{choice!r} matches {fault}. The trainable ones are {trainable}.")
     return [part for part in found if part.requires_grad]

@@ -1,4 +1,4 @@
-"""What everything above asks of a loss, without knowing what works it out."""
+"""The interface of a loss and its derivatives, whether the kernels or autograd compute them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -31,13 +31,13 @@ class Problem(ABC):
     backend: str
     """What does the work: the kernels of "cpu", "cuda" or "torch", or else "autograd"."""
     reason: str
-    """Why that does it, in words."""
+    """Why that backend was chosen, in words."""
     device: torch.device
 
     @property
     @abstractmethod
     def theta(self) -> Tensor:
-        """The model's own vector."""
+        """The model's trainable parameters, as one vector."""
 
     @abstractmethod
     def minibatches(
@@ -47,38 +47,38 @@ class Problem(ABC):
 
     @abstractmethod
     def value(self, theta: Tensor | None = None) -> float:
-        """Return the loss at any vector, or else the model's own, from a forward pass alone."""
+        """Return the loss at `theta`, or at the model's parameters, from a forward pass alone."""
 
     @abstractmethod
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
-        """Return the loss and its gradient at any vector, or else at the model's own."""
+        """Return the loss and its gradient at `theta`, or at the model's parameters."""
 
     def hessian_and_gradient(self) -> tuple[LossOperator, Tensor]:
-        """Return both at the model's own vector."""
+        """Return the Hessian and the gradient at the model's parameters."""
         return self.hessian(), self.value_and_gradient()[1]
 
     def gradient_with_dropout(self, theta: Tensor, draws: dict[str, Any]) -> Tensor | None:
-        """Return the gradient of training from these `generator_states`, if it draws any."""
+        """Return the gradient with dropout on, from these generator states, or None."""
         return None
 
     @abstractmethod
     def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> LossOperator:
-        """Return the Hessian at any vector, or else at the model's own."""
+        """Return the Hessian at `theta`, or at the model's parameters."""
 
     @abstractmethod
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
-        """Return the gradient of u_iᵀ H u_j at any vector, for fixed rows u.
+        """Return the gradient of u_iᵀ H u_j at `theta`, for the fixed vectors u in `rows`.
 
         There is a row for each i ≤ j, in the order of `triu_indices`.
         """
 
     @abstractmethod
     def kinks(self) -> set[str]:
-        """Name the operations at which the loss's derivatives jump. They leave those jumps out."""
+        """Name the operations at which a derivative jumps. No derivative includes those jumps."""
 
     @abstractmethod
     def other_variables(self) -> list[Tensor]:
-        """Return what requires a gradient in the model, loss or penalty, but is not in `theta`."""
+        """Return the tensors outside `theta` that require a gradient and affect the loss."""
 
 
 def random_rows(

@@ -7,15 +7,15 @@ from contextlib import AbstractContextManager, suppress
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
-from beoskit.borrowing.state import State
+from beoskit.borrowing.state import ModelState
 from beoskit.problems import graphs
 from beoskit.problems.graphs import Map, Parts
-from beoskit.problems.objective import Pass, Term
+from beoskit.problems.objective import ForwardPass, Term
 from beoskit.problems.problem import LossOperator
 from beoskit.problems.ranks import Ranks
-from beoskit.problems.runner import Runner
+from beoskit.problems.runner import ModelRunner
 
 GRAPH_OVER_PASS = 3
 """A graph for products holds about this many times what its forward pass saves."""
@@ -29,7 +29,7 @@ _OTHER_VECTORS = "The ranks multiply different vectors. Give them the same ones,
 
 
 class AutogradOperator(LossOperator):
-    """The matrix of some terms, at these values of the variables or else the model's own.
+    """The Hessian or Gauss-Newton matrix of some batches, at `values` or the present weights.
 
     The graphs are built once if there is one, or if all take little memory. Otherwise each is
     built anew for each call. Several vectors go through a graph together where `vmap` can do that.
@@ -37,7 +37,7 @@ class AutogradOperator(LossOperator):
 
     def __init__(
         self,
-        runner: Runner,
+        runner: ModelRunner,
         ranks: Ranks,
         terms: list[Term],
         values: Parts | None,
@@ -48,7 +48,7 @@ class AutogradOperator(LossOperator):
         super().__init__(sum(part.numel() for part in runner.variables), dtype, runner.device)
         self._runner, self._ranks, self._terms, self._values = runner, ranks, terms, values
         self._build = _gauss_newton if gauss_newton else _hessian
-        self._kept: dict[int, tuple[State, Map]] = {}
+        self._kept: dict[int, tuple[ModelState, Map]] = {}
         saved, row_bytes = runner.survey.saved_bytes, self.shape[0] * runner.dtype.itemsize
         self._keeps_all = GRAPH_OVER_PASS * saved * len(terms) <= max(_MOST_BYTES, row_bytes)
         each = saved + row_bytes
@@ -56,7 +56,7 @@ class AutogradOperator(LossOperator):
         self._most_together = together if together >= _LEAST_TOGETHER else 1
 
     def diagonal(self) -> Tensor:
-        """Refuse: it would take a product for every parameter."""
+        """Raise NotImplementedError, since the diagonal would take a product for each entry."""
         raise NotImplementedError(
             "The exact trace and diagonal exist only for a dense network on the kernels. "
             "Use beoskit.estimate_trace(H)."
@@ -105,7 +105,7 @@ class AutogradOperator(LossOperator):
             with torch.no_grad():
                 products = (torch.vmap(multiply) if is_many else multiply)(vector)
                 for part, product in zip(total, products, strict=True):
-                    part.add_(like(product, part))
+                    part.add_(cast_like(product, part))
 
         if index in self._kept:
             self._runner.place(self._kept[index][0])
@@ -120,11 +120,11 @@ class AutogradOperator(LossOperator):
         return add(multiply)
 
 
-def _hessian(term: Term, found: Pass, variables: Parts) -> Map:
+def _hessian(term: Term, found: ForwardPass, variables: Parts) -> Map:
     return graphs.hessian(term.total(found), variables)
 
 
-def _gauss_newton(term: Term, found: Pass, variables: Parts) -> Map:
+def _gauss_newton(term: Term, found: ForwardPass, variables: Parts) -> Map:
     """Return the product with the Gauss-Newton matrix of the loss, plus the penalty's Hessian."""
     loss = term.total(found._replace(penalty=None))
     multiply = graphs.gauss_newton(loss, require_outputs(found, variables), variables)
@@ -134,7 +134,7 @@ def _gauss_newton(term: Term, found: Pass, variables: Parts) -> Map:
     return lambda vector: tuple(map(torch.add, multiply(vector), of_penalty(vector)))
 
 
-def require_outputs(found: Pass, variables: Parts) -> Tensor:
+def require_outputs(found: ForwardPass, variables: Parts) -> Tensor:
     """Return the model's outputs, if the loss depends on the variables through them alone."""
     if found.outputs is None:
         raise InputError(

@@ -14,7 +14,7 @@ _SAMPLED = 4096
 
 
 class Ranks:
-    """Every rank must call these methods, and in the same order."""
+    """The processes of a group. Every rank must call the same methods in the same order."""
 
     def __init__(self, group: Any, model: nn.Module) -> None:
         is_group = distributed.is_available() and isinstance(group, distributed.ProcessGroup)
@@ -32,11 +32,11 @@ class Ranks:
         return tensor
 
     def total(self, number: float) -> float:
-        """Return the sum of a number."""
+        """Return the sum of a number over the ranks."""
         return number if self.group is None else self.add_up(self._tensor(number)).item()
 
     def most(self, number: float) -> float:
-        """Return the largest value of a number."""
+        """Return the maximum of a number over the ranks."""
         return number if self.group is None else self._most([number])[0]
 
     def require_same(self, tensors: Iterable[Tensor], fault: str) -> None:

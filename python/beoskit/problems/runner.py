@@ -1,4 +1,4 @@
-"""Makes passes through the user's own model, each from the same state."""
+"""Runs forward passes through the user's model, each from the same state."""
 
 import copy
 import itertools
@@ -12,26 +12,31 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import working_dtype
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
-from beoskit._base.randomness import global_generators_kept
+from beoskit._base.randomness import restoring_generators
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.borrowing.formulas import Formulas, plain_torch, twice_differentiable
+from beoskit.borrowing.formulas import CorrectedOperations, plain_torch, twice_differentiable
 from beoskit.borrowing.loading import copy_batch
-from beoskit.borrowing.state import State, borrowed, is_narrower
+from beoskit.borrowing.state import ModelState, borrowed, is_narrower
 from beoskit.problems.graphs import Parts
-from beoskit.problems.objective import Objective, Pass
-from beoskit.problems.survey import Survey
+from beoskit.problems.objective import ForwardPass, Objective
+from beoskit.problems.survey import PassSurvey
 
 
-class Runner:
-    """The model as it is now, without dropout and in at least float32.
+class ModelRunner:
+    """Runs the model as it is now, without dropout and in at least float32.
 
-    It refers to the parameters' memory, unless it `copies` that.
+    It uses the parameters' own memory, unless `copies` is set.
     """
 
     def __init__(
-        self, objective: Objective, variables: dict[str, Tensor], survey: Survey, *, copies: bool
+        self,
+        objective: Objective,
+        variables: dict[str, Tensor],
+        survey: PassSurvey,
+        *,
+        copies: bool,
     ) -> None:
         self._objective, self.survey, self.device = objective, survey, survey.device
         self.model = objective.model
@@ -39,12 +44,12 @@ class Runner:
         self.dtype = working_dtype(*self.variables)
         self.twins: dict[Tensor, Tensor] = {}
         self._least_dtype: torch.dtype | None = None
-        self._placed: State | None = None
+        self._placed: ModelState | None = None
         self._is_borrowed = False
         self._dropouts: list[nn.Module] = []
         with borrowed(*survey.roots) as users, torch.inference_mode(False):
             survey.prepare(users)
-            self.state = State.of(*survey.roots)
+            self.state = ModelState.of(*survey.roots)
             _refuse_shared_memory(variables, self.state)
             if any(is_narrower(t.dtype, torch.float32) for t in objective.model.parameters()):
                 self._widen(torch.float32)
@@ -53,10 +58,10 @@ class Runner:
 
     @property
     def values(self) -> Parts:
-        """The variables' own numbers. Never write to them."""
+        """The values of the measured parameters. Never write to them."""
         return tuple(self.state.values[part] for part in self.variables)
 
-    def in_float64(self) -> "Runner":
+    def in_float64(self) -> "ModelRunner":
         """Return a runner of the same model in float64."""
         wide = copy.copy(self)
         wide.dtype, wide._placed, wide._is_borrowed = torch.float64, None, False
@@ -72,17 +77,17 @@ class Runner:
 
     def like_variables(self, parts: Parts) -> Parts:
         """Return tensors in the dtypes, and on the devices, of the variables."""
-        return tuple(map(like, parts, self.variables))
+        return tuple(map(cast_like, parts, self.variables))
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Allow passes and their derivatives for a while. It may be entered again meanwhile."""
+        """Prepare the model for passes, and restore it afterwards. It may be nested."""
         with PROCESS_STATE:
             if self._is_borrowed:
                 yield
                 return
             with (
-                global_generators_kept(self.device),
+                restoring_generators(self.device),
                 borrowed(*self.survey.roots, *self.state.values),
                 plain_torch(self.device),
                 twice_differentiable(self.device, is_recurrent=self._is_recurrent),
@@ -95,7 +100,7 @@ class Runner:
 
     @contextmanager
     def with_dropout(self) -> Iterator[None]:
-        """Be `borrowed`, with the dropout as the user has it. Call it while not borrowed."""
+        """Do as `borrowed` does, but leave dropout on. It must not be nested in `borrowed`."""
         self._dropouts = [layer for layer in self.survey.random_layers if layer.training]
         try:
             with self.borrowed():
@@ -103,8 +108,8 @@ class Runner:
         finally:
             self._dropouts = []
 
-    def run(self, batch: Any, values: Parts | None = None, *, order: int = 2) -> Pass:
-        """Make a pass, at these values of the variables, that has derivatives up to `order`."""
+    def run(self, batch: Any, values: Parts | None = None, *, order: int = 2) -> ForwardPass:
+        """Run the model on a batch, at these parameter values, with derivatives up to `order`."""
         state = self.state
         if values is not None:
             moved = dict(zip(self.variables, values, strict=True))
@@ -116,20 +121,20 @@ class Runner:
         with self.formulas(order):
             return self._objective._evaluate(batch)
 
-    def formulas(self, order: int) -> Formulas:
+    def formulas(self, order: int) -> CorrectedOperations:
         """Return the mode in which the user's code runs."""
-        return Formulas(order, self.device.type, self._least_dtype, self.twins)
+        return CorrectedOperations(order, self.device.type, self._least_dtype, self.twins)
 
-    def present_state(self) -> State:
+    def present_state(self) -> ModelState:
         """Return the state that the last pass has left, which its graph needs."""
-        self._placed = replace(State.of(*self.survey.roots, *self.state.values), generators=[])
+        self._placed = replace(ModelState.of(*self.survey.roots, *self.state.values), generators=[])
         return self._placed
 
-    def place(self, state: State) -> None:
-        """Put the model into a state."""
+    def place(self, state: ModelState) -> None:
+        """Restore the model to a state, unless it is in that state already."""
         if state is not self._placed:
             self._placed = None
-            state.put()
+            state.restore()
             self._placed = state
 
     def _widen(self, dtype: torch.dtype) -> None:
@@ -143,8 +148,8 @@ class Runner:
         self._least_dtype = dtype
 
 
-def _refuse_shared_memory(variables: dict[str, Tensor], state: State) -> None:
-    """Refuse two tensors on the same numbers, which autograd takes for independent ones."""
+def _refuse_shared_memory(variables: dict[str, Tensor], state: ModelState) -> None:
+    """Raise InputError if two parameters share memory: autograd takes them as independent."""
     names = {part: name for name, part in variables.items()}
     if strange := [name for part, name in names.items() if part not in state.values]:
         raise InputError(f"{strange[0]} is not a plain dense tensor. Freeze it, or convert it.")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from beoskit._base import private_api
 from beoskit._base.errors import InputError
 from beoskit.borrowing.loading import copy_batch
 from beoskit.labelled.batches import Batch, can_join, count_rows, first_rows, join
@@ -20,13 +21,12 @@ _OUTPUTS_AGREE, _LOSSES_AGREE = 1e-2, 1e-4
 
 
 def uses_batch_statistics(layer: nn.Module) -> bool:
-    """Find the usual way in which a row's output depends on the other rows."""
-    is_norm = isinstance(layer, nn.modules.batchnorm._BatchNorm)
-    return is_norm and (layer.training or layer.running_mean is None)
+    """Say whether a layer normalises each row by the other rows of its batch."""
+    return private_api.is_batch_norm(layer) and (layer.training or layer.running_mean is None)
 
 
 def refuse_batch_statistics(model: nn.Module) -> None:
-    """Raise InputError if a layer uses them."""
+    """Raise InputError if any layer normalises by batch statistics."""
     for name, part in model.named_modules():
         if uses_batch_statistics(part):
             raise InputError(
@@ -61,7 +61,7 @@ def refuse_mixed_rows(run: Run, batches: list[Batch]) -> None:
 def find_shares(
     loss: Loss, batches: list[Batch], run: Run, score: Callable[[Tensor, Any], Tensor]
 ) -> list[float]:
-    """Return the factor on each batch's loss, if that is a mean or a sum."""
+    """Return each batch's factor in the whole loss, which must be a mean or a sum over rows."""
     sizes = batch_sizes(loss, [y for _, y in batches])
     reduction = known_reduction(loss) or _found_reduction(batches, sizes, run, score)
     return [size and (size / sum(sizes) if reduction == "mean" else 1) for size in sizes]
@@ -70,7 +70,7 @@ def find_shares(
 def _found_reduction(
     batches: list[Batch], sizes: list[float], run: Run, score: Callable[[Tensor, Any], Tensor]
 ) -> str:
-    """Compare the loss and its slope on each two neighbouring batches with those on both."""
+    """Tell a mean from a sum, by comparing neighbouring batches apart and joined."""
 
     def value_and_slope(outputs: Tensor, y: Any) -> Tensor:
         outputs = outputs.detach().requires_grad_()

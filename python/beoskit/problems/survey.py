@@ -1,6 +1,5 @@
 """Watches one plain pass, to learn what a user's code runs, draws from and writes to."""
 
-import itertools
 import operator
 import pickle
 import threading
@@ -16,11 +15,12 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
 from beoskit._base.arrays import convert
-from beoskit._base.errors import InputError, ModelError, explaining
-from beoskit._base.randomness import generator_states, global_generators_kept
+from beoskit._base.errors import InputError, ModelError, explain_errors
+from beoskit._base.randomness import generator_states, restoring_generators
+from beoskit._base.trees import leaves_of
 from beoskit.borrowing.formulas import is_in_place, plain_torch
 from beoskit.borrowing.loading import copy_batch
-from beoskit.borrowing.state import State, borrowed
+from beoskit.borrowing.state import ModelState, borrowed
 from beoskit.problems import graphs
 from beoskit.problems.objective import Objective
 from beoskit.two_layer.forward import KernelForward
@@ -28,8 +28,8 @@ from beoskit.two_layer.forward import KernelForward
 _SHARDING = {"FullyShardedDataParallel", "FSDPModule", "DTensor", "DeepSpeedEngine"}
 
 
-class Survey:
-    """What a pass over one batch does. The model is given back as it was."""
+class PassSurvey:
+    """What the user's code does in one forward pass. The model is restored afterwards."""
 
     def __init__(
         self, objective: Objective, variables: dict[str, Tensor], forward: KernelForward | None
@@ -47,10 +47,10 @@ class Survey:
         _refuse_unfit(objective.model, variables, has_group=objective._ranks.group is not None)
 
     def watch(self, batch: Any) -> float:
-        """Make passes until one shows nothing new, and return its loss."""
+        """Repeat a pass until it shows no new random layer or write, and return its loss."""
         return self._objective._first_pass(lambda: self._watch(batch))
 
-    def prepare(self, state: State, *, as_trained: bool = False) -> None:
+    def prepare(self, state: ModelState, *, as_trained: bool = False) -> None:
         """Bypass the wrappers that spread a model over devices.
 
         For a measurement, also switch its dropout off, and put it on the kernels if they serve it.
@@ -62,13 +62,16 @@ class Survey:
             return
         for layer in self.random_layers:
             layer.training = False
-        if self._forward:  # as a method, whose cache no State will enter
+        if self._forward:  # as a method, whose cache no ModelState will enter
             vars(self._objective.model)["forward"] = self._forward.__call__
 
     def _watch(self, batch: Any) -> float:
         while True:
             known = len(self.random_layers)
-            with suppress(_ParameterWrite), explaining("The model or the loss failed on a batch"):
+            with (
+                suppress(_ParameterWrite),
+                explain_errors("The model or the loss failed on a batch"),
+            ):
                 try:
                     loss = self._pass(batch)
                 except RuntimeError as error:
@@ -81,11 +84,11 @@ class Survey:
 
     def _pass(self, batch: Any) -> float:
         with (
-            global_generators_kept(self.device),
+            restoring_generators(self.device),
             borrowed(*self.roots) as state,
             plain_torch(self.device),
         ):
-            state.copied(parameters=self.writes_parameters).put()
+            state.copied(parameters=self.writes_parameters).restore()
             self.prepare(state)
             parameters = {_address(t) for t in state.values if isinstance(t, nn.Parameter)}
             given = copy_batch(batch)
@@ -95,20 +98,20 @@ class Survey:
                 self._counting(parameters),
             ):
                 found = self._objective._evaluate(given)
-            pairs = zip(State.of(batch).tensors, State.of(given).tensors, strict=False)
+            pairs = zip(ModelState.of(batch).tensors, ModelState.of(given).tensors, strict=False)
             self.writes_batch = any(b.grad_fn or not torch.equal(a, b) for a, b in pairs)
             values = [value for value in (found.loss, found.penalty) if value is not None]
             self.roots += [t for t in graphs.leaves(values) if t not in state.gradients]
             return sum(value.item() for value in values)
 
     @contextmanager
-    def _following_calls(self, state: State) -> Iterator[None]:
+    def _following_calls(self, state: ModelState) -> Iterator[None]:
         """Borrow each further module that is called, and note the layers that draw numbers."""
         thread, known = threading.get_ident(), set(map(id, state.owners))
         running: list[nn.Module] = []
         drawn = generator_states(self.device)
 
-        def look(layer: nn.Module, _: Any, *result: Any) -> None:
+        def on_call(layer: nn.Module, _: Any, *result: Any) -> None:
             nonlocal drawn
             if threading.get_ident() != thread:
                 return
@@ -125,13 +128,13 @@ class Survey:
                 _refuse_unfit(layer, {}, has_group=False)
                 self.roots.append(layer)
                 further = loans.enter_context(borrowed(layer))
-                further.copied(parameters=False).put()
+                further.copied(parameters=False).restore()
                 known.update(map(id, further.owners))
 
         with ExitStack() as loans, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*global hooks on modules")  # from torch.compile
-            loans.enter_context(every_module.register_module_forward_pre_hook(look))
-            loans.enter_context(every_module.register_module_forward_hook(look))
+            loans.enter_context(every_module.register_module_forward_pre_hook(on_call))
+            loans.enter_context(every_module.register_module_forward_hook(on_call))
             yield
 
     @contextmanager
@@ -153,7 +156,7 @@ class _ParameterWrite(BaseException):
 
 
 class _WriteGuard(TorchFunctionMode):
-    def __init__(self, survey: Survey, addresses: set[int]) -> None:
+    def __init__(self, survey: PassSurvey, addresses: set[int]) -> None:
         super().__init__()
         self._survey, self._addresses = survey, addresses
 
@@ -161,7 +164,7 @@ class _WriteGuard(TorchFunctionMode):
         kwargs = kwargs or {}
         written = [kwargs.get("out"), args[0] if args and is_in_place(func) else None]
         written += args[1:2] if kwargs.get("max_norm") is not None else ()  # an embedding's
-        for each in itertools.chain(*(w if isinstance(w, list | tuple) else [w] for w in written)):
+        for each in leaves_of(written):
             if isinstance(each, Tensor) and _address(each) in self._addresses:
                 self._survey.writes_parameters = True
                 raise _ParameterWrite

@@ -4,10 +4,15 @@ from typing import Any
 
 from beoskit.experiments.results import Results
 from beoskit.report.geometry_figures import weights_figure
-from beoskit.report.geometry_findings import on_isolation, on_order, standing
+from beoskit.report.geometry_findings import on_isolation, on_order, ranking_key
 from beoskit.report.geometry_page import scaling
 from beoskit.report.isolation_figures import SAMPLES, comparison_figure
-from beoskit.report.isolation_sections import METHOD, ROW_NAMES, extreme_rows, noise_section
+from beoskit.report.isolation_sections import (
+    DISTANCE_METHOD,
+    ROW_NAMES,
+    extreme_rows,
+    noise_section,
+)
 from beoskit.report.page import Page, Picture, Section
 from beoskit.report.sections import settings_table
 
@@ -16,7 +21,7 @@ def comparison_page(results: Results) -> Page:
     """Show the files in the order of the noise fitted, and then each one's extreme rows."""
     summary, tables = results.summary, results.tables
     folders = {f"{place + 1}/": file for place, file in enumerate(summary["files"])}
-    ranked = sorted(folders, key=lambda key: -standing(folders[key]))
+    ranked = sorted(folders, key=lambda key: -ranking_key(folders[key]))
     files, has_noise = [folders[key] for key in ranked], summary["files"][0]["noise"] is not None
     figure = comparison_figure(
         [folders[key]["file"] for key in ranked], [tables[f"{key}distances"] for key in ranked]
@@ -30,7 +35,7 @@ def comparison_page(results: Results) -> Page:
     header = ["File", "Rows", "Features", "To the nearest row", "To the hull", "Mean depth"]
     overview = Section(
         "Isolation",
-        [METHOD, scaling(summary["settings"]), size],
+        [DISTANCE_METHOD, scaling(summary["settings"]), size],
         [header, *(_overview_row(folders[key]) for key in ranked)],
         [Picture("comparison", figure, caption)],
     )

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from beoskit._base.plotting import COLOURS, GREY
-from beoskit.report.style import literal, panels
+from beoskit.report.style import panels, plain_label
 
-SAMPLES = {"data": "Data", "sphere": "Sphere", "gaussian": "Gaussian"}
+_SAMPLES = {"data": "Data", "sphere": "Sphere", "gaussian": "Gaussian"}
 _LINES = ["-", "--", ":"]
 _KINDS = {"uniform": "Random directions", "data": "Directions through data points"}
 
@@ -18,7 +18,7 @@ def profile_figure(profile: pd.DataFrame, neurons: pd.DataFrame | None) -> Figur
     figure, axes = panels(2)
     axes[1].sharey(axes[0])
     for ax, (kind, title) in zip(axes, _KINDS.items(), strict=True):
-        for (name, label), colour, line in zip(SAMPLES.items(), COLOURS, _LINES, strict=False):
+        for (name, label), colour, line in zip(_SAMPLES.items(), COLOURS, _LINES, strict=False):
             rows = profile[(profile.directions == kind) & (profile["sample"] == name)]
             ax.plot(
                 rows.threshold, rows.g_mean.mask(rows.g_mean == 0), line, color=colour, label=label
@@ -55,7 +55,9 @@ def weights_figure(profiles: dict[str, pd.DataFrame]) -> Figure:
     if any((rows.g_mean > 0).any() for rows in profiles.values()):
         ax.set_yscale("log")
     ax.set(xlabel="Threshold t", ylabel="Weight g(u, t)")
-    ax.legend(lines, [literal(name, f"Set {place}", 60) for place, name in enumerate(profiles, 1)])
+    ax.legend(
+        lines, [plain_label(name, f"Set {place}", 60) for place, name in enumerate(profiles, 1)]
+    )
     return figure
 
 
@@ -63,7 +65,7 @@ def depth_figure(depths: pd.DataFrame) -> Figure:
     """Draw T ↦ P(depth ≥ T), whose area is the mean depth."""
     figure, (ax,) = panels(height=2.4)
     n = len(depths)
-    for (name, label), line in zip(SAMPLES.items(), _LINES, strict=True):
+    for (name, label), line in zip(_SAMPLES.items(), _LINES, strict=True):
         values = np.concatenate([[0.5 / n], np.sort(depths[name])])
         mean = f"{label}, mean {depths[name].mean():.2g}"
         ax.step(values, 1 - np.arange(n + 1) / n, line, where="post", label=mean)
@@ -92,5 +94,5 @@ def plane_figure(tables: dict[str, pd.DataFrame], names: list[str]) -> Figure:
             ),
             fontsize=7,
         )
-    right.set(xlabel=literal(names[0], "Feature 1"), ylabel=literal(names[1], "Feature 2"))
+    right.set(xlabel=plain_label(names[0], "Feature 1"), ylabel=plain_label(names[1], "Feature 2"))
     return figure

@@ -41,7 +41,7 @@ def on_isolation(isolation: dict[str, Any]) -> str:
     return text
 
 
-def standing(file: dict[str, Any]) -> float:
+def ranking_key(file: dict[str, Any]) -> float:
     """Return what files are ranked by. A stored result may have no measurement of the noise."""
     if file["noise"] is None:
         return float(file["isolation"]["mean_nearest"]["data"])
@@ -65,6 +65,6 @@ def on_order(ranked: list[dict[str, Any]]) -> list[str]:
         doubt = math.hypot(
             *(file["noise"]["data"]["descent_error"] or 0 for file in (first, second))
         )
-        if standing(first) - standing(second) < max(2 * doubt, 0.01):
+        if ranking_key(first) - ranking_key(second) < max(2 * doubt, 0.01):
             findings.append(f"{first['file']} and {second['file']} are too close to call.")
     return findings

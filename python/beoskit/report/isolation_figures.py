@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from beoskit._base.plotting import COLOURS
-from beoskit.report.style import literal, panels
+from beoskit.report.style import panels, plain_label
 from beoskit.worst_case.memorisation import draw_shares
 
 SAMPLES = {"data": "Data", "gaussian": "Matched Gaussian", "sphere": "Sphere"}
@@ -74,7 +74,7 @@ def comparison_figure(names: list[str], tables: list[pd.DataFrame]) -> Figure:
             ax.plot(means, places, marker, color=colour, mew=1.4, label=SAMPLES[name])
         ax.set(xlabel=title, ylim=(len(names) - 0.5, -0.5), yticks=[])
         ax.set_xlim(left=-0.03 * ax.get_xlim()[1])
-    labels = [literal(name, f"File {place + 1}", 30) for place, name in enumerate(names)]
+    labels = [plain_label(name, f"File {place + 1}", 30) for place, name in enumerate(names)]
     axes[0].set_yticks(places, labels)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure

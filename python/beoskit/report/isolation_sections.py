@@ -11,7 +11,7 @@ from beoskit.report.page import Picture, Section
 from beoskit.report.sections import WORST_STABLE
 
 ROW_NAMES = "A row is named by its line in a text file or sheet, and else by its index from 0."
-METHOD = (
+DISTANCE_METHOD = (
     "A row's distance to the convex hull of the others is the widest margin by which one neuron "
     "can cut it off; it is 0 for a row inside the hull. Distances are in units of the data's RMS "
     "radius, and shrink as rows are added. The matched Gaussian has the data's covariance. The "
@@ -55,7 +55,7 @@ def isolation_sections(isolation: dict[str, Any], tables: dict[str, pd.DataFrame
         f"These are ranked by their distance to the hull. {ROW_NAMES} distances.csv has them all."
     ]
     return [
-        Section("Isolation", [METHOD], table, [picture]),
+        Section("Isolation", [DISTANCE_METHOD], table, [picture]),
         extreme_rows("Most and least isolated rows", remarks, isolation, tables),
     ]
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from beoskit import __version__
 from beoskit._base.files import write_atomically
 from beoskit._base.formats import version_of
-from beoskit.report.style import settle
+from beoskit.report.style import finish_layout
 from beoskit.report.terms import terms_in
 from beoskit.storage.ownership import FIGURE_METADATA, REPORT, may_replace, require_replaceable
 
@@ -31,7 +31,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Section:
-    """Shown in the order of the fields. All text is plain: the page escapes it."""
+    """A part of a page, shown in the order of its fields. The page escapes all its text."""
 
     heading: str
     paragraphs: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """`findings` and `warnings` open the page, and a command prints them."""
+    """A whole report. `findings` and `warnings` open the page, and a command prints them."""
 
     title: str
     findings: list[str]
@@ -98,6 +98,6 @@ def number(value: float | None) -> str:
 
 def _saved(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
-    settle(figure)
+    finish_layout(figure)
     figure.savefig(buffer, format=kind, metadata=FIGURE_METADATA[kind])
     return buffer.getvalue()

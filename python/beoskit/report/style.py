@@ -20,7 +20,7 @@ def panels(
     return figure, list(figure.subplots(1, count, sharex=share, sharey=share, squeeze=False)[0])
 
 
-def literal(text: str, otherwise: str, longest: int = 40) -> str:
+def plain_label(text: str, otherwise: str, longest: int = 40) -> str:
     """Keep Matplotlib from reading a user's text as mathematics, and keep it short.
 
     Text in a script that the font lacks would be empty boxes, so it gives way to `otherwise`.
@@ -32,8 +32,8 @@ def literal(text: str, otherwise: str, longest: int = 40) -> str:
     return as_text(text if len(text) <= longest else text[: longest - 1] + "…")
 
 
-def settle(figure: Figure) -> None:
-    """Lay a figure out once for all its files, with tick labels that are no formulas to parse."""
+def finish_layout(figure: Figure) -> None:
+    """Lay a figure out once for all its files, with plain tick labels, which draw quickly."""
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
         if isinstance(axis.get_major_formatter(), LogFormatter):
             axis.set_major_formatter(_PlainPowers())

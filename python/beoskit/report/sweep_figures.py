@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from beoskit._base.plotting import COLOURS, GREY
-from beoskit.report.style import literal, panels
+from beoskit.report.style import panels, plain_label
 
 _MEASURES = {"gap": "Generalization gap", "clean_mse": "Clean MSE"}
 _WORST: dict[str, Any] = {"linestyle": ":", "marker": "^", "markersize": 4}
@@ -55,7 +55,7 @@ def rate_figure(cells: pd.DataFrame, slopes: pd.DataFrame) -> Figure:
     return figure
 
 
-def comparison_figure(cells: pd.DataFrame, places: Mapping[str, int]) -> Figure:
+def seeds_figure(cells: pd.DataFrame, places: Mapping[str, int]) -> Figure:
     """Draw each seed of each series. `places` are their rows in the table above the figure."""
     names = list(dict.fromkeys(cells.series))
     ticks = [_series_label(name, places[name]) for name in names]
@@ -88,7 +88,7 @@ def wrapped(name: str, otherwise: str, width: int) -> str:
     """Break a list of settings into lines. Cutting it short could drop the one that matters."""
     lines = [""]
     for part in name.split(", "):
-        shown = literal(part, "", width)
+        shown = plain_label(part, "", width)
         if not shown:
             return otherwise
         if lines[-1] and len(lines[-1] + shown) > width:
@@ -98,7 +98,7 @@ def wrapped(name: str, otherwise: str, width: int) -> str:
 
 
 def _series_label(name: str, place: Any) -> str:
-    """Take the series' place from 0 in the table above the figure."""
+    """Return a series' name for a legend, or its place in the table if the font lacks it."""
     return wrapped(name, f"Series {place + 1} of the table", 45)
 
 

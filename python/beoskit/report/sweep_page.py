@@ -8,8 +8,8 @@ import pandas as pd
 
 from beoskit._base.plotting import COLOURS
 from beoskit.experiments.results import Results
-from beoskit.experiments.sweeps.cautions import cautions
-from beoskit.experiments.sweeps.planes import AXES, Plane, find_planes
+from beoskit.experiments.sweeps.cautions import sweep_warnings
+from beoskit.experiments.sweeps.diagrams import AXES, PhaseDiagram, find_diagrams
 from beoskit.experiments.sweeps.slopes import FITTED, fit_slopes, is_usable
 from beoskit.report import sweep_figures as figures
 from beoskit.report.page import Page, Picture, Section, number
@@ -74,7 +74,7 @@ def sweep_page(results: Results) -> Page:
     notes = results.summary.get("notes")
     sections = [Section("Data", notes)] if notes else []
     sections += [_rate_section(done, fitted)] if len(fitted) > 0 else []
-    planes = find_planes(cells)
+    planes = find_diagrams(cells)
     if planes:
         sections.append(_phase_section(planes))
     if len(done) > 0:
@@ -91,7 +91,7 @@ def sweep_page(results: Results) -> Page:
         "Settings that all cells share", table=settings_table(results.summary["settings"])
     )
     return Page(
-        results.summary["title"], findings, warnings + cautions(cells), [*sections, settings]
+        results.summary["title"], findings, warnings + sweep_warnings(cells), [*sections, settings]
     )
 
 
@@ -137,7 +137,7 @@ def _rate_section(cells: pd.DataFrame, slopes: pd.DataFrame) -> Section:
     )
 
 
-def _phase_section(planes: list[Plane]) -> Section:
+def _phase_section(planes: list[PhaseDiagram]) -> Section:
     drawn, paragraphs = planes[:_MOST_DRAWN_PLANES], [_READING_PHASES]
     if len(drawn) < len(planes):
         paragraphs.append(
@@ -163,7 +163,7 @@ def _mean_section(cells: pd.DataFrame, undrawn: pd.DataFrame) -> Section:
     pictures = []
     if 0 < undrawn.series.nunique() <= _MOST_DRAWN_SERIES:
         places = {name: place for place, name in enumerate(means.series)}
-        figure = figures.comparison_figure(undrawn, places)
+        figure = figures.seeds_figure(undrawn, places)
         pictures.append(Picture("comparison", figure, "Each dot is one seed."))
     return Section(
         "Means over seeds", table=[["Series", "n", *shown.values()], *rows], pictures=pictures

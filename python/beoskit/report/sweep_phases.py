@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator
 
-from beoskit.experiments.sweeps.planes import AXES, Plane
+from beoskit.experiments.sweeps.diagrams import AXES, PhaseDiagram
 from beoskit.experiments.sweeps.slopes import is_usable
 from beoskit.report.style import panels
 from beoskit.report.sweep_figures import wrapped
@@ -39,7 +39,7 @@ class Scale:
     """The format of the number on a tile."""
 
 
-def phase_figures(planes: list[Plane]) -> list[Figure]:
+def phase_figures(planes: list[PhaseDiagram]) -> list[Figure]:
     """Draw each plane's gap, edge ratio and live neurons, with the same colours in all."""
     gaps = np.concatenate([_means(plane, "gap").ravel() for plane in planes])
     scales = [
@@ -60,7 +60,7 @@ def _gap_norm(gaps: np.ndarray) -> Normalize:
     return Normalize(0, min(high, 1.5 * usual))
 
 
-def _phase_figure(plane: Plane, scales: list[Scale]) -> Figure:
+def _phase_figure(plane: PhaseDiagram, scales: list[Scale]) -> Figure:
     columns, rows = (np.unique(plane.cells[axis]) for axis in (plane.across, plane.up))
     figure, axes = panels(len(scales), height=1.7 + 0.27 * min(len(rows), 7), share=True)
     figure.suptitle(wrapped(plane.name, "", 100), fontsize="medium")
@@ -86,7 +86,7 @@ def _phase_figure(plane: Plane, scales: list[Scale]) -> Figure:
     return figure
 
 
-def _means(plane: Plane, column: str) -> np.ndarray:
+def _means(plane: PhaseDiagram, column: str) -> np.ndarray:
     """Return each tile's mean over the seeds that count, and NaN where none does."""
     cells = plane.cells.assign(live=100 * (1 - plane.cells.dead_share))
     values = cells[column].where(is_usable(cells))

@@ -23,18 +23,24 @@ _PARTS = ("w", "b", "v", "beta")
 def save_network(
     path: str | PathLike[str], model: nn.Module | SavedNetwork, *, overwrite: bool = False
 ) -> None:
-    """Write a two-layer network, dense or convolutional, as a safetensors file."""
+    """Write a two-layer ReLU network, dense or convolutional, as a safetensors file.
+
+    Parameters:
+        path: The file to write.
+        model: The network, or a `SavedNetwork` that also says how to use it on a raw table.
+        overwrite: Whether to replace a file that exists.
+    """
     path = Path(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another path, or pass overwrite=True.")
     network = model if isinstance(model, SavedNetwork) else SavedNetwork(model)
     found = require_two_layer(network.network)
-    found.checked_numbers()  # which refuses NaN
-    if found.is_papers:
+    found.checked_weights()  # which refuses NaN
+    if found.is_dense_scalar:
         found = require_two_layer(as_network(Weights.of(found.model)))
     parameters = {n: part for n, part in zip(_PARTS, found.parts, strict=True) if part is not None}
     facts: dict[str, Any] = {
-        "layout": None if found.is_papers else asdict(Layout.of(found)),
+        "layout": None if found.is_dense_scalar else asdict(Layout.of(found)),
         "target_name": network.target_name,
         "columns": network.columns and list(map(asdict, network.columns)),
         "classes": network.classes,
@@ -49,7 +55,7 @@ def save_network(
 
 
 def load_network(path: str | PathLike[str]) -> SavedNetwork:
-    """Read a file that `save_network` or a command wrote, onto the CPU."""
+    """Read the network that `save_network` or a command wrote at `path`, onto the CPU."""
     tensors, facts = read_tensors(Path(path), "network")
     parts = [tensors.pop(name, None) for name in _PARTS]
     network = Layout(**facts["layout"]).build(parts) if facts["layout"] else TwoLayerReLU(*parts)

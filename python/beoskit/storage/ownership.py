@@ -30,7 +30,7 @@ def may_replace(path: Path) -> bool:
 
 
 def require_replaceable(path: Path) -> None:
-    """Raise InputError unless `may_replace` holds."""
+    """Raise InputError if this path holds a file that beoskit did not write."""
     if not may_replace(path):
         raise InputError(
             f"{path} is in the way, and is not a file that beoskit wrote, so it is never replaced. "

@@ -13,12 +13,12 @@ from beoskit._base.arrays import ArrayLike, as_tensor
 from beoskit._base.errors import InputError
 from beoskit._base.names import column_names, with_columns
 from beoskit.network import TwoLayerReLU
-from beoskit.tables.dataset import naming
+from beoskit.tables.dataset import errors_naming_file
 from beoskit.tables.encoding import Column, encode
 from beoskit.tables.formats import read_table
 from beoskit.tables.frames import frame_to_table
 from beoskit.tables.images import as_images
-from beoskit.tables.table import Options
+from beoskit.tables.table import ReadOptions
 from beoskit.tables.transform import Standardizer
 from beoskit.two_layer.description import require_two_layer
 from beoskit.two_layer.forward import KernelForward
@@ -51,12 +51,12 @@ class SavedNetwork:
         """
         x = self._features(x)
         x = x if self.transform is None else self.transform.inputs(x)
-        outputs = outputs_of(self.network, as_channels(x, self.image_shape))
+        outputs = predict_outputs(self.network, as_channels(x, self.image_shape))
         outputs = outputs if self.image_shape is None else outputs.squeeze(1)
         return outputs if self.transform is None else self.transform.predictions(outputs)
 
     def classify(self, x: ArrayLike) -> list[Any]:
-        """Return the class of each row, for what `predict` takes."""
+        """Return the class of each row of `x`, which is anything that `predict` takes."""
         if self.classes is None:
             raise InputError("The network was not trained on classes. Use predict.")
         return [self.classes[i] for i in class_numbers(self.predict(x), self.classes).tolist()]
@@ -65,8 +65,8 @@ class SavedNetwork:
         import pandas as pd  # noqa: PLC0415 - slow to import
 
         if isinstance(x, str | PathLike):
-            with naming(path := Path(x).expanduser()):
-                table = read_table(path, Options())
+            with errors_naming_file(path := Path(x).expanduser()):
+                table = read_table(path, ReadOptions())
             x = pd.DataFrame(dict(enumerate(table.columns)), table.rows).set_axis(
                 table.names, axis=1
             )
@@ -98,7 +98,7 @@ def as_channels(x: ArrayLike, shape: tuple[int, ...] | None) -> ArrayLike:
 
 
 @torch.no_grad()
-def outputs_of(model: nn.Module, x: ArrayLike) -> Tensor:
+def predict_outputs(model: nn.Module, x: ArrayLike) -> Tensor:
     """Return a two-layer network's outputs, without gradients."""
     if isinstance(model, TwoLayerReLU):
         return model.predict(x)

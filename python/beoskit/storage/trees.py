@@ -41,7 +41,7 @@ def flatten_tree(name: str, tree: Any) -> dict[str, Tensor]:
 
 
 def unflatten_tree(name: str, tensors: dict[str, Tensor], device: torch.device) -> Any:
-    """Do the reverse. Tensors that were not on the host go to `device`."""
+    """Rebuild what `flatten_tree` stored. Tensors that were on a card go to `device`."""
 
     def rebuild(node: dict[str, Any]) -> Any:
         kind, content = next(iter(node.items()))

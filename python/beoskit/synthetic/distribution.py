@@ -13,7 +13,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, float_dtype, working_device
 from beoskit._base.checks import require_memory, whole_number
-from beoskit._base.devices import HOST, wide_device
+from beoskit._base.devices import HOST, float64_device
 from beoskit._base.randomness import Seed, generator
 from beoskit.geometry.hyperplanes import Hyperplanes
 
@@ -55,22 +55,30 @@ class Distribution(ABC):
     def sample(
         self, n: int, *, seed: Seed | None = None, dtype: torch.dtype | None = None
     ) -> Tensor:
-        """Draw (n, dim) points on the CPU, in torch's default dtype unless another is given.
+        """Draw (n, dim) points on the CPU.
 
-        Without a `seed` they come from torch's global generator, so each call gives other points.
+        Parameters:
+            n: The number of points.
+            seed: A number or a generator. The default advances torch's global generator.
+            dtype: float32 or float64. The default is torch's.
         """
         return self.sample_with_labels(n, seed=seed, dtype=dtype)[0]
 
     def sample_with_labels(
         self, n: int, *, seed: Seed | None = None, dtype: torch.dtype | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Draw the points that `sample` would, and the (n,) index of each one's component."""
+        """Draw the points that `sample` would, and the (n,) index of each one's component.
+
+        Parameters:
+            n, seed, dtype: As for `sample`.
+        """
         return self._draw(generator(seed, "sample"), n, float_dtype(dtype))
 
     def halfspace_weight(self, u: ArrayLike, t: ArrayLike) -> Tensor:
         """Return the population weight g_P(u, t), always in float64, where the far tail fits.
 
-        The arguments are those of `beoskit.halfspace_weight`.
+        Parameters:
+            u, t: The directions and thresholds, as for `beoskit.halfspace_weight`.
 
         >>> import beoskit as bk
         >>> round(256 * bk.Sphere(3).halfspace_weight([[1.0, 0.0, 0.0]], 0.5).item(), 9)
@@ -86,7 +94,7 @@ class Distribution(ABC):
             units, offsets = directions.numpy() / norms, grid.numpy() / norms
             sides = self._one_sided(units, offsets), self._one_sided(-units, -offsets)
             g[rows] = torch.from_numpy(np.minimum(*sides))
-        return g.view(planes.shape).to(wide_device(working_device(*planes.arrays)))
+        return g.view(planes.shape).to(float64_device(working_device(*planes.arrays)))
 
     @abstractmethod
     def _draw_isotropic(self, rng: np.random.Generator, n: int) -> np.ndarray:

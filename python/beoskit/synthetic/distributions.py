@@ -21,7 +21,7 @@ def _ball_points(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:
 
 
 class Sphere(Distribution):
-    """The uniform law on the unit sphere in R^dim.
+    """The uniform law on the unit sphere in `dim` dimensions.
 
     >>> Sphere(3).sample(2, seed=0).norm(dim=1)
     tensor([1.0000, 1.0000])
@@ -38,7 +38,7 @@ class Sphere(Distribution):
 
 
 class Ball(Distribution):
-    """The uniform law in the unit ball of R^dim."""
+    """The uniform law in the unit ball in `dim` dimensions."""
 
     def __init__(self, dim: int) -> None:
         super().__init__(dim)
@@ -51,7 +51,12 @@ class Ball(Distribution):
 
 
 class BetaRadial(Distribution):
-    """A uniform direction, and a radius with P(‖X‖ > 1 − ε) = ε^α. It nears the sphere as α → 0."""
+    """A uniform direction, and a radius with P(‖X‖ > 1 − ε) = ε^α.
+
+    Parameters:
+        dim: The number of features.
+        alpha: α. The law nears the sphere as it falls to 0.
+    """
 
     def __init__(self, dim: int, *, alpha: float) -> None:
         super().__init__(dim)
@@ -67,9 +72,12 @@ class BetaRadial(Distribution):
 
 
 class Gaussian(Distribution):
-    """The normal law with a (dim,) mean, and a (dim, dim) covariance or one variance for all axes.
+    """The normal law.
 
-    The covariance may be singular.
+    Parameters:
+        dim: The number of features.
+        mean: The (dim,) mean. The default is zero.
+        covariance: A (dim, dim) matrix, which may be singular, or one variance for all axes.
     """
 
     def __init__(self, dim: int, *, mean: ArrayLike = None, covariance: ArrayLike = 1.0) -> None:
@@ -85,7 +93,7 @@ class Gaussian(Distribution):
 
     @classmethod
     def like(cls, x: ArrayLike) -> Self:
-        """Match the mean and covariance of (n, dim) data."""
+        """Return the normal law with the mean and covariance of the (n, dim) data `x`."""
         rows = host_array("x", as_matrix("x", x))
         mean = rows.mean(axis=0)
         rows -= mean
@@ -129,8 +137,11 @@ def _thin_square_root(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class BallMixture(Distribution):
     """A mixture of J uniform m-balls, each in its own linear or affine subspace.
 
-    `bases` is (J, m, dim), with orthonormal rows for each subspace. `centres` is (J, dim), and zero
-    if not given. `radii` and `weights` are (J,), and 1 if not given; the weights need not sum to 1.
+    Parameters:
+        bases: (J, m, dim), with orthonormal rows for each subspace.
+        centres: (J, dim). The default is zero.
+        radii: (J,). The default is 1.
+        weights: The (J,) shares of the balls, which need not sum to 1. The default is equal shares.
 
     >>> BallMixture.random(50, m=1, components=20).sample(2000).shape
     torch.Size([2000, 50])
@@ -174,7 +185,15 @@ class BallMixture(Distribution):
         weights: ArrayLike = None,
         seed: Seed | None = None,
     ) -> Self:
-        """Choose linear subspaces uniformly at random."""
+        """Choose linear subspaces uniformly at random.
+
+        Parameters:
+            dim: The number of features.
+            m: The dimension of each ball.
+            components: The number of balls.
+            weights: Their shares. The default is equal shares.
+            seed: A number or a generator. The default advances torch's global generator.
+        """
         dim, m = whole_number("dim", dim), whole_number("m", m)
         if m > dim:
             raise InputError(f"m is {m}, more than dim = {dim}. Lower m.")

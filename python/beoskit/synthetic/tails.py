@@ -17,7 +17,7 @@ _THRESHOLDS_AT_ONCE = 2048
 
 
 def sphere_tail(dim: int, t: np.ndarray) -> Tail:
-    """Of the uniform sphere in R^dim. The uniform m-ball has that of the sphere in R^(m + 2)."""
+    """Return the tail of the sphere in R^dim. An m-ball's is that of the sphere in R^(m + 2)."""
     t = np.minimum(t, 1)
     if dim == 1:
         return (t < 1) / 2, (1 - t) / 2
@@ -35,7 +35,7 @@ def sphere_tail(dim: int, t: np.ndarray) -> Tail:
 
 
 def beta_radial_tail(dim: int, alpha: float, t: np.ndarray) -> Tail:
-    """Of a uniform direction times a radius with P(R > 1 − ε) = ε^α."""
+    """Return the tail of a uniform direction times a radius with P(R > 1 − ε) = ε^α."""
     t = np.minimum(t, 1)
     if dim == 1:
         return (1 - t) ** alpha / 2, (1 - t) ** (alpha + 1) / (2 * alpha + 2)
@@ -58,7 +58,7 @@ def _over_cosines(a: float, alpha: float, t: np.ndarray) -> Tail:
 
 
 def normal_tail(t: np.ndarray) -> Tail:
-    """Of the standard normal law."""
+    """Return the tail of the standard normal law."""
     t = np.minimum(t, 40)  # beyond this both are zero in float64
     density = np.exp(-t * t / 2) / np.sqrt(2 * np.pi)
     mills_ratio = np.sqrt(np.pi / 2) * special.erfcx(t / np.sqrt(2))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data, as_matrix, as_tensor, host_array, working_dtype
 from beoskit._base.checks import positive_number, require_memory, whole_number
-from beoskit._base.devices import moved
+from beoskit._base.devices import move_to
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import Seed, generator, unit_vectors
 from beoskit.network import TwoLayerReLU, as_network
@@ -23,7 +23,7 @@ class _Teacher(ABC):
     dim: int
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        """Label (n, d) inputs, without noise."""
+        """Label the (n, d) inputs `x`, without noise."""
         points = as_data("x", x, self.dim)
         return points.new_tensor(self._label(host_array("x", points)))
 
@@ -32,7 +32,7 @@ class _Teacher(ABC):
 
 
 class QuadraticTeacher(_Teacher):
-    """The function x ↦ xᵀAx, for a (d, d) matrix A.
+    """The function x ↦ xᵀAx, for a (d, d) `matrix` A.
 
     >>> QuadraticTeacher([[1.0, 2.0], [0.0, 3.0]])([[1.0, 1.0]]).tolist()
     [6.0]
@@ -46,7 +46,12 @@ class QuadraticTeacher(_Teacher):
 
     @classmethod
     def random(cls, dim: int, *, seed: Seed | None = None) -> Self:
-        """Draw each entry of A from N(0, 1), as in the paper's experiment."""
+        """Draw each entry of A from N(0, 1), as in the paper's experiment.
+
+        Parameters:
+            dim: The number of features.
+            seed: A number or a generator. The default advances torch's global generator.
+        """
         dim = whole_number("dim", dim)
         what = f"A quadratic teacher in {dim:,} dimensions"
         require_memory(24 * dim * dim, what, "Use a linear or ReLU teacher.")
@@ -60,7 +65,7 @@ class QuadraticTeacher(_Teacher):
 
 
 class LinearTeacher(_Teacher):
-    """The function x ↦ a·x, for a (d,) slope a."""
+    """The function x ↦ a·x, for a (d,) `slope` a."""
 
     def __init__(self, slope: ArrayLike) -> None:
         self.slope = torch.from_numpy(host_array("slope", as_tensor("slope", slope)))
@@ -70,7 +75,12 @@ class LinearTeacher(_Teacher):
 
     @classmethod
     def random(cls, dim: int, *, seed: Seed | None = None) -> Self:
-        """Draw each entry of a from N(0, 1), so that labels on the sphere have variance near 1."""
+        """Draw each entry of a from N(0, 1), so that labels on the sphere have variance near 1.
+
+        Parameters:
+            dim: The number of features.
+            seed: A number or a generator. The default advances torch's global generator.
+        """
         return cls(generator(seed, "teacher").standard_normal(whole_number("dim", dim)))
 
     def _label(self, x: np.ndarray) -> np.ndarray:
@@ -79,7 +89,7 @@ class LinearTeacher(_Teacher):
 
 
 class ReLUTeacher(_Teacher):
-    """A fixed copy of a `TwoLayerReLU`."""
+    """The function that a two-layer ReLU `network` computes now."""
 
     def __init__(self, network: TwoLayerReLU) -> None:
         self.network = as_network(Weights.of(network)).cpu().double()
@@ -87,7 +97,13 @@ class ReLUTeacher(_Teacher):
 
     @classmethod
     def random(cls, dim: int, *, width: int = 16, seed: Seed | None = None) -> Self:
-        """Draw neurons with ‖w‖ = √dim and |b| < 1, so that labels on the sphere are of size 1."""
+        """Draw neurons with ‖w‖ = √dim and |b| < 1, so that labels on the sphere are of size 1.
+
+        Parameters:
+            dim: The number of features.
+            width: The number of neurons.
+            seed: A number or a generator. The default advances torch's global generator.
+        """
         dim, width = whole_number("dim", dim), whole_number("width", width)
         rng = generator(seed, "teacher")
         w, b = math.sqrt(dim) * unit_vectors(rng, width, dim), rng.uniform(-1, 1, width)
@@ -98,8 +114,14 @@ class ReLUTeacher(_Teacher):
 
 
 def add_noise(labels: ArrayLike, std: float = 1.0, *, seed: Seed | None = None) -> Tensor:
-    """Return `labels` plus independent N(0, std²) noise, by default from torch's generator."""
+    """Return labels plus independent normal noise.
+
+    Parameters:
+        labels: The clean labels, of any shape.
+        std: The standard deviation of the noise.
+        seed: A number or a generator. The default advances torch's global generator.
+    """
     clean, std = as_tensor("labels", labels), positive_number("std", std, or_zero=True)
     noise = generator(seed, "noise").normal(0, std, clean.shape)
-    added = moved(torch.from_numpy(noise), working_dtype(clean), clean.device)
+    added = move_to(torch.from_numpy(noise), working_dtype(clean), clean.device)
     return clean.to(added.device) + added

@@ -16,7 +16,7 @@ from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
 from beoskit.tables.bundles import PICKLED, bundle_to_table, matrix_to_table
 from beoskit.tables.files import FEWER_ROWS, open_archive, read_bytes
-from beoskit.tables.table import Options, Table
+from beoskit.tables.table import ReadOptions, Table
 
 # The file, its array, and that array by columns. The float64 copy has a check of its own.
 _COPIES = 3
@@ -24,7 +24,7 @@ _MOST_ITEMS = 6  # three splits, each with its labels
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-def read_npy(path: Path, _: Options) -> Table:
+def read_npy(path: Path, _: ReadOptions) -> Table:
     """Read a matrix, whose columns are called 0, 1, ..., or an array with named fields."""
     file = io.BytesIO(read_bytes(path, _COPIES))
     table = matrix_to_table(np.lib.format.read_array(file, allow_pickle=False))
@@ -33,7 +33,7 @@ def read_npy(path: Path, _: Options) -> Table:
     return table
 
 
-def read_npz(path: Path, options: Options) -> Table:
+def read_npz(path: Path, options: ReadOptions) -> Table:
     """Read the features and the target from among the named arrays."""
     with np.lib.npyio.NpzFile(open_archive(path, _COPIES), allow_pickle=False) as file:
         if {"format", "shape", "data"} <= set(file):
@@ -50,7 +50,7 @@ def _member(file: Mapping[str, np.ndarray], name: str) -> np.ndarray:
         return PICKLED  # which matters only if this array is wanted
 
 
-def read_pt(path: Path, options: Options) -> Table:
+def read_pt(path: Path, options: ReadOptions) -> Table:
     """Read a tensor, or tuples and dicts of tensors, that `torch.save` wrote."""
     file = open_archive(path, _COPIES)
     _verify_checksums(file)
@@ -81,7 +81,7 @@ def _verify_checksums(file: io.BytesIO) -> None:
 
 
 def _named_arrays(saved: object, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield all that can be an array. A pair is called x and y, and longer tuples as in NPZ."""
+    """Yield each array with a name. A pair is x and y, and longer tuples are named as in NPZ."""
     if isinstance(saved, Tensor):
         yield name, _to_numpy(saved)
     elif isinstance(saved, dict):

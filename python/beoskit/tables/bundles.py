@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed, normalise, shown
+from beoskit._base.names import normalise_name, quote, quote_list
 from beoskit.tables.cells import to_column
-from beoskit.tables.table import Options, Table, option
+from beoskit.tables.table import ReadOptions, Table, option
 
 PICKLED = np.empty((), object)
 """Stands for an array of Python objects, which is never loaded."""
@@ -20,7 +20,7 @@ _JOINED_SPLIT = re.compile(r"\b([xy]?)(train|test|val)(?:ing|id|idation)?([xy]?|
 
 
 def matrix_to_table(array: np.ndarray, prefix: str = "") -> Table:
-    """Take the first axis for the rows. The columns are numbered, unless they are named fields."""
+    """Make a table whose rows are the first axis. Columns are numbered, or named fields."""
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"The array has shape {array.shape}. Give at least one row and column.")
     rows = np.arange(len(array))
@@ -42,15 +42,15 @@ def one_hot_classes(matrix: np.ndarray) -> np.ndarray | None:
     return matrix.argmax(axis=1) if is_one_hot else None
 
 
-def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
+def bundle_to_table(arrays: dict[str, np.ndarray], options: ReadOptions) -> Table:
     """Choose the features and the target by their names and shapes, and say what is left out."""
-    dropped = {normalise(str(name)) for name in options.drop}
+    dropped = {normalise_name(str(name)) for name in options.drop}
     usable = {
         name: array
         for name, array in arrays.items()
-        if (array.ndim > 0 or array is PICKLED) and normalise(name) not in dropped
+        if (array.ndim > 0 or array is PICKLED) and normalise_name(name) not in dropped
     }
-    asked = [name for name in usable if normalise(name) == normalise(str(options.target))]
+    asked = [name for name in usable if normalise_name(name) == normalise_name(str(options.target))]
     target = asked[0] if asked else None
     if not usable:
         raise InputError("It holds no array with rows. Give at least one.")
@@ -62,8 +62,8 @@ def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
             target = _find_target(pool, features)
         if target:
             _add_column(table, target, pool[target])
-        if normalise(features) != "x":
-            table.notes.insert(0, f"Took the array {shown(features)} as the features.")
+        if normalise_name(features) != "x":
+            table.notes.insert(0, f"Took the array {quote(features)} as the features.")
         used = [features, target or features]
     else:
         target = target or _only([name for name in pool if _names_labels(name)])
@@ -73,22 +73,22 @@ def bundle_to_table(arrays: dict[str, np.ndarray], options: Options) -> Table:
         for name in used:
             _add_column(table, name, pool[name])
 
-    if target and not asked and normalise(target) != "y":
-        table.notes.append(f"Took the array {shown(target)} as the target.")
+    if target and not asked and normalise_name(target) != "y":
+        table.notes.append(f"Took the array {quote(target)} as the target.")
     table.target, table.unused = target, [name for name in arrays if name not in used]
     if others := [name for name in usable if name not in used]:
         table.doubts.append(
-            f"Left out the arrays {listed(others)}. To predict one, give {option('target')}."
+            f"Left out the arrays {quote_list(others)}. To predict one, give {option('target')}."
         )
     return table
 
 
 def _one_split(arrays: dict[str, np.ndarray], target: str | None) -> dict[str, np.ndarray]:
-    """Keep the target's split, or else that of x, or else the first that has a matrix."""
+    """Keep the arrays of one split: the target's, or x's, or the first that has a matrix."""
     split = {name: min(_words(name) & set(_SPLITS), default="") for name in arrays}
     matrices = [name for name in arrays if not _is_vector(arrays[name])]
     present = {split[name] for name in matrices or arrays}
-    first = "" if "x" in map(normalise, arrays) else min(present, key=_SPLITS.index)
+    first = "" if "x" in map(normalise_name, arrays) else min(present, key=_SPLITS.index)
     wanted = split.get(target or "") or first
     shared = {n for n in arrays if not split[n] and (n not in matrices or wanted not in present)}
     return {n: a for n, a in arrays.items() if split[n] == wanted or n in shared or n == target}
@@ -97,7 +97,7 @@ def _one_split(arrays: dict[str, np.ndarray], target: str | None) -> dict[str, n
 def _find_features(arrays: dict[str, np.ndarray], target: str | None) -> str | None:
     """Return the array of features, or None if every array is a single column."""
     names = [name for name in arrays if name != target]
-    if exact := _only([name for name in names if normalise(name) == "x"]):
+    if exact := _only([name for name in names if normalise_name(name) == "x"]):
         return exact
     matrices = [name for name in names if not _is_vector(arrays[name]) or arrays[name] is PICKLED]
     matrices = [name for name in matrices if not _names_labels(name)]
@@ -109,7 +109,7 @@ def _find_features(arrays: dict[str, np.ndarray], target: str | None) -> str | N
         )
     if len(matrices) > 1:
         raise InputError(
-            f"Any of the arrays {listed(matrices)} could be the features. "
+            f"Any of the arrays {quote_list(matrices)} could be the features. "
             f"Leave out all but one with {option('drop')}."
         )
     return _only(matrices)
@@ -122,20 +122,20 @@ def _find_target(arrays: dict[str, np.ndarray], features: str) -> str | None:
         n for n in names if _is_vector(arrays[n]) and arrays[n].size == len(arrays[features])
     ]
     named = [name for name in names if _names_labels(name)]
-    named = _prefer(named, lambda name: normalise(name) == "y")
+    named = _prefer(named, lambda name: normalise_name(name) == "y")
     named = _prefer(named, lambda name: name in fitting)
     # Whoever calls the features x would call the target y.
-    return _only(named if named or normalise(features) == "x" else fitting)
+    return _only(named if named or normalise_name(features) == "x" else fitting)
 
 
 def _add_column(table: Table, name: str, array: np.ndarray) -> None:
     values = np.atleast_1d(_loaded(name, array).squeeze())
     if (classes := one_hot_classes(values)) is not None:
         values = classes
-        table.notes.append(f"Took the one-hot rows of {shown(name)} as classes from 0.")
+        table.notes.append(f"Took the one-hot rows of {quote(name)} as classes from 0.")
     if values.shape != table.rows.shape:
         raise InputError(
-            f"The array {shown(name)} has shape {values.shape}, which is not one value for each "
+            f"The array {quote(name)} has shape {values.shape}, which is not one value for each "
             f"of {len(table.rows)} rows. Correct it, or leave it out with {option('drop', name)}."
         )
     table.names.append(name)
@@ -145,7 +145,7 @@ def _add_column(table: Table, name: str, array: np.ndarray) -> None:
 def _loaded(name: str, array: np.ndarray) -> np.ndarray:
     if array is PICKLED:
         raise InputError(
-            f"The array {shown(name)} holds Python objects, not plain numbers, and those are never "
+            f"The array {quote(name)} holds Python objects, not plain numbers, and those are never "
             "unpickled. Save it to a new file after .astype(float), or .astype(str) for labels."
         )
     return array

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import normalise, shown
+from beoskit._base.names import normalise_name, quote
 from beoskit.tables.encoding import Column, encode
 from beoskit.tables.features import plan_features
 from beoskit.tables.formats import read_table
 from beoskit.tables.labels import read_labels
 from beoskit.tables.numbers import find_decimal_mark, is_missing
-from beoskit.tables.table import Options, Table, option
+from beoskit.tables.table import ReadOptions, Table, option
 from beoskit.tables.target import Target, read_target
 
 
@@ -77,19 +77,19 @@ def read_dataset(
         sheet: The sheet of an xlsx file.
         encoding: The encoding of text, such as "shift_jis".
     """
-    options = Options(
+    options = ReadOptions(
         target, labels, drop, keep, drop_incomplete, positive,
         delimiter, decimal, header_row, sheet, encoding,
     )  # fmt: skip
     return read_file(Path(path), options)
 
 
-def read_file(path: Path, options: Options) -> Dataset:
-    """Do `read_dataset`'s work."""
+def read_file(path: Path, options: ReadOptions) -> Dataset:
+    """Read a dataset, given the arguments of `read_dataset` as one object."""
     path, options, labels = path.expanduser(), options.checked(), options.labels
-    with naming(path):
+    with errors_naming_file(path):
         table = read_table(path, options if labels is None else replace(options, target=None))
-    with naming(path, table):
+    with errors_naming_file(path, table):
         own = _find_target(table, options.target if labels is None else None)
         features = _find_features(table, own, options.drop)
         if options.positive is not None and not own and labels is None:
@@ -98,32 +98,32 @@ def read_file(path: Path, options: Options) -> Dataset:
         target = read_target(table, own[0], mark, options) if own else None
     if labels is not None:
         second = Path(labels).expanduser()
-        with naming(second):
+        with errors_naming_file(second):
             source = read_labels(second, options, table)
-        with naming(second, source):
+        with errors_naming_file(second, source):
             target = read_target(source, 0, _decimal_mark(source, [0], options), options)
         table.notes += [f"{second.name}: {note}" for note in source.notes]
         features = _without_target(table, features, target.name)
-    with naming(path, table):
+    with errors_naming_file(path, table):
         return _to_dataset(table, features, mark, target, options)
 
 
-def read_inputs(paths: Sequence[Path], options: Options) -> list[Dataset]:
+def read_inputs(paths: Sequence[Path], options: ReadOptions) -> list[Dataset]:
     """Read only the features of each file. The target is left out unread, so it may hold anything.
 
     A column to leave out need not be in every file, but must be in one.
     """
     paths, options, tables = [path.expanduser() for path in paths], options.checked(), []
     for path in paths:
-        with naming(path):
+        with errors_naming_file(path):
             tables.append(read_table(path, options))
     given = [name for name in (options.target, *options.drop) if name is not None]
     known = [name for name in given if any(table.has(name) for table in tables)]
     found = []
     for path, table in zip(paths, tables, strict=True):
         absent = [name for name in known if not table.has(name)]
-        table.notes += [f"It has no column {shown(name)} to leave out." for name in absent]
-        with naming(path, table):
+        table.notes += [f"It has no column {quote(name)} to leave out." for name in absent]
+        with errors_naming_file(path, table):
             target = _find_target(table, None if options.target in absent else options.target)
             features = _find_features(table, target, [n for n in options.drop if n not in absent])
             own = replace(options, keep=list(filter(table.has, options.keep)))
@@ -134,8 +134,8 @@ def read_inputs(paths: Sequence[Path], options: Options) -> list[Dataset]:
 
 
 @contextmanager
-def naming(path: Path, table: Table | None = None) -> Iterator[None]:
-    """Put the file's name before an error, and after it any guess that may have led to it."""
+def errors_naming_file(path: Path, table: Table | None = None) -> Iterator[None]:
+    """Add the file's name to an InputError, and any guess about the file that may explain it."""
     try:
         with np.errstate(all="ignore"):  # what is not finite gets a message of its own
             yield
@@ -151,8 +151,8 @@ def _find_target(table: Table, target: str | int | None) -> list[int]:
 
 
 def _find_features(table: Table, targets: list[int], drop: Sequence[str | int]) -> list[int]:
-    unused = set(map(normalise, table.unused))
-    dropped = {table.find(name, "drop") for name in drop if normalise(str(name)) not in unused}
+    unused = set(map(normalise_name, table.unused))
+    dropped = {table.find(name, "drop") for name in drop if normalise_name(str(name)) not in unused}
     features = [i for i in range(len(table.names)) if i not in dropped and i not in targets]
     if not features or len(table.rows) == 0:
         raise InputError(f"It has no {'rows' if features else 'features'}. Give at least one.")
@@ -167,7 +167,7 @@ def _without_target(table: Table, features: list[int], name: str) -> list[int]:
     return others
 
 
-def _decimal_mark(table: Table, used: list[int], options: Options) -> str:
+def _decimal_mark(table: Table, used: list[int], options: ReadOptions) -> str:
     mark = options.decimal or find_decimal_mark(table, used)
     if mark == ",":
         table.notes.append("Read commas as decimal marks.")
@@ -175,7 +175,7 @@ def _decimal_mark(table: Table, used: list[int], options: Options) -> str:
 
 
 def _to_dataset(
-    table: Table, features: list[int], mark: str, target: Target | None, options: Options
+    table: Table, features: list[int], mark: str, target: Target | None, options: ReadOptions
 ) -> Dataset:
     kept, fills = {table.find(name, "keep") for name in options.keep}, not options.drop_incomplete
     used = np.isfinite(table.rows if target is None else target.values)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beoskit._base.checks import require_memory
-from beoskit._base.names import normalise
+from beoskit._base.names import normalise_name
 from beoskit.tables.dates import to_days
 from beoskit.tables.files import FEWER_ROWS
 from beoskit.tables.numbers import is_missing, to_numbers, without_unit
@@ -57,8 +57,10 @@ def encode(table: Table, columns: dict[int, Column], *, strict: bool = True) -> 
                 table.refuse(index, bad_cells(cells, numbers), wanted)
             x[:, first] = np.nan_to_num(numbers, nan=column.fill) if strict else numbers
         else:
-            places = {normalise(category): i for i, category in enumerate(column.categories)}
-            found = np.array([places.get(normalise(each), -1) for each in categories_of(cells)])
+            places = {normalise_name(category): i for i, category in enumerate(column.categories)}
+            found = np.array(
+                [places.get(normalise_name(each), -1) for each in categories_of(cells)]
+            )
             x[found >= 0, first + found[found >= 0]] = 1
         first += len(column.feature_names)
     return x

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed, normalise, shown
+from beoskit._base.names import normalise_name, quote, quote_list
 from beoskit.tables.cells import LIST
 from beoskit.tables.dates import date_formats
 from beoskit.tables.encoding import Column, bad_cells, categories_of
@@ -17,7 +17,7 @@ from beoskit.tables.table import Table, option
 FEW_VALUES = 20
 _MOST_CATEGORIES = 100
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row[ _.]?(names?)?|no\.?)|.*[a-z]I[dD]")
-_NUMBER_WITH_TEXT = re.compile(r"\W{0,3}\d[\d.,:_ ]*\D{0,8}")
+_NUMBER_WITH_TEXT = re.compile(r"\W{0,3}\d([\d.,_ ]|:-?)*\D{0,8}")
 _NOTES = {
     "categories": "Made a column of 0 and 1 for each category of {}.",
     "rare": f"Only the {_MOST_CATEGORIES} most common categories have one in {{}}.",
@@ -61,13 +61,13 @@ def plan_features(
         if not {"empty", "names"} & set(kinds):
             columns[index] = column
     table.notes += [
-        text.format(listed(noted[kind])) for kind, text in _NOTES.items() if noted[kind]
+        text.format(quote_list(noted[kind])) for kind, text in _NOTES.items() if noted[kind]
     ]
     return columns
 
 
 def read_numbers(table: Table, index: int, decimal: str) -> tuple[Column | None, np.ndarray]:
-    """Return a column of numbers or dates, and those. For text, the column is None."""
+    """Return a column's description and its numbers. For text, the description is None."""
     cells, column = table.columns[index], Column(table.names[index], decimal)
     numbers = column.numbers(cells)
     words = list(map(str, cells[bad_cells(cells, numbers) & np.isnan(numbers)].tolist()))
@@ -85,7 +85,7 @@ def read_numbers(table: Table, index: int, decimal: str) -> tuple[Column | None,
         differs = np.nan_to_num(other) != np.nan_to_num(readings[0][1])
         if differs.any() and np.isnan(other).sum() == np.isnan(readings[0][1]).sum():
             raise InputError(
-                f"The date {shown(cells[differs.argmax()])} in "
+                f"The date {quote(cells[differs.argmax()])} in "
                 f"{table.cell(index, int(differs.argmax()))} may have its day or its month first. "
                 f"Write dates as 2024-12-31, or give {option('drop', table.handle(index))}."
             )
@@ -107,7 +107,7 @@ def _of_text(
     table: Table, index: int, used: np.ndarray, *, is_kept: bool
 ) -> tuple[Column, list[str]]:
     cells = categories_of(table.columns[index])
-    keys = list(map(normalise, cells))
+    keys = list(map(normalise_name, cells))
     counts = Counter(compress(keys, used))
     spellings = dict(zip(keys[::-1], cells[::-1], strict=True))
     rows, different = counts.total() - counts[""], len(counts) - ("" in counts)

@@ -4,6 +4,7 @@ import io
 import zipfile
 from pathlib import Path
 
+from beoskit._base import private_api
 from beoskit._base.checks import require_memory
 
 FEWER_ROWS = "Save a copy with fewer rows."
@@ -12,13 +13,10 @@ _BYTES_AT_ONCE = 2**24
 
 def read_bytes(path: Path, growth: int, remedy: str = FEWER_ROWS) -> bytes:
     """Return a file's content, each byte of which will take `growth` bytes of memory."""
-    # What pandas itself opens files with, so it undoes every compression that `to_csv` applies.
-    from pandas.io.common import get_handle  # type: ignore[import-not-found]  # noqa: PLC0415
-
     size = unzipped_size(path) if path.suffix.lower() == ".zip" else path.stat().st_size
     require_memory(growth * size, "Reading it", remedy)
     content = io.BytesIO()
-    with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
+    with private_api.open_decompressed(path) as opened:
         while content.write(opened.handle.read(_BYTES_AT_ONCE)):
             so_far = f"Reading the first {content.tell() / 1e6:,.0f} MB that it expands to"
             require_memory(growth * content.tell(), so_far, remedy)

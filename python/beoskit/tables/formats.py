@@ -9,10 +9,10 @@ from pathlib import Path
 from beoskit._base.errors import InputError
 from beoskit.tables import arrays, frames
 from beoskit.tables.files import read_bytes
-from beoskit.tables.table import Options, Table
+from beoskit.tables.table import ReadOptions, Table
 from beoskit.tables.text import FORMATS, read_text
 
-_READERS: dict[str, Callable[[Path, Options], Table]] = {
+_READERS: dict[str, Callable[[Path, ReadOptions], Table]] = {
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".pt": arrays.read_pt,
@@ -29,7 +29,7 @@ _COMPRESSION = re.compile(r"(\.(tar|gz|gzip|bz2|xz|zip|zst|zstd|snappy))*$")
 _MEMORY_FOR_BYTE = 20
 
 
-def read_table(path: Path, options: Options) -> Table:
+def read_table(path: Path, options: ReadOptions) -> Table:
     """Read a file of any format."""
     suffix = Path(_COMPRESSION.sub("", path.name.lower())).suffix
     if suffix in _NOT_READ:
@@ -56,7 +56,7 @@ def read_table(path: Path, options: Options) -> Table:
         raise InputError(cause) from error
 
 
-def _read_by_content(path: Path, options: Options) -> Table:
+def _read_by_content(path: Path, options: ReadOptions) -> Table:
     """Read text or idx, neither of which has a suffix to go by."""
     content = read_bytes(path, _MEMORY_FOR_BYTE, "Save it as NPZ or Parquet, or use fewer rows.")
     return arrays.read_idx(content) if arrays.is_idx(content) else read_text(content, options)

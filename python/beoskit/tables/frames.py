@@ -10,12 +10,12 @@ import numpy as np
 
 from beoskit._base.checks import require_memory
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed, normalise
+from beoskit._base.names import normalise_name, quote_list
 from beoskit.tables.cells import to_cell, to_column
 from beoskit.tables.files import FEWER_ROWS, open_archive
-from beoskit.tables.grid import Grid
 from beoskit.tables.layout import to_table
-from beoskit.tables.table import Options, Table, option
+from beoskit.tables.raw_cells import RawCells
+from beoskit.tables.table import ReadOptions, Table, option
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -24,7 +24,7 @@ _COPIES = 4
 _ROWS_AT_ONCE = 16_384
 
 
-def read_parquet(path: Path, _: Options) -> Table:
+def read_parquet(path: Path, _: ReadOptions) -> Table:
     """Read every column but a stored pandas index."""
     arrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
     with (
@@ -39,7 +39,7 @@ def read_parquet(path: Path, _: Options) -> Table:
 
 
 def frame_to_table(frame: "DataFrame") -> Table:
-    """Take a DataFrame's columns."""
+    """Convert a DataFrame to a table."""
     columns = [to_column(_values(series)) for _, series in frame.items()]
     return Table([str(name).strip() for name in frame.columns], columns, np.arange(len(frame)))
 
@@ -60,7 +60,7 @@ def _values(series: "Series[Any]") -> np.ndarray:
     return np.where(series.isna(), "", values) if values.dtype.kind == "O" else values
 
 
-def read_xlsx(path: Path, options: Options) -> Table:
+def read_xlsx(path: Path, options: ReadOptions) -> Table:
     """Read the named sheet, or the only one that is not empty."""
     import pandas as pd  # noqa: PLC0415 - slow to import
 
@@ -69,13 +69,15 @@ def read_xlsx(path: Path, options: Options) -> Table:
     book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     filled = [str(name) for name, frame in book.items() if not frame.empty]
     sheet = options.sheet
-    chosen = [name for name in filled if sheet is None or normalise(name) == normalise(sheet)]
+    chosen = [
+        name for name in filled if sheet is None or normalise_name(name) == normalise_name(sheet)
+    ]
     if len(chosen) != 1:
         raise InputError(
-            f"The sheets with data are: {listed(filled) or 'none'}. "
+            f"The sheets with data are: {quote_list(filled) or 'none'}. "
             f"Choose one with {option('sheet')}."
         )
     rows = (list(map(to_cell, row)) for row in book[chosen[0]].to_numpy())
-    table = to_table(Grid.of_sheet(enumerate(rows, start=1)), options)
+    table = to_table(RawCells.of_sheet(enumerate(rows, start=1)), options)
     table.notes.insert(0, f"Read the sheet {chosen[0]!r}.")
     return table

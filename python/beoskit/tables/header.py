@@ -3,13 +3,13 @@
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import normalise
+from beoskit._base.names import normalise_name
+from beoskit.tables.first_rows import COLUMNS_AT_EACH_END, FirstRows
 from beoskit.tables.numbers import is_number, to_numbers
 from beoskit.tables.table import is_position, option
-from beoskit.tables.top import COLUMNS_AT_EACH_END, Top
 
 
-def find_header(top: Top, target: str | int | None) -> tuple[int | None, int]:
+def find_header(top: FirstRows, target: str | int | None) -> tuple[int | None, int]:
     """Return the row of the header, if there is one, and the row at which the table starts.
 
     Of the wide rows above the data, the header is the last that has the target's name, or else
@@ -34,7 +34,7 @@ def find_header(top: Top, target: str | int | None) -> tuple[int | None, int]:
     return (row, row) if _is_numbered_header(top, row, bool(above)) else (None, first)
 
 
-def count_subheads(top: Top, has_levels: bool) -> int:
+def count_subheads(top: FirstRows, has_levels: bool) -> int:
     """Count the rows under a header, which is row 0, that say more of the columns.
 
     They hold units or descriptions. Under a header that `has_levels`, pandas also writes a row
@@ -48,13 +48,13 @@ def count_subheads(top: Top, has_levels: bool) -> int:
     return 0
 
 
-def _has_name(top: Top, row: int, target: str | int | None) -> bool:
+def _has_name(top: FirstRows, row: int, target: str | int | None) -> bool:
     if target is None or is_position(target, top.text.shape[1]):
         return False
-    return normalise(str(target)) in map(normalise, top.text[row].tolist())
+    return normalise_name(str(target)) in map(normalise_name, top.text[row].tolist())
 
 
-def _belongs_under(top: Top, upper: int, lower: int) -> bool:
+def _belongs_under(top: FirstRows, upper: int, lower: int) -> bool:
     """Say whether the lower of two rows of words is units, or data with gaps or slips."""
     if top.count_names(lower) == 0:
         return True
@@ -63,14 +63,16 @@ def _belongs_under(top: Top, upper: int, lower: int) -> bool:
     return bool(fits and top.follows(upper, lower) and top.is_units(lower))
 
 
-def _is_header_of_years(top: Top, row: int, worded: list[int], target: str | int | None) -> bool:
+def _is_header_of_years(
+    top: FirstRows, row: int, worded: list[int], target: str | int | None
+) -> bool:
     """Say whether a row of numbers is years that name the columns, whatever is above it."""
     if worded and not top.missing[worded[-1]].any():  # there is a full header above it
         return _has_name(top, row, target) and _has_years(top, row)
     return _has_years(top, row) and (top.numbers[row].sum() > 1 or _has_name(top, row, target))
 
 
-def _is_numbered_header(top: Top, row: int, has_words: bool) -> bool:
+def _is_numbered_header(top: FirstRows, row: int, has_words: bool) -> bool:
     """Say whether a row that is mostly numbers is a header. Raise if it could be either."""
     names = [cell for cell in top.text[row].tolist() if is_number(cell)]
     # Pandas calls columns 0, 1, 2, ..., and writes ",0" over a Series.
@@ -89,14 +91,14 @@ def _is_numbered_header(top: Top, row: int, has_words: bool) -> bool:
     return False
 
 
-def _values(top: Top, row: int) -> np.ndarray:
+def _values(top: FirstRows, row: int) -> np.ndarray:
     """Return the numbers of a row, and under them those of later rows in the same columns."""
     cells = top.cells[row:, top.numbers[row]]
     point, comma = (to_numbers(cells.ravel(), mark).reshape(cells.shape) for mark in ".,")
     return np.where(np.isfinite(point), point, comma)
 
 
-def _has_years(top: Top, row: int) -> bool:
+def _has_years(top: FirstRows, row: int) -> bool:
     """Say whether a row's numbers are different years, over numbers that are not like them."""
     values = _values(top, row)
     years = np.isin(values, np.arange(1800, 2101))
@@ -113,7 +115,7 @@ def _stands_apart(values: np.ndarray) -> bool:
     return bool((~(below <= first).any(axis=0) | ~(below >= first).any(axis=0)).all())
 
 
-def _is_a_scale(top: Top, row: int) -> bool:
+def _is_a_scale(top: FirstRows, row: int) -> bool:
     """Say whether a row alone goes in even steps, as wavelengths do, and is unlike those below."""
     values = _values(top, row)[:, :COLUMNS_AT_EACH_END]
     if len(values) < 3 or values.shape[1] < 3:

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed, shown
+from beoskit._base.names import quote, quote_list
 from beoskit.tables.bundles import one_hot_classes
 from beoskit.tables.formats import read_table
 from beoskit.tables.layout import NO_HEADER
 from beoskit.tables.numbers import to_numbers
-from beoskit.tables.table import Options, Table, option
+from beoskit.tables.table import ReadOptions, Table, option
 
 _SAME_ROWS = "Give one label for each row, in the same order, and a name above them if in text."
 
 
-def read_labels(path: Path, options: Options, features: Table) -> Table:
+def read_labels(path: Path, options: ReadOptions, features: Table) -> Table:
     """Return a table of one column, with a row for each row of the features."""
     rows = len(features.rows)
     if _has_lines(features):  # then `header_row` was meant for them
@@ -33,7 +33,7 @@ def read_labels(path: Path, options: Options, features: Table) -> Table:
     return replace(table, names=[name], columns=[table.columns[index]])
 
 
-def _read_with_rows(path: Path, options: Options, features: Table) -> Table:
+def _read_with_rows(path: Path, options: ReadOptions, features: Table) -> Table:
     """Read the file. One column cannot show whether it has a header, but its length can."""
     table = read_table(path, options)
     if options.header_row is not None or len(table.names) != 1 or not _has_lines(table):
@@ -74,7 +74,7 @@ def _find_column(table: Table, target: str | int | None, features: Table) -> int
     classes = one_hot_classes(np.column_stack([to_numbers(c, ".") for c in table.columns]))
     if classes is None:
         raise InputError(
-            f"It has the columns {listed(table.names)}. Choose one with {option('target')}. "
+            f"It has the columns {quote_list(table.names)}. Choose one with {option('target')}. "
             f"If each line is one label with spaces in it, give {option('delimiter', ',')}."
         )
     table.names[0], table.columns[0] = "label", classes
@@ -89,6 +89,6 @@ def _require_same_order(table: Table, index: int, features: Table) -> None:
     if differs.any():
         row = int(differs.argmax())
         raise InputError(
-            f"The cell in {table.cell(index, row)} holds {shown(ours[row])}, and the features have "
-            f"{shown(theirs[row])} there. Put the rows of both files in the same order."
+            f"The cell in {table.cell(index, row)} holds {quote(ours[row])}, and the features have "
+            f"{quote(theirs[row])} there. Put the rows of both files in the same order."
         )

@@ -3,25 +3,25 @@
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import normalise, shown
+from beoskit._base.names import normalise_name, quote
 from beoskit.tables.cells import to_column
-from beoskit.tables.grid import Grid
+from beoskit.tables.first_rows import FirstRows
 from beoskit.tables.header import count_subheads, find_header
 from beoskit.tables.numbers import is_number
-from beoskit.tables.table import Options, Table, option
-from beoskit.tables.top import Top
+from beoskit.tables.raw_cells import RawCells
+from beoskit.tables.table import ReadOptions, Table, option
 
 NO_HEADER = "Found no header, so the columns are called 0, 1, 2 and so on."
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-def to_table(grid: Grid, options: Options) -> Table:
+def to_table(grid: RawCells, options: ReadOptions) -> Table:
     """Return the data under its header, which is found unless `header_row` gives it."""
     _refuse_wrapped(grid)
     header, start = _locate(grid, options)
     first = start
     if header is not None:
-        first += 1 + count_subheads(Top(grid, header), has_levels=header > 0)
+        first += 1 + count_subheads(FirstRows(grid, header), has_levels=header > 0)
     if first == len(grid.lines):
         raise InputError("There is a header but no rows of data. Give at least one.")
 
@@ -48,7 +48,7 @@ def to_table(grid: Grid, options: Options) -> Table:
     return table
 
 
-def _refuse_wrapped(grid: Grid) -> None:
+def _refuse_wrapped(grid: RawCells) -> None:
     last = grid.lengths[-12:]
     if len(last) >= 6 and np.ptp(last) > 0 and any((last[k:] == last[:-k]).all() for k in (2, 3)):
         raise InputError(
@@ -57,9 +57,9 @@ def _refuse_wrapped(grid: Grid) -> None:
         )
 
 
-def _locate(grid: Grid, options: Options) -> tuple[int | None, int]:
+def _locate(grid: RawCells, options: ReadOptions) -> tuple[int | None, int]:
     if options.header_row is None:
-        return find_header(Top(grid), options.target)
+        return find_header(FirstRows(grid), options.target)
     if options.header_row == 0:
         return None, 0
     if options.header_row not in grid.lines:
@@ -68,18 +68,18 @@ def _locate(grid: Grid, options: Options) -> tuple[int | None, int]:
     return header, header
 
 
-def _describe(grid: Grid, header: int | None, start: int, first: int) -> list[str]:
+def _describe(grid: RawCells, header: int | None, start: int, first: int) -> list[str]:
     notes = [f"Skipped the text above row {grid.lines[start]} as a title."] if start else []
     if header is None:
         return [*notes, NO_HEADER]
     notes.append(f"Took row {grid.lines[header]} as the header.")
-    if header and Top(grid, header - 1).follows(0, 1):
+    if header and FirstRows(grid, header - 1).follows(0, 1):
         upper = str(grid.lines[header - 1])
         notes.append(f"If row {upper} has the names, give {option('header_row', upper)}.")
     for row in range(header + 1, first):
         example = next(cell for cell in grid.text[row].tolist() if cell)
         notes.append(
-            f"Skipped row {grid.lines[row]} as units or remarks, such as {shown(example)}."
+            f"Skipped row {grid.lines[row]} as units or remarks, such as {quote(example)}."
         )
     return notes
 
@@ -126,7 +126,7 @@ def _refuse_stray_cells(table: Table, start: int) -> None:
         if not name and 2 * np.count_nonzero(column != "") < len(column):
             row = int((column != "").argmax())
             raise InputError(
-                f"Row {table.rows[row]} has {shown(column[row])} in a column with no header. "
+                f"Row {table.rows[row]} has {quote(column[row])} in a column with no header. "
                 "Give that column a name, or quote any cell that holds the delimiter."
             )
 
@@ -134,13 +134,13 @@ def _refuse_stray_cells(table: Table, start: int) -> None:
 def _refuse_summary(table: Table, target: str | int | None) -> None:
     """Raise if the last row is a total. 'Average' may also be a class, which is no summary."""
     first = table.columns[0]
-    last = normalise(first[-1])
-    is_target = normalise(str(target)) in (normalise(table.names[0]), "0")
-    if last in _TOTALS and last not in map(normalise, first[:-1].tolist()):
+    last = normalise_name(first[-1])
+    is_target = normalise_name(str(target)) in (normalise_name(table.names[0]), "0")
+    if last in _TOTALS and last not in map(normalise_name, first[:-1].tolist()):
         if is_target and not is_number(first[0]):
             return
         raise InputError(
-            f"Row {table.rows[-1]} begins {shown(first[-1])}. If it sums up the others, save a "
+            f"Row {table.rows[-1]} begins {quote(first[-1])}. If it sums up the others, save a "
             "copy without it. If it is data, call it something else."
         )
 

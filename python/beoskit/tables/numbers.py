@@ -7,7 +7,7 @@ from itertools import filterfalse
 import numpy as np
 
 from beoskit._base.errors import InputError
-from beoskit._base.names import shown
+from beoskit._base.names import quote
 from beoskit.tables.cells import is_typed, text_part
 from beoskit.tables.table import Table, option
 
@@ -79,9 +79,9 @@ def find_decimal_mark(table: Table, used: list[int]) -> str:
         for cell, place in _cells_with(table, used, sign):
             marks = _marks_that_fit(cell)
             if len(marks) == 2:
-                doubtful.setdefault(sign, f"{shown(cell)} in {place}")
+                doubtful.setdefault(sign, f"{quote(cell)} in {place}")
             elif marks:
-                telling.setdefault(marks[0], f"{shown(cell)} in {place}")
+                telling.setdefault(marks[0], f"{quote(cell)} in {place}")
                 break
     if len(telling) == 2:
         raise InputError(

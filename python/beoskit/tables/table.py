@@ -11,11 +11,11 @@ import numpy as np
 
 from beoskit._base.checks import one_of, whole_number
 from beoskit._base.errors import InputError
-from beoskit._base.names import listed, normalise, shown
+from beoskit._base.names import normalise_name, quote, quote_list
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """The arguments of `read_dataset`, but for the path."""
 
     target: str | int | None = None
@@ -31,7 +31,7 @@ class Options:
     encoding: str | None = None
 
     def checked(self) -> Self:
-        """Return them with lists of columns and a delimiter of one character, or raise."""
+        """Return checked options, with lists of columns and a delimiter of one character."""
         if self.decimal is not None:
             one_of("decimal", self.decimal, [".", ","])
         if self.header_row is not None:
@@ -77,13 +77,13 @@ class Table:
 
     def has(self, name: str | int) -> bool:
         """Say whether this is the name or position of a column, or the name of another array."""
-        known = map(normalise, self.names + self.unused)
-        return normalise(str(name)) in known or is_position(name, len(self.names))
+        known = map(normalise_name, self.names + self.unused)
+        return normalise_name(str(name)) in known or is_position(name, len(self.names))
 
     def find(self, name: str | int, role: str) -> int:
         """Return the position of the column with this name, or else at this position."""
         wanted = str(name)
-        for same in (str, normalise):
+        for same in (str, normalise_name):
             found = [i for i, known in enumerate(self.names) if same(known) == same(wanted)]
             if len(found) == 1 and isinstance(name, str):
                 return found[0]
@@ -96,25 +96,25 @@ class Table:
             return int(name) % len(self.names)
         nearest = difflib.get_close_matches(wanted, self.names, n=1)
         advice = (
-            f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {listed(self.names)}."
+            f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {quote_list(self.names)}."
         )
         raise InputError(f"{role}: there is no column {wanted!r}. {advice}")
 
     def handle(self, column: int) -> str:
-        """Return what `find` takes for this column: its name, unless another has that too."""
+        """Return how a user can name this column: its name, or its position if that repeats."""
         name = self.names[column]
         return name if self.names.count(name) == 1 else str(column)
 
     def cell(self, column: int, row: int) -> str:
         """Say where a cell is."""
-        return f"row {self.rows[row]}, column {shown(self.names[column])}"
+        return f"row {self.rows[row]}, column {quote(self.names[column])}"
 
     def refuse(self, column: int, faulty: np.ndarray, wanted: str = "a finite number") -> None:
         """Raise an error that names the first faulty cell of a column, if there is one."""
         if faulty.any():
             row = int(faulty.argmax())
             raise InputError(
-                f"The cell in {self.cell(column, row)} holds {shown(self.columns[column][row])}, "
+                f"The cell in {self.cell(column, row)} holds {quote(self.columns[column][row])}, "
                 f"which is not {wanted}. Correct such cells, or empty them if they are missing. "
                 f"The column has {faulty.sum():,}."
             )

@@ -12,10 +12,10 @@ import numpy as np
 
 from beoskit._base.errors import InputError
 from beoskit._base.text import decode
-from beoskit.tables.grid import Grid, Row
 from beoskit.tables.layout import to_table
 from beoskit.tables.numbers import is_number
-from beoskit.tables.table import Options, Table, option
+from beoskit.tables.raw_cells import RawCells, Row
+from beoskit.tables.table import ReadOptions, Table, option
 
 FORMATS = "Save it as CSV or other delimited text, idx, NPY, NPZ, PT, Parquet or xlsx."
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 100
 _SAMPLE_COLUMNS = 100
 
 
-def read_text(content: bytes, options: Options) -> Table:
+def read_text(content: bytes, options: ReadOptions) -> Table:
     """Read the content of a delimited text file."""
     text, doubts = _decode(content, options.encoding)
     try:
@@ -52,10 +52,10 @@ def _decode(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
     return text, [doubt] if guess else []
 
 
-def _split(text: io.StringIO, options: Options) -> Table:
+def _split(text: io.StringIO, options: ReadOptions) -> Table:
     delimiter = options.delimiter or max(_DELIMITERS, key=lambda each: -_misfit(text, each))
     aligned = delimiter == " " and not _has_single_spaces(text)
-    table = to_table(Grid.of_text(_rows(text, delimiter, aligned)), options)
+    table = to_table(RawCells.of_text(_rows(text, delimiter, aligned)), options)
     between = _DELIMITERS.get(delimiter, repr(delimiter))
     table.notes.insert(0, f"Read text with {between} between cells.")
     table.point_is_usual = delimiter != ";"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, convert
-from beoskit._base.devices import wide
+from beoskit._base.devices import to_float64
 from beoskit._base.names import column_names, with_columns
 from beoskit.geometry.whitening import mean_and_spread
 
@@ -35,6 +35,10 @@ class Standardizer:
         """Give every column mean 0 and the same variance, the rows RMS norm 1, and y variance 1.
 
         A constant column becomes zero, whatever other rows hold in it.
+
+        Parameters:
+            x: The (n, d) raw inputs.
+            y: Their n raw labels. Without them, labels are left as they are.
         """
         names = column_names(x)
         x = convert("x", as_matrix("x", x), torch.float64, _CPU)
@@ -46,15 +50,15 @@ class Standardizer:
         return cls(x_shift, x_scale.where(x_spread > 0, torch.inf), y_shift[0], y_scale[0], names)
 
     def inputs(self, x: ArrayLike) -> Tensor:
-        """Map raw (n, d) inputs to the network's."""
+        """Map raw (n, d) inputs `x` to those that the network takes."""
         x = as_matrix("x", with_columns("x", x, self.feature_names), len(self.x_shift))
         rows = convert("x", x, torch.float64, x.device)
         return (rows - self.x_shift.to(rows.device)).div_(self.x_scale.to(rows.device))
 
     def labels(self, y: ArrayLike) -> Tensor:
-        """Map raw labels to the network's."""
-        return (wide(as_tensor("y", y)) - self.y_shift) / self.y_scale
+        """Map raw labels `y` to those that the network fits."""
+        return (to_float64(as_tensor("y", y)) - self.y_shift) / self.y_scale
 
     def predictions(self, outputs: ArrayLike) -> Tensor:
-        """Map the network's outputs back to the units of the labels."""
-        return wide(as_tensor("outputs", outputs)) * self.y_scale + self.y_shift
+        """Map the network's `outputs` back to the units of the labels."""
+        return to_float64(as_tensor("outputs", outputs)) * self.y_scale + self.y_shift

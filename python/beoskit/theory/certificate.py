@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.memory import memory_limit
@@ -17,13 +17,13 @@ from beoskit._base.stability import stability_threshold
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
 from beoskit.curvature.proof import bytes_to_prove, is_sharpness_below
-from beoskit.labelled.batches import Data
+from beoskit.labelled.batches import LabelledData
 from beoskit.labelled.losses import Loss, squared_error_name
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.linalg.operator import SymmetricOperator
-from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import choose_problem
-from beoskit.problems.snapshot import Sample, Snapshot
+from beoskit.problems.labelled_objective import LabelledObjective
+from beoskit.problems.two_layer_hessian import PackedData, TwoLayerHessian
 from beoskit.theory.norms import neuron_table
 from beoskit.two_layer.description import TwoLayer, require_two_layer
 from beoskit.two_layer.forward import KernelForward
@@ -102,9 +102,16 @@ def certify(
 ) -> Certificate:
     """Compare a network's sharpness with the threshold, and its path norms with their bounds.
 
-    The work is in float64 and covers every parameter, frozen or not: the bounds are false for a
-    part of the Hessian. `prove` runs the Cholesky test, which needs 24 n² bytes; "auto" runs it for
-    up to 5,000 rows, if the network is dense and has one output, and the loss is a squared error.
+    The work is in float64. It covers every parameter, frozen or not, because the bounds are false
+    for a part of the Hessian.
+
+    Parameters:
+        model: A two-layer ReLU network, dense or convolutional, with any number of outputs.
+        x, y: The inputs and their labels.
+        lr, momentum, nesterov, weight_decay: The settings of `stability_threshold`.
+        loss: As for `Hessian`. The bounds need a squared error.
+        prove: Whether a Cholesky test decides `below_edge`. It needs 24 n² bytes, a dense network
+            with one output, and a squared error. "auto" runs it where it can, up to 5,000 rows.
 
     >>> import beoskit as bk
     >>> c = bk.certify(bk.TwoLayerReLU([[1.0, 0.5]], [0.0], [1.0], 6.0), [[2, 2]], [9], lr=0.1)
@@ -122,17 +129,19 @@ def certify(
             "certify needs hidden biases: its bounds are false without them. "
             "Give the first layer bias=True."
         )
-    numbers = [part.detach() for part in network.checked_numbers()]
+    numbers = [part.detach() for part in network.checked_weights()]
     x, name = network.inputs(x, numbers[0].dtype), squared_error_name(loss)
-    is_papers = network.is_papers and name is not None
-    proved = _will_prove(prove, x, is_possible=is_papers)
-    points = ops.pack(network.points(wide(x)))
-    neurons = neuron_table(wide(numbers[0]), wide(numbers[1]), wide(numbers[2]), points)
+    is_dense_scalar = network.is_dense_scalar and name is not None
+    proved = _will_prove(prove, x, is_possible=is_dense_scalar)
+    points = ops.pack(network.points(to_float64(x)))
+    neurons = neuron_table(
+        to_float64(numbers[0]), to_float64(numbers[1]), to_float64(numbers[2]), points
+    )
     radius = torch.linalg.vector_norm(points.x, dim=1).max().item()
 
     # The bounds are in terms of half the sum of squares over a row's outputs.
     scale = loss_scale(name) / (1 if name == "half_sse" else network.outputs) if name else 1.0
-    measure = _of_papers if is_papers else _of_any
+    measure = _measure_on_kernels if is_dense_scalar else _measure_by_autograd
     hessian, coupling, residual = measure(network, x, y, "half_sse" if name else loss, points)
     top = top_eigenpairs(hessian, tol=_TOLERANCE).values.item()
     limit = threshold / scale * (1 + _ROUNDING)
@@ -146,7 +155,7 @@ def certify(
         terms["bound"] = terms["sharpness_term"] + terms["residual_term"]
         terms["tight_bound"] = terms["sharpness_term"] + terms["coupling_term"]
     is_below = top <= limit
-    if proved and isinstance(hessian, Snapshot):
+    if proved and isinstance(hessian, TwoLayerHessian):
         is_below = is_sharpness_below(hessian, limit)
     return Certificate(
         sharpness=scale * top,
@@ -163,25 +172,32 @@ def certify(
     )
 
 
-def _of_papers(network: TwoLayer, x: Tensor, y: ArrayLike, *_: object) -> _Measured:
+def _measure_on_kernels(network: TwoLayer, x: Tensor, y: ArrayLike, *_: object) -> _Measured:
     weights = Weights.of(network.model)
-    labels, trainable = wide(weights.labels(y, x)), (True, True, True, weights.has_output_bias)
-    weights = replace(weights, theta=wide(weights.theta), trainable=trainable, adds_bias=False)
-    snapshot = Snapshot(weights, Sample(wide(x), labels), 1.0)
-    return snapshot, snapshot.curvature.coupling[:, None], snapshot.curvature.term_sizes.residual
+    labels, trainable = (
+        to_float64(weights.labels(y, x)),
+        (True, True, True, weights.has_output_bias),
+    )
+    weights = replace(
+        weights, theta=to_float64(weights.theta), trainable=trainable, adds_bias=False
+    )
+    hessian = TwoLayerHessian(weights, PackedData(to_float64(x), labels), 1.0)
+    return hessian, hessian.curvature.coupling[:, None], hessian.curvature.term_sizes.residual
 
 
-def _of_any(network: TwoLayer, x: Tensor, y: ArrayLike, loss: Loss, points: Points) -> _Measured:
-    wide_model, x = Layout.of(network).build(list(map(_widened, network.parts))), wide(x)
-    objective = Labelled(wide_model, Data(x, y, None), loss, None)
+def _measure_by_autograd(
+    network: TwoLayer, x: Tensor, y: ArrayLike, loss: Loss, points: Points
+) -> _Measured:
+    wide_model, x = Layout.of(network).build(list(map(_widened, network.parts))), to_float64(x)
+    objective = LabelledObjective(wide_model, LabelledData(x, y, None), loss, None)
     hessian = choose_problem(objective).hessian()
     if loss != "half_sse":
         return hessian, None, math.nan
     wide_network = require_two_layer(wide_model)
     with torch.no_grad():
         outputs = (KernelForward(wide_network) if network.window else wide_model)(x)
-        w, b, _ = wide_network.numbers()
-    residuals = outputs - like(objective.data.batches[0][1], outputs).view_as(outputs)
+        w, b, _ = wide_network.weights()
+    residuals = outputs - cast_like(objective.data.batches[0][1], outputs).view_as(outputs)
     mask = ops.project(points, torch.cat([w.flatten(), b, b.new_zeros(len(b) + 1)]))[1]
     shares = residuals.T.repeat_interleave(len(points.x) // len(x), 1) / len(points.x)
     coupling = torch.stack([ops.mask_product(points, mask, row.contiguous()) for row in shares], 1)
@@ -205,4 +221,4 @@ def _will_prove(prove: bool | str, x: Tensor, *, is_possible: bool) -> bool:
 
 
 def _widened(part: Tensor | None) -> Tensor | None:
-    return None if part is None else wide(part.detach())
+    return None if part is None else to_float64(part.detach())

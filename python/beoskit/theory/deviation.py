@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_data
-from beoskit._base.devices import wide
+from beoskit._base.devices import to_float64
 from beoskit._base.randomness import Seed
 from beoskit.geometry.directions import DirectionStream
 from beoskit.geometry.scan import as_thresholds, scan_tiles
@@ -32,16 +32,21 @@ def weight_deviation(
     progress: bool | str = False,
     seed: Seed = 0,
 ) -> Deviation:
-    """Estimate sup |g_D − g_P| from below, over the directions that `scan_halfspaces` draws.
+    """Estimate from below how far a sample's g is from its population's: sup |g_D − g_P|.
 
-    For a sample from `distribution` it falls as n^(−1/2). `t` is by default 41 thresholds from −1
-    to 1, the theorem's range.
+    For a sample from the distribution, it falls as n^(−1/2).
+
+    Parameters:
+        x: The (n, d) sample.
+        distribution: The population, such as `Sphere(d)`.
+        t: The thresholds. The default is 41 from −1 to 1, which is the theorem's range.
+        directions, kind, progress, seed: As for `scan_halfspaces`.
     """
     x = as_data("x", x, distribution.dim)
     t = as_thresholds(np.linspace(-1, 1, 41) if t is None else t)
     worst = Deviation(-1, x[0], 0)
     for u, stats in scan_tiles(x, t, DirectionStream(x, kind, seed), directions, progress=progress):
-        gaps = (wide(stats.g) - distribution.halfspace_weight(u, t[None])).abs()
+        gaps = (to_float64(stats.g) - distribution.halfspace_weight(u, t[None])).abs()
         row, column = divmod(int(gaps.argmax()), len(t))
         if gaps[row, column] > worst.value:
             worst = Deviation(gaps[row, column].item(), u[row].clone(), t[column].item())

@@ -13,7 +13,7 @@ from beoskit._base.arrays import (
     working_device,
     working_dtype,
 )
-from beoskit._base.devices import HOST, holder
+from beoskit._base.devices import HOST, device_for
 from beoskit._base.errors import InputError
 from beoskit.geometry.hull import hull_distance
 from beoskit.network import TwoLayerReLU
@@ -29,10 +29,14 @@ _MOST_NAMED = 20
 def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) -> TwoLayerReLU:
     """Return a network that fits (x, y) with one neuron for each non-zero label.
 
-    Each neuron is active on its own row alone, which must be a corner of the hull of `x`. For unit
-    vectors it points along that row, as in the paper, and otherwise along the row's direction in
-    `hull_distance`. If every label is zero there is one dead neuron. The error names any rows that
-    cannot be cut off, whether at all or in the dtype.
+    Each neuron is active on its own row alone. For unit vectors it points along that row, as in the
+    paper, and otherwise along the row's direction in `hull_distance`, with its kink halfway to the
+    hull. The error names any rows that cannot be cut off, whether at all or in the dtype.
+
+    Parameters:
+        x: The (n, d) inputs. Each row with a non-zero label must be a corner of their hull.
+        y: Their n labels. If all are zero, the network has one dead neuron.
+        output_bias: Whether the network has β, which is then 0.
 
     >>> x = [[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]]
     >>> flat_interpolant(x, [1.0, 0.0, -2.0, 0.0])(x).tolist()
@@ -45,7 +49,9 @@ def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) ->
     beta = 0.0 if output_bias else None
     rows, on_sphere = y.nonzero()[:, 0], _is_on_sphere(x)
     if len(rows) == 0:
-        return TwoLayerReLU(x[:1] * on_sphere, [2.0], [0.0], beta).to(holder(dtype, device), dtype)
+        return TwoLayerReLU(x[:1] * on_sphere, [2.0], [0.0], beta).to(
+            device_for(dtype, device), dtype
+        )
 
     u, heights, thresholds = (_sphere_cuts if on_sphere else _hull_cuts)(x, rows)
     activations = _activations(x, y)[rows]
@@ -58,15 +64,20 @@ def flat_interpolant(x: ArrayLike, y: ArrayLike, *, output_bias: bool = True) ->
         wrong = (activation_rates(network, x) * len(x)).round() != 1
     if wrong.any():
         raise InputError((_too_close if on_sphere else _too_near_the_hull)(x, rows[wrong], dtype))
-    return network.to(holder(dtype, device))
+    return network.to(device_for(dtype, device))
 
 
 def flat_sharpness(y: ArrayLike, *, x: ArrayLike = None, output_bias: bool = True) -> float:
     """Return the exact sharpness of `flat_interpolant`, for the half mean squared error.
 
-    It is λ_max(diag(h) + 11ᵀ)/n, or max h/n without an output bias. For unit vectors, which need no
-    `x`, h_i = 2 + y_i², or 0 where y_i = 0. For other data h_i = 2|y_i| sqrt(1 + ‖x_i‖²), however
-    near the rows are to each other.
+    It is λ_max(diag(h) + 11ᵀ)/n, or max h/n without an output bias. For unit vectors h_i = 2 +
+    y_i², or 0 where y_i = 0. For other data h_i = 2|y_i| sqrt(1 + ‖x_i‖²), however near the rows
+    are to each other.
+
+    Parameters:
+        y: The n labels.
+        x: The (n, d) inputs. Only unit vectors may be left out.
+        output_bias: Whether the network has β.
 
     >>> flat_sharpness([1.0, -1.0, 1.0, -1.0]), flat_sharpness([1.0] * 4, output_bias=False)
     (1.75, 0.75)
@@ -116,7 +127,7 @@ def _sphere_cuts(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _hull_cuts(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return what `_sphere_cuts` does."""
+    """Return directions, heights and thresholds that cut each row off from the others' hull."""
     if len(x) == 1:
         u = torch.eye(1, x.shape[1], dtype=x.dtype, device=x.device)
         return u, x[:, 0], x[:, 0] - _lifted_norms(x)

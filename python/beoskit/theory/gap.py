@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike, as_labels
 from beoskit._base.checks import positive_number, require_memory, whole_number
-from beoskit._base.devices import wide
+from beoskit._base.devices import to_float64
 from beoskit._base.randomness import Seed, generator
 from beoskit._kernels import ops
 from beoskit.synthetic.distribution import Distribution
@@ -48,11 +48,17 @@ def generalization_gap(
     samples: int = 100_000,
     seed: Seed = 0,
 ) -> Gap:
-    """Compare the error on (x, y) with that on fresh points, labelled by `teacher` plus noise.
+    """Compare a network's mean squared error on its training data with that on fresh points.
 
-    `noise` is the labels' standard deviation; its variance is added exactly, not sampled. The
-    points are independent of those that `distribution.sample` gives for any seed. A mixture's
-    components have gaps of their own if `labels` gives the component of each row of `x`.
+    Parameters:
+        model: A dense two-layer ReLU network with one output.
+        x, y: The training inputs and their noisy labels.
+        distribution: Draws the fresh points.
+        teacher: Any function that gives (n, d) points their (n,) clean labels.
+        noise: The standard deviation of the labels' noise. Its variance is added exactly.
+        labels: The mixture's component for each row of `x`, to get a gap for each component.
+        samples: The number of fresh points.
+        seed: Decides the fresh points, which are independent of any that `sample` gives.
     """
     import pandas as pd  # noqa: PLC0415 - slow to import
 
@@ -85,4 +91,4 @@ def generalization_gap(
 
 def squared_errors(weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
     """Return each (f(x_i) − y_i)² in NumPy, whose sums do not depend on the number of threads."""
-    return (ops.predict(ops.pack(x), weights.theta) - wide(y)).square().cpu().numpy()
+    return (ops.predict(ops.pack(x), weights.theta) - to_float64(y)).square().cpu().numpy()

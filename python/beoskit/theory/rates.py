@@ -9,8 +9,10 @@ from beoskit._base.errors import InputError
 def gap_exponent(setting: str, dim: int) -> float:
     """Return the exponent a in Table 1's bound, gap ≲ n^(−a), whose constants are unknown.
 
-    `setting` is "path_norm" for any data and a bounded path norm, or else the data of a network
-    below the edge: "ball", "sphere", or "mixture" of balls. For that, `dim` is the balls' own m.
+    Parameters:
+        setting: "path_norm" for any data and a bounded path norm, or else the data of a network
+            below the edge: "ball", "sphere", or "mixture" of balls.
+        dim: The data's dimension. For a mixture, it is the balls' own m.
 
     >>> gap_exponent("ball", 1), gap_exponent("mixture", 3), gap_exponent("sphere", 50)
     (0.4, 0.1, 0.0)
@@ -30,9 +32,15 @@ def mixture_bound_shape(
 ) -> float:
     """Return Theorem 27's bound with its unknown constants set to 1. Only its shape has meaning.
 
-    It is (1/η − 1/2 + 4M)^(m/(m² + 4m + 3)) M² J^(4/m) n^(−1/(2m + 4)) + M² J sqrt(log(4J/δ)/2n),
-    for J `components`, a `magnitude` M ≥ 1 that bounds the labels and the network, and the step
-    size η of the half mean squared error. It holds with probability 1 − 2δ.
+    It is (1/η − 1/2 + 4M)^(m/(m² + 4m + 3)) M² J^(4/m) n^(−1/(2m + 4)) + M² J sqrt(log(4J/δ)/2n).
+
+    Parameters:
+        n: The number of training points.
+        m: The dimension of each ball.
+        components: The number of balls, J.
+        lr: The step size η, for the half mean squared error.
+        magnitude: M ≥ 1, which bounds the labels and the network.
+        delta: δ. The bound holds with probability 1 − 2δ.
     """
     n, m, count = whole_number("n", n), whole_number("m", m), whole_number("components", components)
     size = max(positive_number("magnitude", magnitude), 1)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert
 from beoskit._base.checks import positive_number
-from beoskit._base.devices import moved
+from beoskit._base.devices import move_to
 from beoskit._base.randomness import generator, unit_vectors
 from beoskit.geometry.halfspaces import halfspace_weight
 from beoskit.two_layer.weights import Weights
@@ -32,7 +32,7 @@ class ReducedForm:
     """c₀."""
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        """Map (n, d) to (n,)."""
+        """Return the (n,) outputs for (n, d) inputs `x`."""
         x = self._inputs(x)
         ridges = torch.relu(x @ self.directions.T - self.thresholds) @ self.coefficients
         outputs: Tensor = ridges + x @ self.slope + self.intercept
@@ -50,8 +50,10 @@ class ReducedForm:
 def reduced_form(model: nn.Module, *, radius: float | None = None) -> ReducedForm:
     """Normalise the neurons, and merge those whose hyperplanes agree to within rounding.
 
-    With `radius` the result equals the network only on that ball about the origin: neurons whose
-    hyperplanes miss it join the affine part, or vanish.
+    Parameters:
+        model: A dense two-layer ReLU network with one output.
+        radius: If given, the result equals the network only on that ball about the origin. Neurons
+            whose hyperplanes miss the ball join the affine part, or vanish.
 
     >>> import beoskit as bk
     >>> identity = bk.TwoLayerReLU([[2.0], [-1.0]], [0.0, 0.0], [0.5, -1.0])
@@ -74,7 +76,7 @@ def reduced_form(model: nn.Module, *, radius: float | None = None) -> ReducedFor
     kept = (np.abs(merged) > tol * sizes) & (np.abs(t) < reach)
     arrays = [u[kept], t[kept], merged[kept], a[affine] @ u[affine]]
     directions, thresholds, coefficients, slope = (
-        moved(torch.from_numpy(array), torch.float64, weights.theta.device) for array in arrays
+        move_to(torch.from_numpy(array), torch.float64, weights.theta.device) for array in arrays
     )
     return ReducedForm(
         directions, thresholds, coefficients, slope, intercept - float(a[affine] @ t[affine])

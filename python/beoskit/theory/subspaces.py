@@ -15,7 +15,7 @@ from beoskit._base.arrays import (
     convert,
     working_dtype,
 )
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit.geometry.halfspaces import halfspace_weight
 from beoskit.network import TwoLayerReLU, as_network
 from beoskit.two_layer.weights import Weights
@@ -24,9 +24,14 @@ from beoskit.two_layer.weights import Weights
 def project_network(
     model: nn.Module, basis: ArrayLike, *, centre: ArrayLike = None
 ) -> TwoLayerReLU:
-    """Return the network with each w_k projected on the span V of the rows of `basis` (Lemma 23).
+    """Return the network with each w_k projected on a subspace V (Lemma 23).
 
-    It equals the model on V, or on centre + V, and is constant at right angles to V.
+    It equals the model on V, and is constant at right angles to V.
+
+    Parameters:
+        model: A dense two-layer ReLU network with one output.
+        basis: Rows that span V.
+        centre: A point of V, if that is an affine subspace.
 
     >>> import beoskit as bk
     >>> net = bk.TwoLayerReLU([[1.0, 2.0]], [0.0], [1.0])
@@ -41,12 +46,12 @@ def project_network(
         convert("basis", given, torch.float64, w.device), eps=1e-300
     )
     rounding = max(rows.shape) * torch.finfo(working_dtype(given)).eps
-    projected = wide(w) @ torch.linalg.pinv(rows, rtol=rounding) @ rows
+    projected = to_float64(w) @ torch.linalg.pinv(rows, rtol=rounding) @ rows
     if centre is not None:
         centre = as_vector("centre", centre, weights.dim, "feature")
-        shift = (wide(w) - projected) @ convert("centre", centre, torch.float64, w.device)
-        b.copy_(like(wide(b) - shift, b))
-    w.copy_(like(projected, w))
+        shift = (to_float64(w) - projected) @ convert("centre", centre, torch.float64, w.device)
+        b.copy_(cast_like(to_float64(b) - shift, b))
+    w.copy_(cast_like(projected, w))
     return as_network(weights)
 
 
@@ -67,15 +72,18 @@ class LocalWeights:
 
 
 def local_weights(x: ArrayLike, labels: ArrayLike, u: ArrayLike, t: ArrayLike) -> LocalWeights:
-    """Set the weight of data beside those of its components, which `labels` numbers (Lemma 25).
+    """Set the weight g of a mixture's data beside those of its components (Lemma 25).
 
-    `u` and `t` are as for `halfspace_weight`. Outside the unit ball the lemma can fail.
+    Parameters:
+        x: The (n, d) data. Outside the unit ball the lemma can fail.
+        labels: The number of each row's component.
+        u, t: The directions and thresholds, as for `halfspace_weight`.
     """
     x = as_data("x", x)
     labels = as_labels("labels", labels, x)
     components, counts = labels.unique(return_counts=True)
     g = halfspace_weight(x, u, t)
     local = torch.stack([halfspace_weight(x[labels == label], u, t) for label in components])
-    shares = like(counts, g) / len(x)
+    shares = cast_like(counts, g) / len(x)
     floor = (local.movedim(0, -1) * shares.square()).amax(-1) / math.sqrt(2)
     return LocalWeights(components, shares, g, local, floor)

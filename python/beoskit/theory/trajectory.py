@@ -10,11 +10,15 @@ if TYPE_CHECKING:
 
 
 def below_edge_from(history: "pd.DataFrame", threshold: float, *, slack: float = 0.0) -> int | None:
-    """Return the first measured step t* from which sharpness stays ≤ threshold · (1 + slack).
+    """Return the first measured step from which the sharpness stays below the threshold.
 
-    It is None if the last measurement is above that, or if the run diverged. `history` has the
-    columns step and sharpness, as from `train` or a `SharpnessMonitor`. Steps that were not
-    measured cannot be vouched for.
+    It is None if the last measurement is above the threshold, or if the run diverged. Steps that
+    were not measured may still have been above it.
+
+    Parameters:
+        history: A table with the columns step and sharpness, as from `train` or a monitor.
+        threshold: The limit on the sharpness, such as `run.threshold`.
+        slack: The share by which the sharpness may exceed the threshold.
 
     >>> import pandas as pd
     >>> history = pd.DataFrame({"step": [0, 10, 20, 30], "sharpness": [4.0, 6.0, 5.1, 4.9]})

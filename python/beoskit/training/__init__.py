@@ -1,1 +1,1 @@
-"""Full-batch gradient descent."""
+"""Training with any optimizer, and measuring how near the edge of stability a run is."""

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beoskit._base import private_api
 from beoskit._base.errors import InputError
 
 _CONSTANTS = (Tensor, torch.dtype, torch.device, torch.Size, Enum, frozenset, set, bytes, type(np))
-_OF_TORCH = ("_parameters", "_buffers", "_modules")
 _SCALARS = (bool, int, float, str, type(None))
 # These may differ without any effect. Where they have one, the loss at the start shows it.
 _NOT_SETTINGS = ("training", "inplace")
@@ -72,12 +72,12 @@ def attributes_of(owner: object, held: Sequence[Tensor]) -> dict[str, Any]:
     return {
         name: outline(value)
         for name, value in vars(owner).items()
-        if name not in stored and name not in _OF_TORCH and "hook" not in name
+        if name not in stored and name not in private_api.MODULE_REGISTRIES and "hook" not in name
     }
 
 
 def set_attributes(owner: object, values: Mapping[str, Any], held: Sequence[Tensor]) -> None:
-    """Do the reverse. Tensors and containers are changed in place, since others may share them."""
+    """Restore what `attributes_of` returned, in place, since other objects may share it."""
 
     def merged(own: Any, node: tuple[str, Any]) -> Any:
         kind, content = node

@@ -1,8 +1,7 @@
 """A run's state on disk, from which it goes on with the same bits."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,8 @@ from torch import Tensor
 from beoskit._base.errors import CheckpointError, InputError
 from beoskit._base.files import remove_drafts
 from beoskit.storage.tensor_files import digest, read_tensors, write_tensors
-from beoskit.training.stepper import Identity
+from beoskit.training.stepper import RunIdentity
 
-COMMAND_SETTINGS = ("width", "heldout", "standardize")
-"""What `beoskit run` adds, to name why the arrays differ. `train` alone goes by the arrays."""
 _NO_ARRAYS = digest({})
 # Another machine rounds otherwise, and a card may multiply in TF32.
 _PROBES_AGREE = 1e-3
@@ -27,30 +24,24 @@ _SEED_IT = " (if it is drawn at random, give it a seed)"
 _REACHED = ("the loss", "the gradient's norm")
 
 
-@dataclass
 class Checkpoint:
-    """A file, and what identifies the run that may use it."""
+    """A file, and what identifies the run that may use it.
 
-    path: Path
-    settings: dict[str, Any] = field(default_factory=dict)
-    """As `identity` gives them: one that is absent is at its default."""
-    digests: dict[str, str] = field(default_factory=dict)
-    """Of the run's arrays, by the words that a message calls them."""
-    probes: dict[str, float] = field(default_factory=dict)
-    layers: dict[str, str] = field(default_factory=dict)
-    _reached: dict[str, float] = field(default_factory=dict)
-    """The loss and the gradient's norm at the stored step."""
+    `settings` are as `identifying_fields` gives them, so one that is absent is at its default.
+    `stated` are the further settings of whoever called `train`.
+    """
 
-    def __fspath__(self) -> str:
-        """Let a command give `train` one that holds its own settings too, in place of a path."""
-        return str(self.path)
-
-    def identify(self, settings: dict[str, Any], rest: Identity) -> None:
-        """Take what the run's result depends on."""
-        self.settings |= settings | rest.settings
-        self.probes, self.layers = rest.probes, rest.layers
-        for name, tensors in rest.arrays.items():
-            self.digests[name] = digest({str(index): part for index, part in enumerate(tensors)})
+    def __init__(
+        self, path: Path, settings: dict[str, Any], run: RunIdentity, stated: Mapping[str, object]
+    ) -> None:
+        self.path, self.settings, self.probes = path, settings | run.settings, run.probes
+        self.descriptions = {name: str(value) for name, value in stated.items()} | run.layers
+        self.digests = {
+            name: digest({str(index): part for index, part in enumerate(tensors)})
+            for name, tensors in run.arrays.items()
+        }
+        self._reached: dict[str, float] = {}
+        """The loss and the gradient's norm at the stored step."""
 
     def load(self, steps: int) -> tuple[int, dict[str, Tensor]] | None:
         """Return the stored step and state, if there is a file and it is of this run."""
@@ -61,11 +52,11 @@ class Checkpoint:
         except InputError as error:
             raise CheckpointError(str(error)) from None
         self._refuse(self._differences(facts, steps))
-        self._reached = facts.get("reached", {})
+        self._reached = facts["reached"]
         return facts["step"], state
 
     def confirm(self, record: Sequence[float]) -> None:
-        """Refuse a resumed run whose loss and gradient's norm are not those that were stored.
+        """Raise CheckpointError unless the resumed loss and gradient norm match the stored.
 
         The user's code may have changed in a way that only the trained parameters bring out.
         """
@@ -84,7 +75,7 @@ class Checkpoint:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         remove_drafts(self.path)
         facts = {"step": step, "settings": self.settings, "digests": self.digests}
-        facts |= {"probes": self.probes, "layers": self.layers}
+        facts |= {"probes": self.probes, "descriptions": self.descriptions}
         facts["reached"] = dict(zip(_REACHED, record, strict=True))
         write_tensors(self.path, "checkpoint", state, facts)
 
@@ -97,14 +88,12 @@ class Checkpoint:
     def _differences(self, facts: dict[str, Any], steps: int) -> Iterator[str]:
         sides = self.settings, facts["settings"]
         for name in sides[0] | sides[1]:
-            if name in COMMAND_SETTINGS and not all(name in side for side in sides):
-                continue
             now, then = (side.get(name, "at its default") for side in sides)
             if now != then:
                 yield f"{name} is {now} but was {then}"
         # Another version of torch may give a layer other attributes, so only shared ones count.
-        for name, then in facts.get("layers", {}).items():
-            if (now := self.layers.get(name, then)) != then:
+        for name, then in facts["descriptions"].items():
+            if (now := self.descriptions.get(name, then)) != then:
                 yield f"{name} is {now} but was {then}"
         for name in self.digests | facts["digests"]:
             if self.digests.get(name, _NO_ARRAYS) != facts["digests"].get(name, _NO_ARRAYS):

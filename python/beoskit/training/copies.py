@@ -1,4 +1,4 @@
-"""Copies of a user's model, to return to them."""
+"""Copies of a user's model, which `train` and the flows return."""
 
 import copy
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.devices import like
-from beoskit.borrowing.state import State, borrowed, twin
+from beoskit._base import private_api
+from beoskit._base.devices import cast_like
+from beoskit.borrowing.state import ModelState, borrowed, replacement_tensor
 
 
 def copy_at(model: nn.Module, variables: Sequence[Tensor], theta: Tensor) -> nn.Module:
@@ -17,23 +18,22 @@ def copy_at(model: nn.Module, variables: Sequence[Tensor], theta: Tensor) -> nn.
     with borrowed(model) as state, torch.inference_mode(False):
         for own, part in zip(variables, parts, strict=True):
             if own in state.values:
-                own.data = like(part, own).view(own.shape).clone()
+                own.data = cast_like(part, own).view(own.shape).clone()
         return copy_model(model)
 
 
 def copy_model(model: nn.Module) -> nn.Module:
     """Return a deep copy that keeps tied memory and hooks, and shares what cannot be copied."""
-    values = State.of(model).copied().values
-    copies: dict[int, Any] = {id(tensor): twin(tensor, own) for tensor, own in values.items()}
+    values = ModelState.of(model).copied().values
+    copies: dict[int, Any] = {
+        id(tensor): replacement_tensor(tensor, own) for tensor, own in values.items()
+    }
     layers = list(model.modules())
     copies |= {id(layer): object.__new__(type(layer)) for layer in layers}
     for layer in layers:
         attributes = vars(copies[id(layer)])
         attributes.update({name: _deep_copy(value, copies) for name, value in vars(layer).items()})
-        # What torch.compile has made would lead back to the original.
-        attributes.pop("_compiled_call_impl", None)
-        if "_orig_mod" in layer._modules:
-            attributes["forward"] = attributes["_modules"]["_orig_mod"]
+        private_api.remove_compilation(copies[id(layer)])
     copied: nn.Module = copies[id(model)]
     return copied
 

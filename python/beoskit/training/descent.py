@@ -13,10 +13,10 @@ from beoskit._base.checks import require_memory
 from beoskit._base.devices import HOST
 from beoskit._base.errors import NotFiniteError
 from beoskit._base.threads import cached_property
-from beoskit.training.recorder import Point, is_due
-from beoskit.training.settings import Settings
+from beoskit.training.bounce import BOUNCE_STEPS, bounce
+from beoskit.training.recorder import Derivatives, is_due
+from beoskit.training.settings import TrainSettings
 from beoskit.training.stepper import Stepper
-from beoskit.training.trail import WINDOW, bounce
 
 Status = Literal["completed", "stopped", "diverged"]
 _FIRST_COLUMNS = ("loss", "gradient_norm", "lr", "sharpness", "heldout_mse", "clean_mse")
@@ -52,15 +52,15 @@ class Periodic:
     every: int
 
     def is_due(self, step: int, is_last: bool) -> bool:
-        """Say whether to call it now."""
+        """Say whether the function is called at this step."""
         return self.call is not None and (is_last or step % self.every == 0)
 
 
 class Descent:
-    """A run in progress. The stepper's model has had `step` updates."""
+    """A run in progress: its history, and the steps at which it is measured or saved."""
 
     def __init__(
-        self, stepper: Stepper, settings: Settings, steps: int, *, has_errors: bool
+        self, stepper: Stepper, settings: TrainSettings, steps: int, *, has_errors: bool
     ) -> None:
         needed = (steps + 1) * (_BYTES_FOR_STEP + 16 * settings.top_k)
         require_memory(needed, f"A history of {steps:,} steps", "Lower steps.")
@@ -77,7 +77,7 @@ class Descent:
         self._order = [*_FIRST_COLUMNS, *eigenvalues, "threshold", "edge_ratio", "bounce"]
         for name in ["loss", "gradient_norm", "lr", *eigenvalues]:
             self._column(name)
-        self.columns["lr"][:] = settings.lr * settings.warmth(self._steps)
+        self.columns["lr"][:] = settings.lr * settings.warmup_factor(self._steps)
 
     def history(self) -> dict[str, np.ndarray]:
         """Return the rows so far, with a column for each thing that is measured."""
@@ -101,7 +101,7 @@ class Descent:
     def restore(
         self, step: int, state: dict[str, Tensor], confirm: Callable[[list[float]], None]
     ) -> None:
-        """Go on from the `state` of this step. `confirm` is shown its loss and gradient's norm."""
+        """Resume from a stored `state`. `confirm` checks the first loss and gradient norm."""
         self.step, self._confirm = step, confirm
         self.stepper.restore(step, state)
         self._recorder.trail.restore(state)
@@ -112,28 +112,28 @@ class Descent:
     def run(
         self, callback: Periodic, save: Periodic, advance: Callable[[int], object]
     ) -> tuple[Status, nn.Module]:
-        """Descend to the end, telling `advance` of each number of steps done."""
+        """Train to the end. `advance` is called with each number of steps that is done."""
         *stops, end = self._stops(callback, save)
         for stop in stops:
             first = self.step
-            if ending := self._leg(stop, callback, save):
+            if ending := self._advance(stop, callback, save):
                 return ending
             advance(stop - first)
-        return self._leg(end, callback, save) or ("completed", self._shown())
+        return self._advance(end, callback, save) or ("completed", self._copy_model())
 
-    def _leg(
+    def _advance(
         self, stop: int, callback: Periodic, save: Periodic
     ) -> tuple[Status, nn.Module] | None:
-        """Observe this step, and go on to `stop` unless the run ends."""
+        """Measure this step and train up to `stop`. Return a result if the run ends."""
         stepper, is_last = self.stepper, stop == len(self._steps)
         state = self.state() if save.is_due(self.step, is_last) else None
         # The model is observed first, since a pass through it may change its buffers.
         measured, is_shown = self._measure(), callback.is_due(self.step, is_last)
         if is_shown or is_last:
-            self._shown = stepper.snapshot()
+            self._copy_model = stepper.model_copier()
 
         rows = slice(self.step, stop)
-        records = stepper.look(self.columns["lr"][rows])
+        records = stepper.compute_gradients(self.columns["lr"][rows])
         if self._confirm is not None:
             self._confirm(records[0].tolist())
             self._confirm = None
@@ -142,21 +142,21 @@ class Descent:
         self.columns["loss"][rows], self.columns["gradient_norm"][rows] = records.T
         finite = np.isfinite(records).all(1)
         if not finite[0]:
-            return "diverged", stepper.snapshot()()
+            return "diverged", stepper.model_copier()()
         if self._curvature_due[self.step] and stepper.is_plain:
             measured["bounce"] = self._plain_bounce()
         for name, value in measured.items():
             self._column(name)[self.step] = value
         if is_shown and self._asks_to_stop(callback) and not is_last:
-            return "stopped", self._shown()
+            return "stopped", self._copy_model()
         if is_last:
             return None
 
         if self._noted[self.step]:
             self._recorder.trail.add(self.step, stepper.subject.theta())
         self.step = stop if finite.all() else self.step + int(finite.argmin())
-        stepper.move(self.step)
-        return None if finite.all() else ("diverged", stepper.snapshot()())
+        stepper.apply_updates(self.step)
+        return None if finite.all() else ("diverged", stepper.model_copier()())
 
     def _due(self, every: int | None) -> np.ndarray:
         if every is None:
@@ -170,11 +170,13 @@ class Descent:
             return np.ones(len(self._steps), bool)
         if self._every is None or self.stepper.is_plain:
             return np.zeros(len(self._steps), bool)
-        return np.asarray(is_due(self._steps[:, None] + 1 + np.arange(WINDOW), self._every).any(1))
+        return np.asarray(
+            is_due(self._steps[:, None] + 1 + np.arange(BOUNCE_STEPS), self._every).any(1)
+        )
 
     def _plain_bounce(self) -> float:
-        """Work it out from the history, since each update promises η ‖g‖² or its clipped share."""
-        rows = slice(max(self.step - WINDOW, 0), self.step)
+        """Compute the bounce from the history: a plain update promises η ‖g‖², less clipping."""
+        rows = slice(max(self.step - BOUNCE_STEPS, 0), self.step)
         norms, losses = self.columns["gradient_norm"][rows], self.columns["loss"]
         promised = float(self.columns["lr"][rows] @ (norms * np.minimum(norms, self._clip)))
         return bounce(losses[rows.start], losses[self.step], promised, self.stepper.dtype)
@@ -201,7 +203,7 @@ class Descent:
             # On the way to diverging, curvature overflows before the loss does.
             with suppress(NotFiniteError):
                 recorder, subject = self._recorder, self.stepper.subject
-                point = Point(subject.problem())
+                point = Derivatives(subject.problem())
                 if self.step > 0:  # warm-up has changed the step size since the last update
                     rates = self.columns["lr"][self.step - 1 : self.step + 1]
                     recorder.loop.plain_limit = subject.plain_limit() * rates[1] / rates[0]
@@ -213,5 +215,5 @@ class Descent:
     def _asks_to_stop(self, callback: Periodic) -> bool:
         row = {name: float(column[self.step]) for name, column in self.columns.items()}
         with self.stepper.paused():
-            answer = callback.call(TrainingStep(self.step, row, self._shown))
+            answer = callback.call(TrainingStep(self.step, row, self._copy_model))
         return isinstance(answer, bool | np.bool_) and bool(answer)

@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, Optimizer
 
-from beoskit._base.errors import InputError, explaining
-from beoskit.training.settings import Settings
+from beoskit._base.errors import InputError, explain_errors
+from beoskit.training.settings import TrainSettings
 
 OptimizerMaker: TypeAlias = Callable[..., Optimizer]
 _HOW = "such as torch.optim.Adam, or functools.partial(torch.optim.Adam, betas=(0.9, 0.99))"
 
 
-class Driver:
-    """An optimizer of some of these parameters."""
+class OptimizerDriver:
+    """Owns the optimizer of a run: it makes it, steps it, and restores its state."""
 
     def __init__(
-        self, maker: OptimizerMaker | None, parameters: list[Tensor], settings: Settings
+        self, maker: OptimizerMaker | None, parameters: list[Tensor], settings: TrainSettings
     ) -> None:
         self.optimizer = _make(maker or SGD, parameters, settings)
         self.held = [part for group in self.optimizer.param_groups for part in group["params"]]
@@ -33,14 +33,14 @@ class Driver:
         self._settings = settings
         self._full_rates = [group.get("lr") for group in self.optimizer.param_groups]
 
-    def warm(self, step: int) -> None:
+    def apply_warmup(self, step: int) -> None:
         """Set the step sizes of the update after `step`."""
         if step < self._settings.warmup:
             for group, rate in zip(self.optimizer.param_groups, self._full_rates, strict=True):
-                group["lr"] = rate and rate * float(self._settings.warmth(step))
+                group["lr"] = rate and rate * float(self._settings.warmup_factor(step))
 
     def step(self, loss: Tensor, evaluate: Callable[[], Tensor]) -> None:
-        """Update, given the present loss and gradients. `evaluate` finds both anew.
+        """Update the parameters from their gradients. `evaluate` recomputes loss and gradients.
 
         The closure's first call gets what is known, unless the optimizer has moved a parameter or
         a gradient by then, as SAM does. Torch's own optimizers never have.
@@ -65,7 +65,7 @@ class Driver:
         return [part.detach() for part in self.held + gradients]
 
     def description(self) -> dict[str, Any]:
-        """Return its class, and the settings of each group that are not that class's defaults."""
+        """Return the optimizer's class, and each group's settings that are not the defaults."""
         kind = type(self.optimizer)
         defaults = inspect.signature(kind).parameters
         found = {"optimizer": kind.__name__}
@@ -92,7 +92,7 @@ class Driver:
                     own[name] = value
 
 
-def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: Settings) -> Optimizer:
+def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: TrainSettings) -> Optimizer:
     if not callable(maker):
         raise InputError(
             f"optimizer must make an optimizer of the parameters that it is given, {_HOW}, and "
@@ -101,7 +101,7 @@ def _make(maker: OptimizerMaker, parameters: list[Tensor], settings: Settings) -
     names = ("momentum", "nesterov", "weight_decay")
     options = {name: value for name in names if (value := getattr(settings, name))}
     called = ", ".join(f"{name}=" for name in ["lr", *options])
-    with explaining(f"optimizer(parameters, {called}) failed"):
+    with explain_errors(f"optimizer(parameters, {called}) failed"):
         optimizer = maker(list(parameters), lr=settings.lr, **options)
     if not isinstance(optimizer, torch.optim.Optimizer):
         raise InputError(f"optimizer must return a torch.optim.Optimizer, {_HOW}.")

@@ -8,13 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like
-from beoskit._kernels.interface import Points
-from beoskit.geometry.halfspaces import measure_planes
-from beoskit.two_layer.weights import Weights
+from beoskit._base.devices import cast_like
 
-# A few neurons may be enough for a rare class, so they are a sign only with a constant's loss.
-_FEW_ACTIVATIONS_FOR_ROW = 0.05
 _NO_BETTER = 0.95
 _NEARLY_ALL = 0.9
 # Equal rows may leave a matrix product with different roundings.
@@ -41,15 +36,17 @@ def count_shared_rows(heldout: Tensor, x: Tensor) -> int:
 
 
 def shared_rows_warning(shared: int, heldout: int) -> str:
-    """Word a count of `count_shared_rows` that is not zero."""
+    """Return the warning for held-out rows that are also training rows."""
     return (
         f"{shared:,} of the {heldout:,} held-out rows are also training rows, so the held-out "
         "error may be too low."
     )
 
 
-def blow_up(history: Mapping[str, np.ndarray], constant_loss: float, clip: float) -> str | None:
-    """Compare the last tenth of the run with the best before it, and with the best constant."""
+def find_blow_up(
+    history: Mapping[str, np.ndarray], constant_loss: float, clip: float
+) -> str | None:
+    """Return a sentence if the late loss is far above both its best and a constant's."""
     losses = history["loss"]
     first = len(losses) * 9 // 10
     least, late = losses[:first].min(initial=np.inf), np.median(losses[first:])
@@ -61,23 +58,6 @@ def blow_up(history: Mapping[str, np.ndarray], constant_loss: float, clip: float
     return f"The loss has blown up from {least:.3g} to {late:.3g}{hidden}."
 
 
-def dead_neurons(weights: Weights, points: Points, loss: float, constant_loss: float) -> str | None:
-    """Say how a two-layer network with this loss has died, if it has."""
-    if loss < _NO_BETTER * constant_loss:
-        return None
-    w, b, _, _ = weights.split()
-    counts = measure_planes(points, w, b).upper.count
-    activations, rows = int(counts.sum()), len(points.x)
-    if activations == 0:
-        return "Every neuron is dead: no training row activates one, so the network is a constant."
-    if activations < _FEW_ACTIVATIONS_FOR_ROW * rows and loss > _NO_BETTER * constant_loss:
-        return (
-            f"The network is all but dead: at most {activations:,} of {rows:,} training rows "
-            "activate a neuron, and it fits no better than a constant."
-        )
-    return None
-
-
 def output_spread(outputs: Tensor) -> float:
     """Return how far from the median output nearly all rows lie, or 0 if that is only rounding."""
     rows, usual = _rows_and_median(outputs)
@@ -87,21 +67,24 @@ def output_spread(outputs: Tensor) -> float:
     return 0.0 if spread <= rounding else spread.item()
 
 
-def flattened(
+def find_collapse(
     first_spread: float, outputs: Tensor, y: Any, loss: Callable[[Tensor, Any], Tensor]
 ) -> str | None:
-    """Say so if training has made the model a constant, given its `output_spread` at the start."""
+    """Return a sentence if training has made the model a constant, and otherwise None."""
     of_labels = y.cpu().double().std(correction=0).item() if isinstance(y, Tensor) else 1.0
     allowed = min(_OF_LABELS * of_labels, _OF_START * first_spread)
-    if first_spread == 0 or not output_spread(outputs) <= allowed:
+    if first_spread == 0 or len(outputs) == 1 or not output_spread(outputs) <= allowed:
         return None
     # The few other rows may be what matters, as with a rare class.
     rows, usual = _rows_and_median(outputs)
-    one_output = like(usual.repeat(len(rows)).view(outputs.shape), outputs)
+    one_output = cast_like(usual.repeat(len(rows)).view(outputs.shape), outputs)
     own, constant = loss(outputs, y).item(), loss(one_output, y).item()
     if constant - own > (1 - _NO_BETTER) * abs(constant):
         return None
-    return "The network has become a constant: nearly all training rows get the same output."
+    return (
+        "The network has become a constant, as when its neurons die: nearly all training rows get "
+        "the same output."
+    )
 
 
 def _rows_and_median(outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """Plain descent on a two-layer network with a squared error, many steps to a kernel call."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.devices import like, wide, wide_device
+from beoskit._base.devices import cast_like, float64_device, to_float64
 from beoskit._base.losses import loss_scale
 from beoskit._base.stability import sgd_limit
 from beoskit._kernels import ops
@@ -16,12 +17,12 @@ from beoskit._kernels.interface import Points, StepRule
 from beoskit.curvature.edge import Edge
 from beoskit.labelled.losses import built_in_loss
 from beoskit.problems.fused import FusedProblem
-from beoskit.problems.snapshot import Sample
+from beoskit.problems.two_layer_hessian import PackedData
 from beoskit.training.copies import copy_at
-from beoskit.training.health import count_shared_rows, dead_neurons, flattened, output_spread
+from beoskit.training.health import count_shared_rows, find_collapse, output_spread
 from beoskit.training.recorder import Loop, Recorder
-from beoskit.training.settings import Settings
-from beoskit.training.stepper import Arrays, Identity, Stepper
+from beoskit.training.settings import TrainSettings
+from beoskit.training.stepper import RunIdentity, Stepper, TrainingData
 from beoskit.two_layer.weights import Weights
 
 # One kernel call does at most about this many multiply-adds, so that a progress bar keeps moving.
@@ -30,14 +31,14 @@ _MOST_STEPS_IN_CALL = 1000
 
 
 class KernelStepper(Stepper):
-    """It is its own `Subject`."""
+    """Takes the steps on the kernels. It also answers the recorder's questions itself."""
 
-    def __init__(self, model: nn.Module, arrays: Arrays, settings: Settings) -> None:
+    def __init__(self, model: nn.Module, arrays: TrainingData, settings: TrainSettings) -> None:
         self._settings, self._weights, self._step = settings, Weights.of(model), 0
         weights = self._weights
         self._model = _network(model, weights)  # which later changes to the user's do not reach
         x = weights.inputs(arrays.x)
-        sample = Sample(x, weights.labels(arrays.y, x))
+        sample = PackedData(x, weights.labels(arrays.y, x))
         self._checks: dict[str, tuple[Points, Tensor]] = {}
         self.shared_rows = (0, 0)
         if arrays.heldout is not None:
@@ -56,50 +57,48 @@ class KernelStepper(Stepper):
         self._problem = FusedProblem(weights, sample, loss_scale(settings.loss))
         rule = StepRule(settings.clip, settings.momentum, settings.nesterov, settings.weight_decay)
         self._objective = self._problem.objective(rule)
-        self._first_spread = output_spread(self._outputs())
+        self._first_spread = output_spread(self._outputs()) or math.inf  # it may start dead
         self._velocity = torch.zeros_like(weights.theta)
         self._ahead = weights.theta, self._velocity
         work = (_WORK_IN_CPU_CALL if x.is_cpu else _WORK_IN_GPU_CALL) / len(x) / len(weights.theta)
         self.most_steps = int(np.clip(work, 1, _MOST_STEPS_IN_CALL))
 
-    def look(self, rates: np.ndarray) -> np.ndarray:
-        """Take the steps on a copy, since a step's loss comes with the update that leaves it."""
+    def compute_gradients(self, rates: np.ndarray) -> np.ndarray:
+        """Take the steps on a copy of the weights, since the kernel gives losses as it updates."""
         theta, velocity = self._ahead = self._weights.theta.clone(), self._velocity.clone()
-        on_device = torch.from_numpy(rates).to(wide_device(theta.device))
+        on_device = torch.from_numpy(rates).to(float64_device(theta.device))
         return ops.descend(self._objective, theta, velocity, on_device).cpu().numpy()
 
-    def move(self, step: int) -> None:
-        """Take the copy."""
+    def apply_updates(self, step: int) -> None:
+        """Adopt the weights and the momentum that the kernel left in that copy."""
         self._step, self._velocity = step, self._ahead[1]
         self._weights = replace(self._weights, theta=self._ahead[0])
 
     def errors(self) -> dict[str, float]:
-        """Return mean squared errors."""
+        """Return the mean squared errors on the held-out data and the clean labels."""
         found = {}
         for column, (points, labels) in self._checks.items():
-            errors = (ops.predict(points, self._weights.theta) - wide(labels)).cpu().numpy()
+            errors = (ops.predict(points, self._weights.theta) - to_float64(labels)).cpu().numpy()
             # NumPy's sum, unlike torch's, does not depend on the number of threads.
             found[column] = float(np.square(errors).mean())
         return found
 
-    def snapshot(self) -> Callable[[], nn.Module]:
-        """Return a maker of a copy of the model, in which what has overflowed is finite."""
+    def model_copier(self) -> Callable[[], nn.Module]:
+        """Return a function that copies the model, with any overflow replaced by finite values."""
         return partial(_network, self._model, self._weights)
 
-    def death(self, loss: float) -> str | None:
-        """Find a network with no live neurons, or one that has become a constant otherwise."""
-        points, labels = self._objective.points, self._objective.labels
-        return dead_neurons(self._weights, points, loss, self.constant_loss()) or flattened(
-            self._first_spread, self._outputs(), labels, partial(built_in_loss, "mse")
-        )
+    def find_collapse(self) -> str | None:
+        """Return a sentence if the network has become a constant."""
+        loss, labels = partial(built_in_loss, "mse"), self._objective.labels
+        return find_collapse(self._first_spread, self._outputs(), labels, loss)
 
     def constant_loss(self) -> float:
         """Return the loss of the mean label."""
         variance = self._objective.labels.cpu().numpy().var(dtype=np.float64)
         return self._objective.scale / 2 * float(variance)
 
-    def identity(self) -> Identity:
-        """Describe the run."""
+    def identity(self) -> RunIdentity:
+        """Return the arrays and settings by which a checkpoint recognises the run."""
         heldout, clean = map(self._checks.get, ["heldout_mse", "clean_mse"])
         arrays = {
             "the initial network": [self._weights.theta],
@@ -107,24 +106,24 @@ class KernelStepper(Stepper):
             "the held-out data": [heldout[0].x, heldout[1]] if heldout else [],
             "clean_labels": [clean[1]] if clean else [],
         }
-        return Identity({"trainable": list(self._weights.trainable)}, arrays)
+        return RunIdentity({"trainable": list(self._weights.trainable)}, arrays)
 
     def state(self) -> dict[str, Tensor]:
         """Return the parameters and the momentum."""
         return {"theta": self._weights.theta, "velocity": self._velocity}
 
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
-        """Go on from the `state` of this step."""
+        """Resume from the stored `state` of this step."""
         device = self._weights.theta.device
         self._ahead = state["theta"].to(device), state["velocity"].to(device)
-        self.move(step)
+        self.apply_updates(step)
 
     def theta(self) -> Tensor:
         """Return a copy of the parameters that are trained."""
         return self.problem().theta
 
     def problem(self) -> FusedProblem:
-        """Return the loss, on the data as it is packed."""
+        """Return the loss at the present weights, without packing the data again."""
         return self._problem.at(self._weights)
 
     def edge(self) -> Edge:
@@ -137,17 +136,17 @@ class KernelStepper(Stepper):
         return 2 / self._rate()
 
     def why_no_limit(self) -> None:
-        """Return nothing: the edge is known."""
+        """Return None, since SGD's limit of stability is known."""
 
-    def ball(self) -> None:
-        """Return nothing: the update is steepest in the Euclidean norm."""
+    def norm_ball(self) -> None:
+        """Return None, since SGD's update is steepest in the Euclidean norm."""
 
     def _outputs(self) -> Tensor:
         theta = self._weights.theta
-        return like(ops.predict(self._objective.points, theta), theta)
+        return cast_like(ops.predict(self._objective.points, theta), theta)
 
     def _rate(self) -> float:
-        return self._settings.lr * float(self._settings.warmth(self._step))
+        return self._settings.lr * float(self._settings.warmup_factor(self._step))
 
 
 def _network(model: nn.Module, weights: Weights) -> nn.Module:

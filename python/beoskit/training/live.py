@@ -1,4 +1,4 @@
-"""The user's own model while `train` runs it, on memory of the run's."""
+"""Trains the user's own model object, on tensors that belong to the run."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,30 +8,30 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.randomness import global_generators_kept
+from beoskit._base.randomness import restoring_generators
 from beoskit.borrowing.formulas import plain_torch
 from beoskit.borrowing.loading import copy_batch
-from beoskit.borrowing.state import State, borrowed
+from beoskit.borrowing.state import ModelState, borrowed
 from beoskit.labelled.batches import Batch, map_arrays
 from beoskit.labelled.losses import as_scalar
-from beoskit.problems.adapter import Labelled
-from beoskit.problems.survey import Survey
+from beoskit.problems.labelled_objective import LabelledObjective
+from beoskit.problems.survey import PassSurvey
 from beoskit.training.copies import copy_model
-from beoskit.two_layer.description import TwoLayer, describe
+from beoskit.two_layer.description import TwoLayer, describe_two_layer
 from beoskit.two_layer.forward import KernelForward
 
 
 class LiveModel:
-    """It is first tried on `batch`. All else but `in_use` must be called within that."""
+    """The model during a run. Its other methods must be called within `in_use`."""
 
-    def __init__(self, objective: Labelled, batch: Batch) -> None:
+    def __init__(self, objective: LabelledObjective, batch: Batch) -> None:
         self._objective, self.model = objective, objective.model
         variables = objective._variables()
-        network = describe(self.model)
+        network = describe_two_layer(self.model)
         self._two_layer = None
         if isinstance(network, TwoLayer) and KernelForward.serves(network):
             self._two_layer = KernelForward(network)
-        self._survey = survey = Survey(objective, variables, self._two_layer)
+        self._survey = survey = PassSurvey(objective, variables, self._two_layer)
         survey.watch(batch)
         self.parameters, self.device = list(variables.values()), survey.device
         self.bytes_in_pass = survey.saved_bytes
@@ -48,7 +48,7 @@ class LiveModel:
 
     @contextmanager
     def given_back(self) -> Iterator[None]:
-        """Undo `in_use` for a while."""
+        """Restore the user's own state for a while, as for a callback."""
         self._loan.close()
         try:
             yield
@@ -56,14 +56,14 @@ class LiveModel:
             self._loan.enter_context(self._turn())
 
     @contextmanager
-    def kept(self) -> Iterator[None]:
-        """Put back whatever passes do meanwhile to the model and to the random generators."""
-        with global_generators_kept(self.device), borrowed(*self._survey.roots) as state:
-            state.copied(parameters=self._survey.writes_parameters).put()
+    def unchanged(self) -> Iterator[None]:
+        """Undo afterwards whatever forward passes do to the model and the random generators."""
+        with restoring_generators(self.device), borrowed(*self._survey.roots) as state:
+            state.copied(parameters=self._survey.writes_parameters).restore()
             yield
 
     def expect(self, x: Any) -> None:
-        """Prepare for inputs that every step will have."""
+        """Pack inputs that every step will have, if the kernels serve the model."""
         if self._two_layer and isinstance(x, Tensor):
             self._two_layer.expect(x)
 
@@ -88,7 +88,7 @@ class LiveModel:
         return dict(self.model.named_parameters()) | dict(self.model.named_buffers())
 
     def load(self, values: dict[str, Tensor]) -> None:
-        """Set some of the `tensors`."""
+        """Copy stored values into the parameters and buffers of those names."""
         own = self.tensors()
         for name, value in values.items():
             if own[name].shape == value.shape:
@@ -96,24 +96,24 @@ class LiveModel:
             else:  # a buffer that the model resizes, such as a cache
                 own[name].data = value.to(own[name].device)
 
-    def snapshot(self) -> Callable[[], nn.Module]:
-        """Return a maker of a copy of the model, in which what has overflowed is finite."""
-        return partial(_network, self.model, State.of(self.model).copied())
+    def model_copier(self) -> Callable[[], nn.Module]:
+        """Return a function that copies the model, with any overflow replaced by finite values."""
+        return partial(_network, self.model, ModelState.of(self.model).copied())
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         with borrowed(*self._survey.roots) as users, plain_torch(self.device):
-            self._state.put()
+            self._state.restore()
             self._survey.prepare(users, as_trained=True)
             try:
                 yield
             finally:
-                self._state = State.of(*self._survey.roots)
+                self._state = ModelState.of(*self._survey.roots)
 
 
-def _network(model: nn.Module, state: State) -> nn.Module:
+def _network(model: nn.Module, state: ModelState) -> nn.Module:
     with borrowed(model, *state.values), torch.inference_mode(False):
-        state.put()
+        state.restore()
         network = copy_model(model)
     for part in network.parameters():
         part.detach().nan_to_num_()

@@ -33,7 +33,7 @@ class Minibatches:
         return self._state
 
     def restore(self, step: int, state: Tensor) -> None:
-        """Go on from the `state` of this step."""
+        """Resume at this step, from the generator's `state` at the start of its epoch."""
         self._epoch, self._state = step // self._in_epoch, state
         self._order = torch.randperm(
             self._rows, generator=self._generator.set_state(state), device=HOST

@@ -16,15 +16,22 @@ from beoskit._base.errors import BeoskitWarning, InputError, NotFiniteError
 from beoskit._base.randomness import Seed, generator_states, seed_number
 from beoskit.labelled.batches import count_rows
 from beoskit.labelled.losses import Loss, Penalty
-from beoskit.problems.adapter import Labelled, as_objective
+from beoskit.problems.labelled_objective import LabelledObjective, as_objective
 from beoskit.problems.objective import Objective
-from beoskit.training.inspection import Inspection, flat_gradient
-from beoskit.training.optimizers import KNOWN, Given, Optimizers
+from beoskit.training.bounce import BOUNCE_STEPS
+from beoskit.training.loop_detector import LoopDetector, flat_gradient
+from beoskit.training.optimizers import KNOWN_OPTIMIZERS, GivenOptimizers, Optimizers
 from beoskit.training.plots import governing_column, plot_history
-from beoskit.training.recorder import OTHER_UPDATE, Loop, Point, Recorder, is_due, minibatch_size
-from beoskit.training.subject import TorchSubject
-from beoskit.training.trail import WINDOW
-from beoskit.training.watch import Step, Watch
+from beoskit.training.recorder import (
+    OTHER_UPDATE,
+    Derivatives,
+    Loop,
+    Recorder,
+    is_due,
+    minibatch_size,
+)
+from beoskit.training.step_hooks import ObservedStep, StepHooks
+from beoskit.training.subject import TorchModelInTraining
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +86,7 @@ class SharpnessMonitor:
         *,
         loss: Loss | None = None,
         penalty: Penalty | None = None,
-        optimizer: Given = None,
+        optimizer: GivenOptimizers = None,
         every: int = 25,
         top_k: int = 1,
         tol: float = 1e-3,
@@ -96,7 +103,10 @@ class SharpnessMonitor:
             model, x, y, "half_mse" if loss is None else loss, penalty, batch_size
         )
         optimizers = Optimizers(optimizer)
-        self._subject, self._watch = TorchSubject(objective, optimizers), Watch(optimizers)
+        self._subject, self._watch = (
+            TorchModelInTraining(objective, optimizers),
+            StepHooks(optimizers),
+        )
         self._inspection = _inspection(objective, train_batch_size, statistic)
         loop, why = self._inspection.loop, optimizers.why_no_limit()
         loop.sam_radius = positive_number("sam_radius", sam_radius or 0, or_zero=True)
@@ -106,12 +116,13 @@ class SharpnessMonitor:
             )
         if why and "maximize" in why:
             warnings.warn(why, BeoskitWarning, stacklevel=2)
-        if any(type(each) not in KNOWN for each in optimizers.each):
+        if any(type(each) not in KNOWN_OPTIMIZERS for each in optimizers.each):
             loop.fault = loop.fault or _NOT_YET_SEEN
+        top_k, tol = whole_number("top_k", top_k), positive_number("tol", tol)
         self._recorder = Recorder(statistic, loop, top_k=top_k, tol=tol, seed=seed_number(seed))
         self._step, self._seconds, self._is_unpickled = 0, [0.0, 0.0], False
-        self._rows = [self._measure(Point(self._subject.problem()))]
-        self._look_ahead()
+        self._rows = [self._measure(Derivatives(self._subject.problem()))]
+        self._prepare_next_step()
         self._count_time(self._clock)
 
     def step(self) -> float | None:
@@ -127,8 +138,8 @@ class SharpnessMonitor:
             self._inspection.see_length(seen)
             self._recorder.loop.plain_limit = seen.plain_limit
         try:
-            if is_measured or (self._wants_first_look and seen):
-                point = Point(self._subject.problem())
+            if is_measured or (self._needs_first_step and seen):
+                point = Derivatives(self._subject.problem())
                 self._inspect(seen, point)
             if is_measured:
                 self._rows.append(row := self._measure(point))
@@ -139,7 +150,7 @@ class SharpnessMonitor:
                 self._rows.append(
                     {"step": self._step} | ({} if math.isnan(limit) else {"threshold": limit})
                 )
-        self._look_ahead()
+        self._prepare_next_step()
         self._count_time(start)
         return value
 
@@ -176,7 +187,11 @@ class SharpnessMonitor:
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None
     ) -> "Axes":
-        """Draw a column of the history, on `ax` or in a new figure. See `TrainingRun.plot`."""
+        """Draw a column of the history.
+
+        Parameters:
+            ax, label, column: As for `TrainingRun.plot`.
+        """
         return plot_history(self.history, ax, label, column)
 
     def state_dict(self) -> dict[str, Any]:
@@ -191,38 +206,38 @@ class SharpnessMonitor:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on with the history and the count of steps of a `state_dict`."""
+        """Go on with the history and the count of steps in a `state` from `state_dict`."""
         if not isinstance(state, dict) or state.get("format_version") != 1:
             raise InputError("This is not the state_dict of a SharpnessMonitor that beoskit knows.")
         self._recorder.loop = Loop(**state["inspection"]["loop"])
-        self._inspection = Inspection(**state["inspection"] | {"loop": self._recorder.loop})
+        self._inspection = LoopDetector(**state["inspection"] | {"loop": self._recorder.loop})
         self._step, self._seconds = state["step"], list(state["seconds"])
         self._rows, self._clock = [dict(row) for row in state["rows"]], time.perf_counter()
         self._recorder.trail.restore(state["trail"])
-        self._look_ahead(notes=False)
+        self._prepare_next_step(notes=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _clock=time.perf_counter(), _is_unpickled=True)
 
     @property
-    def _wants_first_look(self) -> bool:
+    def _needs_first_step(self) -> bool:
         return not (self._inspection.has_begun or self._subject.why_no_limit())
 
     def _is_due(self, ahead: int) -> bool:
         return bool(is_due(np.array(self._step + ahead), self._every))
 
-    def _look_ahead(self, *, notes: bool = True) -> None:
+    def _prepare_next_step(self, *, notes: bool = True) -> None:
         """Keep the parameters and watch the next update, if a measurement will need them."""
         self._watch.take()
-        is_first, is_last = self._wants_first_look, self._is_due(1)
-        if is_first or any(map(self._is_due, range(1, WINDOW + 1))):
+        is_first, is_last = self._needs_first_step, self._is_due(1)
+        if is_first or any(map(self._is_due, range(1, BOUNCE_STEPS + 1))):
             if notes:
                 self._recorder.trail.add(self._step, self._subject.theta())
             if is_first:
                 self._draws = generator_states(self._subject.trained[0].device)
             self._watch.expect(replays=(is_first or is_last) and not self._subject.why_no_limit())
 
-    def _inspect(self, seen: Step | None, point: Point) -> None:
+    def _inspect(self, seen: ObservedStep | None, point: Derivatives) -> None:
         """Bring what is known of the loop up to date with its last update."""
         inspection, loop, problem = self._inspection, self._recorder.loop, point.problem
         theta = problem.theta
@@ -253,7 +268,7 @@ class SharpnessMonitor:
                 for name in ("threshold", "edge_ratio", "preconditioned_sharpness"):
                     row.pop(name, None)
 
-    def _measure(self, point: Point) -> dict[str, float]:
+    def _measure(self, point: Derivatives) -> dict[str, float]:
         self._assumed = replace(self._recorder.loop, plain_limit=None)
         row = {"step": self._step, **self._recorder.measure(self._subject, point, self._step)}
         if self._subject.optimizers.each:
@@ -266,22 +281,20 @@ class SharpnessMonitor:
         self._clock = now
 
 
-def _inspection(objective: Objective, stated: int | str | None, statistic: str) -> Inspection:
+def _inspection(objective: Objective, stated: int | str | None, statistic: str) -> LoopDetector:
     """Return what is known of the loop's batches before it starts."""
     rows: float = math.inf
     # An Objective's batches stand for the loop's, whatever their size. Ranks must decide alike.
     own = 1 if objective._ranks.most(len(objective._batches)) > 1 else None
-    if isinstance(objective, Labelled):
+    if isinstance(objective, LabelledObjective):
         rows, own = (
             sum(count_rows(y) for _, y in objective.data.batches),
             objective.data.loader_size,
         )
     if stated is None:
-        return Inspection(Loop(own if statistic == "batch" else None), False, own)
+        return LoopDetector(Loop(own if statistic == "batch" else None), False, own)
     if stated == "full":
-        return Inspection(Loop(), True, own)
+        return LoopDetector(Loop(), True, own)
     size = whole_number("train_batch_size", stated)
-    loop = Loop(
-        minibatch_size("train_batch_size", size, rows), fault=_FEW_ROWS if size > rows else None
-    )
-    return Inspection(loop, True, own)
+    loop = Loop(minibatch_size(size, rows), fault=_FEW_ROWS if size > rows else None)
+    return LoopDetector(loop, True, own)

@@ -10,18 +10,18 @@ from torch.optim import SGD, Adam, AdamW, Optimizer, RMSprop
 
 from beoskit._base.errors import InputError
 from beoskit._base.stability import sgd_limit
-from beoskit.curvature.edge import Edge, over
+from beoskit.curvature.edge import Edge, safe_divide
 
-KNOWN: tuple[type[Optimizer], ...] = (AdamW, Adam, RMSprop, SGD)
+KNOWN_OPTIMIZERS: tuple[type[Optimizer], ...] = (AdamW, Adam, RMSprop, SGD)
 """The classes whose edge is known, each before any that it derives from."""
 _ADAPTIVE = Adam | AdamW | RMSprop
-Given: TypeAlias = Optimizer | Sequence[Optimizer] | None
+GivenOptimizers: TypeAlias = Optimizer | Sequence[Optimizer] | None
 
 
 class Optimizers:
-    """Those that train a model together, without their wrappers."""
+    """The optimizers that train a model together, without their wrappers."""
 
-    def __init__(self, given: Given) -> None:
+    def __init__(self, given: GivenOptimizers) -> None:
         listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
         self.each = list(dict.fromkeys(map(unwrapped, listed)))
         if len(set(self.parameters)) < len(self.parameters):
@@ -29,7 +29,7 @@ class Optimizers:
 
     @property
     def parameters(self) -> list[Tensor]:
-        """All that they hold."""
+        """The parameters of all the optimizers."""
         return [part for _, group in self._groups() for part in group["params"]]
 
     @property
@@ -43,11 +43,13 @@ class Optimizers:
         }
 
     def why_no_limit(self) -> str | None:
-        """Say why their classes and settings give no limit, if they do not."""
+        """Say why no limit of stability is known for these optimizers, or return None."""
         if not self.each:
             return "No optimizer was given."
         for optimizer, group in self._groups():
-            if not isinstance(optimizer, KNOWN) or not _settings(optimizer) <= set(group):
+            if not isinstance(optimizer, KNOWN_OPTIMIZERS) or not _settings(optimizer) <= set(
+                group
+            ):
                 return f"No limit of stability is known for {type(optimizer).__name__}."
             if group.get("maximize"):
                 return "There is no edge ratio with maximize=True. Minimise the negative instead."
@@ -80,7 +82,7 @@ class Optimizers:
     def plain_limit(self) -> float:
         """Return 2/η for the largest step size, or NaN if there is none."""
         rates = [group.get("lr") for _, group in self._groups()]
-        return over(2, max((float(lr) for lr in rates if lr is not None), default=math.nan))
+        return safe_divide(2, max((float(lr) for lr in rates if lr is not None), default=math.nan))
 
     def _groups(self) -> Iterator[tuple[Optimizer, dict[str, Any]]]:
         return ((optimizer, group) for optimizer in self.each for group in optimizer.param_groups)
@@ -100,7 +102,7 @@ def unwrapped(optimizer: Any) -> Optimizer:
 
 
 def _settings(optimizer: Optimizer) -> set[str]:
-    """Name what its formula reads. A subclass need not have them."""
+    """Name the settings that the optimizer's formula reads. A subclass may lack them."""
     own = "momentum" if isinstance(optimizer, SGD | RMSprop) else "betas"
     return {"lr", "weight_decay", own}
 
@@ -148,6 +150,10 @@ def adaptive_preconditioner(model: nn.Module, optimizer: Optimizer) -> Tensor:
 
     It is sqrt(v) + ε, for the running mean v of squared gradients, corrected for bias in Adam.
     Give it to `Hessian.preconditioned`.
+
+    Parameters:
+        model: The module whose trainable parameters order the result.
+        optimizer: The optimizer, or a wrapper of it, after at least one step.
     """
     if not isinstance(optimizer := unwrapped(optimizer), _ADAPTIVE):
         raise InputError(

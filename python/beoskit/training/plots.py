@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from beoskit._base.checks import one_of
-from beoskit._base.plotting import GREY, as_text, axes_to_draw_on, look_of
+from beoskit._base.plotting import GREY, as_text, axes_to_draw_on, style_for
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-STATISTICS = ("batch_sharpness", "critical_sharpness", "preconditioned_sharpness", "sharpness")
+GOVERNING_COLUMNS = (
+    "batch_sharpness",
+    "critical_sharpness",
+    "preconditioned_sharpness",
+    "sharpness",
+)
 """The threshold of a history belongs to the first of these that it has."""
 _TITLES = {
     "lr": "Step size",
@@ -25,7 +30,7 @@ _THE_EDGE, _MIXED = "the edge", "Edge ratio, or bounce"
 
 def governing_column(columns: "pd.Index[str] | dict[str, float]") -> str:
     """Return the name of the statistic that the threshold is a limit on, or else the ratio's."""
-    return next((name for name in STATISTICS if name in columns), "edge_ratio")
+    return next((name for name in GOVERNING_COLUMNS if name in columns), "edge_ratio")
 
 
 def plot_history(
@@ -34,7 +39,7 @@ def plot_history(
     """Draw one column against the step."""
     column = one_of("column", column or _default_column(history, label), list(history.columns[1:]))
     ax = axes_to_draw_on(ax)
-    with look_of(ax):
+    with style_for(ax):
         _draw(history, ax, label, column)
     return ax
 
@@ -67,7 +72,7 @@ def _draw(history: "pd.DataFrame", ax: "Axes", label: str | None, column: str) -
     ax.set(xlabel="Step", ylabel=_TITLES.get(column, column.replace("_", " ").capitalize()))
     if is_mixed:
         ax.set_ylabel(_MIXED)
-    if label is not None or column in STATISTICS:
+    if label is not None or column in GOVERNING_COLUMNS:
         ax.legend()
 
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from beoskit._base.checks import one_of, positive_number, whole_number
+from beoskit._base.checks import one_of
 from beoskit._base.errors import InputError
 from beoskit._base.threads import cached_property
 from beoskit.curvature.batch_sharpness import mean_over_batches
 from beoskit.curvature.critical import critical_step
-from beoskit.curvature.edge import Edge, over
-from beoskit.curvature.norm_sharpness import climb
+from beoskit.curvature.edge import Edge, safe_divide
+from beoskit.curvature.norm_sharpness import maximise_curvature
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems.problem import Problem
-from beoskit.training.subject import Subject
-from beoskit.training.trail import Trail
+from beoskit.training.bounce import RecentParameters
+from beoskit.training.subject import ModelInTraining
 
 STATISTICS = ("auto", "sharpness", "batch", "critical")
 _BATCHES = 16
@@ -38,9 +38,9 @@ def is_due(steps: np.ndarray, every: int) -> np.ndarray:
     return due
 
 
-def minibatch_size(name: str, size: int | None, rows: float) -> int | None:
-    """Return the checked size of a training batch, or None if that is all the rows."""
-    return None if size is None or whole_number(name, size) >= rows else int(size)
+def minibatch_size(size: int | None, rows: float) -> int | None:
+    """Return the size of a training batch, or None if that is all the rows."""
+    return None if size is None or size >= rows else size
 
 
 @dataclass
@@ -58,8 +58,8 @@ class Loop:
 
 
 @dataclass
-class Point:
-    """A problem at the model's own vector. Each thing is worked out once, if it is asked for."""
+class Derivatives:
+    """The Hessian, loss and gradient at the present parameters, each computed on first use."""
 
     problem: Problem
 
@@ -86,12 +86,12 @@ class Recorder:
         self.statistic, self.loop = one_of("statistic", statistic, STATISTICS), loop
         if statistic == "batch" and loop.batch_size is None:
             raise InputError("statistic='batch' needs training in batches of fewer than all rows.")
-        self._tol, self._seed, self.trail = positive_number("tol", tol), seed, Trail()
-        ranks = range(2, whole_number("top_k", top_k) + 1)
+        self._tol, self._seed, self.trail = tol, seed, RecentParameters()
+        ranks = range(2, top_k + 1)
         names = ["sharpness", *(f"eigenvalue_{rank}" for rank in ranks)]
         self.eigenvalue_columns = names if statistic in ("auto", "sharpness") else []
 
-    def why_no_ratio(self, subject: Subject) -> str | None:
+    def why_no_ratio(self, subject: ModelInTraining) -> str | None:
         """Say why a measurement has no edge ratio, if it has none."""
         if self.statistic == "critical":
             return (
@@ -101,14 +101,14 @@ class Recorder:
             return "The sharpness of all the rows does not govern minibatches. Leave out statistic."
         return subject.why_no_limit() or self.loop.fault
 
-    def threshold(self, subject: Subject) -> float:
+    def threshold(self, subject: ModelInTraining) -> float:
         """Return the limit on the statistic, as far as that is known without measuring."""
         if self.statistic == "critical":
             return subject.plain_limit()
         edge = Edge() if self.why_no_ratio(subject) else subject.edge()
         return edge.limit - edge.decay
 
-    def measure(self, subject: Subject, point: Point, step: int) -> dict[str, float]:
+    def measure(self, subject: ModelInTraining, point: Derivatives, step: int) -> dict[str, float]:
         """Return some columns of the history. It raises `NotFiniteError` for a diverged model."""
         row: dict[str, float] = {}
         if names := self.eigenvalue_columns:
@@ -126,8 +126,8 @@ class Recorder:
         elif self.statistic == "batch":
             row |= self._batch(point, Edge(), step)
             del row["edge_ratio"]
-        if self.statistic == "auto" and (ball := subject.ball()):
-            found = climb(
+        if self.statistic == "auto" and (ball := subject.norm_ball()):
+            found = maximise_curvature(
                 point.hessian,
                 point.slope[1],
                 ball,
@@ -140,11 +140,11 @@ class Recorder:
         return row
 
     def _top_values(self, operator: SymmetricOperator, k: int, step: int) -> list[float]:
-        """Search afresh: to check the last step's eigenvectors would take as many products."""
+        """Find the top eigenvalues afresh. To check the last step's vectors would cost as much."""
         return top_eigenpairs(operator, k, tol=self._tol, seed=self._seed + step).values.tolist()
 
     def _full_batch(
-        self, point: Point, edge: Edge, step: int, sharpness: float
+        self, point: Derivatives, edge: Edge, step: int, sharpness: float
     ) -> dict[str, float]:
         if edge.inverse is None:
             norm = point.slope[1].norm().item() if edge.needs_gradient else math.nan
@@ -154,7 +154,7 @@ class Recorder:
             (value,) = self._top_values(edge.governing(point.hessian, point.slope[1])[0], 1, step)
         return {"preconditioned_sharpness": value, "edge_ratio": value / edge.limit}
 
-    def _batch(self, point: Point, edge: Edge, step: int) -> dict[str, float]:
+    def _batch(self, point: Derivatives, edge: Edge, step: int) -> dict[str, float]:
         size, seed = self.loop.batch_size, self._seed + step
         found = mean_over_batches(point.problem, edge, size, _BATCHES, seed)
         return {
@@ -163,12 +163,16 @@ class Recorder:
             "edge_ratio": (found.value + edge.decay) / edge.limit,
         }
 
-    def _critical(self, point: Point, subject: Subject, step: int) -> dict[str, float]:
-        """Search along the last update, from where it began. It has a length of 1."""
+    def _critical(
+        self, point: Derivatives, subject: ModelInTraining, step: int
+    ) -> dict[str, float]:
+        """Measure critical sharpness along the last update, from where that update began."""
         theta, ratio = point.problem.theta, math.nan
         limit = self.loop.plain_limit or subject.plain_limit()
         for before in self.trail.before(step, theta)[-1:]:
-            ratio = over(1, critical_step(point.problem, before, before - theta, 1, self._tol)[0])
+            ratio = safe_divide(
+                1, critical_step(point.problem, before, before - theta, 1, self._tol)[0]
+            )
         return (
             {} if math.isnan(limit) else {"critical_sharpness": ratio * limit, "threshold": limit}
         )

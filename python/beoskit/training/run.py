@@ -43,10 +43,13 @@ class TrainingRun:
     def plot(
         self, ax: "Axes | None" = None, *, label: str | None = None, column: str | None = None
     ) -> "Axes":
-        """Draw a column of the history, on `ax` or in a new figure.
+        """Draw a column of the history.
 
-        By default that is the statistic which governs the run, beside its threshold. With a `label`
-        it is the edge ratio, so that any runs can share axes. If neither was measured, it is the
-        loss.
+        Parameters:
+            ax: The axes to draw on. The default is a new figure.
+            label: The run's name in the legend, as plain text. With it, the default column is the
+                edge ratio, so that any runs can share axes.
+            column: The column to draw. The default is the statistic that governs the run, beside
+                its threshold. Without one it is the bounce, or else the loss.
         """
         return plot_history(self.history, ax, label, column)

@@ -12,8 +12,8 @@ from beoskit._base.stability import stability_threshold
 
 
 @dataclass
-class Settings:
-    """Checked, and in the form that a checkpoint stores. See `identity` before adding one."""
+class TrainSettings:
+    """The checked settings, as a checkpoint stores them. See `identifying_fields`."""
 
     lr: float
     loss: str
@@ -49,10 +49,10 @@ class Settings:
 
     @property
     def accuracy(self) -> dict[str, Any]:
-        """What a `Recorder` is told of the eigenvalues."""
+        """The options for a `Recorder`'s eigenvalue searches."""
         return {"top_k": self.top_k, "tol": self.sharpness_tol, "seed": self.seed}
 
-    def warmth(self, steps: np.ndarray | int) -> np.ndarray:
-        """Return the share of lr that the update after each of these steps has."""
+    def warmup_factor(self, steps: np.ndarray | int) -> np.ndarray:
+        """Return the factor on lr, during the warm-up, for the update after each of these steps."""
         share: np.ndarray = np.minimum(1, (steps + 1) / max(self.warmup, 1))
         return share

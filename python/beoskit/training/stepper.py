@@ -1,4 +1,4 @@
-"""What the loop asks of whatever takes the steps."""
+"""The interface between the training loop and whatever takes its steps."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from beoskit._base.arrays import ArrayLike
 from beoskit._base.errors import InputError
 from beoskit._base.names import column_names, with_columns
 from beoskit.training.recorder import Recorder
-from beoskit.training.subject import Subject
+from beoskit.training.subject import ModelInTraining
 
 
 @dataclass
-class Arrays:
+class TrainingData:
     """The data of a run. The columns of DataFrames are put in the training data's order."""
 
     x: ArrayLike
@@ -42,7 +42,7 @@ class Arrays:
 
 
 @dataclass(frozen=True)
-class Identity:
+class RunIdentity:
     """What a run's result depends on, besides its settings."""
 
     settings: dict[str, Any]
@@ -55,9 +55,9 @@ class Identity:
 
 
 class Stepper(ABC):
-    """A copy of a model after some number of updates, with its data and its update rule."""
+    """A model in training, with its data and its update rule."""
 
-    subject: Subject
+    subject: ModelInTraining
     recorder: Recorder
     threshold: float
     """The limit on the governing statistic, at the full step size."""
@@ -66,52 +66,52 @@ class Stepper(ABC):
     has_no_whole_loss = False
     """Whether batch statistics keep its batches from adding up to one loss."""
     dtype: torch.dtype
-    """Of its updates, if it is plain."""
+    """The dtype of the updates, if `is_plain`."""
     most_steps: int
-    """How many it takes at once."""
+    """How many steps it may take in one call."""
     shared_rows: tuple[int, int]
     """How many held-out rows are training rows, and of how many."""
 
     @abstractmethod
-    def look(self, rates: np.ndarray) -> np.ndarray:
-        """Return the loss and the gradient's norm before each of the next updates."""
+    def compute_gradients(self, rates: np.ndarray) -> np.ndarray:
+        """Return the loss and the gradient's norm before each update with these step sizes."""
 
     @abstractmethod
-    def move(self, step: int) -> None:
-        """Make the updates that were last looked at, which end at this step."""
+    def apply_updates(self, step: int) -> None:
+        """Apply the updates that `compute_gradients` prepared, which end at this step."""
 
     @abstractmethod
     def errors(self) -> dict[str, float]:
         """Return the history's columns for the held-out data and the clean labels."""
 
     @abstractmethod
-    def snapshot(self) -> Callable[[], nn.Module]:
-        """Return a function that makes a copy of the network as it is before `look`."""
+    def model_copier(self) -> Callable[[], nn.Module]:
+        """Return a function that copies the model as it is before `compute_gradients`."""
 
     @abstractmethod
-    def death(self, loss: float) -> str | None:
-        """Say how the network has died, if it has, given its last loss."""
+    def find_collapse(self) -> str | None:
+        """Return a sentence if the network has become a constant."""
 
     @abstractmethod
     def constant_loss(self) -> float:
         """Return the loss of the best constant, or 0 if that is not known."""
 
     @abstractmethod
-    def identity(self) -> Identity:
-        """Describe the run. Call it before the first step."""
+    def identity(self) -> RunIdentity:
+        """Return what a checkpoint recognises the run by. Call it before the first step."""
 
     @abstractmethod
     def state(self) -> dict[str, Tensor]:
-        """Return all that `restore` needs. Call it before `look`."""
+        """Return all that `restore` needs. Call it before `compute_gradients`."""
 
     @abstractmethod
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
-        """Go on from the `state` of this step."""
+        """Resume from the stored `state` of this step."""
 
     def running(self) -> AbstractContextManager[object]:
-        """Take what the run borrows of the user's. Every other method is called within this."""
+        """Take over the user's model and generators. Every other method is called within this."""
         return nullcontext()
 
     def paused(self) -> AbstractContextManager[object]:
-        """Undo `running` for a while."""
+        """Give the user's model and generators back for a while, as for a callback."""
         return nullcontext()

@@ -1,4 +1,4 @@
-"""What the recorder asks of a model in training."""
+"""The interface between the recorder and a model in training."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from beoskit.curvature.edge import Edge
-from beoskit.curvature.norm_sharpness import Ball
+from beoskit.curvature.norm_sharpness import NormBall
 from beoskit.problems.choice import choose_problem
 from beoskit.problems.objective import Objective
 from beoskit.problems.problem import Problem
 from beoskit.training.optimizers import Optimizers
 
 
-class Subject(Protocol):
+class ModelInTraining(Protocol):
     """A model and its update rule, between two updates."""
 
     def theta(self) -> Tensor:
@@ -32,12 +32,12 @@ class Subject(Protocol):
     def why_no_limit(self) -> str | None:
         """Say why the edge is not known, if it is not."""
 
-    def ball(self) -> Ball | None:
-        """Return the unit ball of the update's own norm, where that is worth measuring in."""
+    def norm_ball(self) -> NormBall | None:
+        """Return the unit ball of the norm in which the update is steepest, unless Euclidean."""
 
 
 @dataclass
-class TorchSubject:
+class TorchModelInTraining:
     """An objective, and the optimizers that train it, as far as those are known."""
 
     objective: Objective
@@ -69,8 +69,8 @@ class TorchSubject:
         """Say why the edge is not known, if it is not."""
         return self.optimizers.why_no_limit()
 
-    def ball(self) -> Ball | None:
+    def norm_ball(self) -> NormBall | None:
         """Return the spectral ball of the matrices that Muon trains, if there are any."""
         matrices, trained = self.optimizers.muon_parameters, self.trained
         free = [part in matrices for part in trained]
-        return Ball("spectral", [part.shape for part in trained], free) if any(free) else None
+        return NormBall("spectral", [part.shape for part in trained], free) if any(free) else None

@@ -10,30 +10,30 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base.devices import HOST
-from beoskit._base.errors import explaining
+from beoskit._base.errors import explain_errors
 from beoskit._base.randomness import (
     generator_states,
-    global_generators_kept,
+    restoring_generators,
     seeded_states,
     set_generator_states,
 )
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.labelled.batches import Batch, Data, arrays_in, count_rows, first_rows
+from beoskit.labelled.batches import Batch, LabelledData, arrays_in, count_rows, first_rows
 from beoskit.labelled.losses import Loss, Penalty, check_labels
-from beoskit.problems.adapter import Labelled
+from beoskit.problems.labelled_objective import LabelledObjective
 from beoskit.problems.shares import uses_batch_statistics
 from beoskit.storage.trees import flatten_tree, unflatten_tree
 from beoskit.training.attributes import attributes_of, describe_layers, set_attributes
-from beoskit.training.driver import Driver, OptimizerMaker
+from beoskit.training.driver import OptimizerDriver, OptimizerMaker
 from beoskit.training.live import LiveModel
 from beoskit.training.minibatches import Minibatches
-from beoskit.training.optimizers import KNOWN, Optimizers
+from beoskit.training.optimizers import KNOWN_OPTIMIZERS, Optimizers
 from beoskit.training.recorder import OTHER_UPDATE, Loop, Recorder, minibatch_size
 from beoskit.training.scores import Scores
-from beoskit.training.settings import Settings
-from beoskit.training.stepper import Arrays, Identity, Stepper
-from beoskit.training.subject import TorchSubject
-from beoskit.training.watch import Watch
+from beoskit.training.settings import TrainSettings
+from beoskit.training.step_hooks import StepHooks
+from beoskit.training.stepper import RunIdentity, Stepper, TrainingData
+from beoskit.training.subject import TorchModelInTraining
 
 # In minibatch training, measurements of all the rows take this many at a time, if the pass keeps
 # no more than this many bytes. A training batch is known to fit, and is the least.
@@ -42,7 +42,7 @@ _ROWS_MEASURED_AT_ONCE, _BYTES_MEASURED_AT_ONCE = 4096, 1 << 28
 
 @dataclass(frozen=True)
 class Functions:
-    """The user's code."""
+    """The functions that the user gave to `train`."""
 
     loss: Loss
     penalty: Penalty | None
@@ -50,85 +50,88 @@ class Functions:
 
 
 class TorchStepper(Stepper):
-    """It trains a `LiveModel`, with global random generators of the run's own."""
+    """Trains a `LiveModel`, and gives the run its own states of the global generators."""
 
     most_steps = 1
 
     def __init__(
-        self, model: nn.Module, arrays: Arrays, functions: Functions, settings: Settings
+        self, model: nn.Module, arrays: TrainingData, functions: Functions, settings: TrainSettings
     ) -> None:
         self._settings, self._step = settings, 0
-        data = Data(arrays.x, arrays.y, None).in_batches(None)
+        data = LabelledData(arrays.x, arrays.y, None).in_batches(None)
         (self._whole,) = data.batches
         check_labels(functions.loss, [self._whole[1]])
-        size = minibatch_size("batch_size", settings.batch_size, count_rows(self._whole[1]))
+        size = minibatch_size(settings.batch_size, count_rows(self._whole[1]))
         self._batches = Minibatches(self._whole, size, settings.seed)
 
-        objective = Labelled(model, data, functions.loss, functions.penalty)
+        objective = LabelledObjective(model, data, functions.loss, functions.penalty)
         self._layers = describe_layers(model, functions.loss)
         first = first_rows(self._whole, size) if size else self._whole
         self._live = live = LiveModel(objective, first)
         at_once = size and _rows_at_once(size, live.bytes_in_pass)
         objective.data = data = data.in_batches(at_once)
         self._generators = seeded_states(live.device, settings.seed)
-        with global_generators_kept(live.device), live.in_use():
+        with restoring_generators(live.device), live.in_use():
             if size is None:
                 live.expect(self._whole[0])
-            self._driver = Driver(functions.optimizer, live.parameters, settings)
+            self._driver = OptimizerDriver(functions.optimizer, live.parameters, settings)
             self._scores = Scores(live, functions.loss, data, arrays, at_once)
             self.shared_rows = self._scores.shared_rows()
 
             optimizers, statistic = Optimizers(self._driver.optimizer), settings.statistic
-            self.subject = TorchSubject(objective, optimizers)
+            self.subject = TorchModelInTraining(objective, optimizers)
             # With batch statistics, several batches do not add up to any loss of all the rows.
             is_split = len(data.batches) > 1 and any(map(uses_batch_statistics, model.modules()))
             self.has_no_whole_loss = is_split
             statistic = "batch" if statistic == "auto" and is_split else statistic
             self.recorder = Recorder(statistic, Loop(size, settings.clip), **settings.accuracy)
             # A subclass or a wrapper may make other updates than its formula's.
-            is_doubted = type(self._driver.optimizer) not in KNOWN and not optimizers.why_no_limit()
-            self._watch = Watch(optimizers) if is_doubted and settings.sharpness_every else None
+            is_doubted = (
+                type(self._driver.optimizer) not in KNOWN_OPTIMIZERS
+                and not optimizers.why_no_limit()
+            )
+            self._watch = StepHooks(optimizers) if is_doubted and settings.sharpness_every else None
             self.threshold = self.recorder.threshold(self.subject)
-        self._driver.warm(0)
+        self._driver.apply_warmup(0)
 
-    def look(self, rates: np.ndarray) -> np.ndarray:
+    def compute_gradients(self, rates: np.ndarray) -> np.ndarray:
         """Find the loss and the gradient of the next batch."""
         self._batch = self._batches.at(self._step)
-        with explaining(f"The update after step {self._step} failed"):
+        with explain_errors(f"The update after step {self._step} failed"):
             self._loss, norm = self._evaluate(self._batch)
         return np.array([[self._loss.item(), norm.item()]])
 
-    def move(self, step: int) -> None:
+    def apply_updates(self, step: int) -> None:
         """Let the optimizer take its step."""
         if self._watch:
             self._watch.expect(replays=True)
-        with explaining(f"The optimizer failed after step {self._step}"):
+        with explain_errors(f"The optimizer failed after step {self._step}"):
             self._driver.step(self._loss, lambda: self._evaluate(self._batch)[0])
         if self._watch and not ((seen := self._watch.take()) and seen.follows_formula()):
             self._forget_formula()
         self._step = step
-        self._driver.warm(step)
+        self._driver.apply_warmup(step)
 
     def errors(self) -> dict[str, float]:
         """Return mean squared errors, or for another loss that loss."""
         return self._scores.errors()
 
-    def snapshot(self) -> Callable[[], nn.Module]:
-        """Return a maker of a copy, in which parameters that have overflowed are finite."""
-        return self._live.snapshot()
+    def model_copier(self) -> Callable[[], nn.Module]:
+        """Return a function that copies the model, with any overflow replaced by finite values."""
+        return self._live.model_copier()
 
-    def death(self, loss: float) -> str | None:
-        """Find a network that has become a constant."""
-        return self._scores.death()
+    def find_collapse(self) -> str | None:
+        """Return a sentence if the network has become a constant."""
+        return self._scores.find_collapse()
 
     def constant_loss(self) -> float:
         """Return the loss of the best constant, if that is known."""
         return self._scores.constant_loss()
 
-    def identity(self) -> Identity:
-        """Describe the run."""
+    def identity(self) -> RunIdentity:
+        """Return the arrays, settings and first values by which a checkpoint knows the run."""
         live = self._live
-        with live.kept():
+        with live.unchanged():
             loss, norm = self._evaluate(self._batches.at(0))
             probes = {"the loss": loss.item(), "the gradient's norm": norm.item()}
             probes["the penalty"] = sum(each.item() for each in live.penalties())
@@ -137,7 +140,7 @@ class TorchStepper(Stepper):
             "the training data": arrays_in(self._whole),
             **self._scores.arrays(),
         }
-        return Identity(self._driver.description(), arrays, probes, self._layers)
+        return RunIdentity(self._driver.description(), arrays, probes, self._layers)
 
     def state(self) -> dict[str, Tensor]:
         """Return the model's tensors, the optimizer's state, and that of all that is random."""
@@ -152,7 +155,7 @@ class TorchStepper(Stepper):
         }
 
     def restore(self, step: int, state: dict[str, Tensor]) -> None:
-        """Go on from the `state` of this step."""
+        """Resume from the stored `state` of this step."""
         live, self._step = self._live, step
         live.load({name: state[f"model.{name}"] for name in live.tensors()})
         self._driver.restore(unflatten_tree("optimizer", state, live.device))
@@ -176,7 +179,7 @@ class TorchStepper(Stepper):
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Undo `running` for a while.
+        """Give the user's model and generators back for a while.
 
         To set a card's generator makes cuDNN draw a new seed for the dropout of recurrent layers,
         so a model that has some leaves the run's in place there.

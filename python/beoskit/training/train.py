@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -15,24 +15,24 @@ from torch import nn
 from beoskit._base.arrays import ArrayLike
 from beoskit._base.checks import whole_number
 from beoskit._base.errors import BeoskitWarning, InputError
-from beoskit._base.formats import identity
+from beoskit._base.formats import identifying_fields
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed
 from beoskit._base.threads import PROCESS_STATE
-from beoskit.labelled.batches import Data
+from beoskit.labelled.batches import LabelledData
 from beoskit.labelled.losses import Loss, Penalty, squared_error_name
-from beoskit.problems.adapter import Labelled
 from beoskit.problems.choice import why_not_fused
+from beoskit.problems.labelled_objective import LabelledObjective
 from beoskit.training.checkpoint import Checkpoint
 from beoskit.training.descent import Descent, Periodic, Status, TrainingStep
 from beoskit.training.driver import OptimizerMaker
-from beoskit.training.health import blow_up, shared_rows_warning
+from beoskit.training.health import find_blow_up, shared_rows_warning
 from beoskit.training.kernel_stepper import KernelStepper
 from beoskit.training.run import TrainingRun
-from beoskit.training.settings import Settings
-from beoskit.training.stepper import Arrays, Stepper
+from beoskit.training.settings import TrainSettings
+from beoskit.training.stepper import Stepper, TrainingData
 from beoskit.training.torch_stepper import Functions, TorchStepper
-from beoskit.two_layer.description import describe
+from beoskit.two_layer.description import describe_two_layer
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
@@ -64,6 +64,7 @@ def train(
     callback_every: int = 1,
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_every: int = 1000,
+    checkpoint_settings: Mapping[str, object] | None = None,
     progress: bool | str = False,
     seed: Seed = 0,
 ) -> TrainingRun:
@@ -92,6 +93,8 @@ def train(
         callback_every: The steps between its calls. It is also called at the last step.
         checkpoint: A file from which the same call resumes, and one with more steps goes on.
         checkpoint_every: The steps between checkpoints. One is also written at the last step.
+        checkpoint_settings: Settings of your own, by name. A checkpoint that was written with
+            another value of one is refused.
         progress: Whether to show a bar, or its title.
         seed: Decides the batches, any dropout, and the solvers' starts.
 
@@ -101,7 +104,7 @@ def train(
     >>> run.status, len(run.history), bool(run.history.loss.iloc[-1] < 0.001)
     ('completed', 201, True)
     """
-    settings = Settings(
+    settings = TrainSettings(
         lr=lr, loss=_name_of(loss), warmup=warmup, clip=math.inf if clip is None else clip,
         momentum=momentum, nesterov=nesterov, weight_decay=weight_decay,
         sharpness_every=sharpness_every, errors_every=errors_every, top_k=top_k,
@@ -113,13 +116,19 @@ def train(
     observer = Periodic(callback, whole_number("callback_every", callback_every))
     save = Periodic(None, whole_number("checkpoint_every", checkpoint_every))
 
-    arrays = Arrays(x, y, heldout, clean_labels)
+    arrays = TrainingData(x, y, heldout, clean_labels)
     stepper = _choose_stepper(model, arrays, Functions(loss, penalty, optimizer), settings)
     has_errors = heldout is not None or clean_labels is not None
     descent = Descent(stepper, settings, steps, has_errors=has_errors)
     with stepper.running():
         if checkpoint is not None:
-            save = replace(save, call=_resume(descent, checkpoint, settings, steps).save)
+            stated = checkpoint_settings or {}
+            file = Checkpoint(
+                Path(checkpoint), identifying_fields(settings), stepper.identity(), stated
+            )
+            if stored := file.load(steps):
+                descent.restore(*stored, file.confirm)
+            save = replace(save, call=file.save)
         if stepper.shared_rows[0]:
             advice = "Two samples with the same number as a seed begin with the same rows."
             _warn(f"{shared_rows_warning(*stepper.shared_rows)} {advice}", stacklevel=2)
@@ -148,14 +157,16 @@ def _name_of(loss: Loss) -> str:
 
 
 def _choose_stepper(
-    model: nn.Module, arrays: Arrays, functions: Functions, settings: Settings
+    model: nn.Module, arrays: TrainingData, functions: Functions, settings: TrainSettings
 ) -> Stepper:
-    objective = Labelled(model, Data(arrays.x, arrays.y, None), functions.loss, functions.penalty)
+    objective = LabelledObjective(
+        model, LabelledData(arrays.x, arrays.y, None), functions.loss, functions.penalty
+    )
     is_plain = functions.optimizer is None and settings.batch_size is None and arrays.y is not None
     with PROCESS_STATE:  # another thread may have borrowed the model
         if (
             is_plain
-            and not why_not_fused(objective, describe(model))
+            and not why_not_fused(objective, describe_two_layer(model))
             # The stored checkpoints of such a model hold an optimizer's state, not the kernels'.
             and not any(isinstance(layer, nn.Flatten) for layer in model.children())
         ):
@@ -163,27 +174,17 @@ def _choose_stepper(
         return TorchStepper(model, arrays, functions, settings)
 
 
-def _resume(
-    descent: Descent, place: str | PathLike[str], settings: Settings, steps: int
-) -> Checkpoint:
-    checkpoint = place if isinstance(place, Checkpoint) else Checkpoint(Path(place))
-    checkpoint.identify(identity(settings), descent.stepper.identity())
-    if stored := checkpoint.load(steps):
-        descent.restore(*stored, checkpoint.confirm)
-    return checkpoint
-
-
 def _result(
-    descent: Descent, status: Status, network: nn.Module, settings: Settings
+    descent: Descent, status: Status, network: nn.Module, settings: TrainSettings
 ) -> TrainingRun:
     import pandas as pd  # noqa: PLC0415 - slow to import
 
     stepper, columns, how = descent.stepper, descent.history(), None
     if status == "diverged":
         _warn(f"Training diverged at step {descent.step}. Lower lr, or set clip or warmup.", 3)
-    elif how := (
-        blow_up(columns, stepper.constant_loss(), settings.clip)
-        or stepper.death(columns["loss"][-1])
+    elif descent.step > 0 and (
+        how := find_blow_up(columns, stepper.constant_loss(), settings.clip)
+        or stepper.find_collapse()
     ):
         _warn(
             f"{how} Lower lr{' or weight_decay' * (settings.weight_decay > 0)}, or set warmup.", 3

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules import module as every_module
 from torch.nn.utils.parametrize import is_parametrized
 
+from beoskit._base import private_api
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, convert, working_dtype
-from beoskit._base.checks import require_memory
-from beoskit._base.devices import like
+from beoskit._base.checks import require_memory, require_module
+from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
 from beoskit._base.threads import PROCESS_STATE
 from beoskit._kernels.differentiable import two_layer
@@ -32,13 +32,9 @@ _FORM_NAMES = (
     "a TwoLayerReLU or a Sequential(Linear, ReLU, Linear) or a Sequential(Conv1d or Conv2d, ReLU, "
     "AdaptiveAvgPool(1), Flatten, Linear)"
 )
-_BACKWARD_HOOKS = ("_backward_hooks", "_backward_pre_hooks")
-_GLOBAL_HOOKS = [
-    f"_global{name}" for name in ("_forward_hooks", "_forward_pre_hooks", *_BACKWARD_HOOKS)
-]
 
 
-class PaperForm(nn.Module):
+class TwoLayerBase(nn.Module):
     """The base of `TwoLayerReLU`, by which it is recognised."""
 
     w: nn.Parameter
@@ -47,7 +43,7 @@ class PaperForm(nn.Module):
     beta: nn.Parameter | None
 
     def forward(self, x: ArrayLike) -> Tensor:
-        """Map (..., d) to (...), with every order of derivative in the parameters and in x.
+        """Map `x` from (..., d) to (...), with every order of derivative.
 
         A large batch runs on the kernels, which keep one bit for each point and neuron.
         """
@@ -55,14 +51,14 @@ class PaperForm(nn.Module):
         if not isinstance(x, Tensor):
             x = convert("x", as_matrix("x", x), w.dtype, w.device)
         elif x.dtype != w.dtype or x.device != w.device:
-            x = like(x, w)
+            x = cast_like(x, w)
         if x.ndim == 0 or x.shape[-1] != w.shape[1]:
             raise InputError(f"x has shape {tuple(x.shape)}; give it {w.shape[1]} columns.")
         return two_layer(x, w, self.b, self.v, self.beta)
 
 
-class Parts(NamedTuple):
-    """A network's four tensors."""
+class TwoLayerParameters(NamedTuple):
+    """The parameters of a two-layer network. A missing bias is None."""
 
     w: Tensor
     b: Tensor | None
@@ -72,19 +68,19 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class TwoLayer:
-    """A model that computes a two-layer network, and nothing else."""
+    """The description of a model that computes a two-layer ReLU network, and nothing else."""
 
     model: Any
     window: Window | None = None
-    """That of a convolution. Without one, a row is its own only patch."""
+    """A convolution's settings, or None for a dense network."""
 
     @property
-    def parts(self) -> Parts:
+    def parts(self) -> TwoLayerParameters:
         """The model's own parameters, as it holds them now."""
         if not self.adds_bias:
-            return Parts(self.model.w, self.model.b, self.model.v, self.model.beta)
+            return TwoLayerParameters(self.model.w, self.model.b, self.model.v, self.model.beta)
         hidden, output = self.model[int(self.flattens)], self.model[-1]
-        return Parts(hidden.weight, hidden.bias, output.weight, output.bias)
+        return TwoLayerParameters(hidden.weight, hidden.bias, output.weight, output.bias)
 
     @property
     def adds_bias(self) -> bool:
@@ -98,36 +94,36 @@ class TwoLayer:
 
     @property
     def outputs(self) -> int:
-        """C."""
+        """The number of outputs."""
         return len(self.parts.v) if self.adds_bias else 1
 
     @property
-    def is_papers(self) -> bool:
-        """Whether it is dense and has one output."""
+    def is_dense_scalar(self) -> bool:
+        """Whether the network is the paper's: dense, with one output."""
         return self.window is None and self.outputs == 1
 
     @property
     def gradient_hooks(self) -> str | None:
-        """Any hook that the kernels would pass by in a derivative, in words."""
-        if any(getattr(every_module, hooks) for hooks in _GLOBAL_HOOKS):
+        """A description of any hook that the kernels' derivatives would skip, or None."""
+        if private_api.has_global_hooks():
             return "there is a global hook on every module"
-        if any(getattr(each, hooks) for each in self.model.modules() for hooks in _BACKWARD_HOOKS):
+        if any(map(private_api.has_backward_hooks, self.model.modules())):
             return "the model has backward hooks"
-        parameters = self.model.parameters()
-        if any(part._backward_hooks or part._post_accumulate_grad_hooks for part in parameters):
-            return "a parameter has a hook"
+        for part in self.model.parameters():
+            if private_api.gradient_hooks(part) or private_api.has_accumulation_hooks(part):
+                return "a parameter has a hook"
         return None
 
-    def numbers(self) -> tuple[Tensor, Tensor, Tensor]:
+    def weights(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return w (K, m), the subtracted b (K,) and v (K, C), in the parameters' graph."""
         w, b, v, _ = self.parts
         b = w.new_zeros(len(w)) if b is None else -b if self.adds_bias else b
         return w.flatten(1), b, v.reshape(-1, len(w)).T
 
-    def checked_numbers(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Return copies of `numbers` in the working dtype, unless one is not finite."""
+    def checked_weights(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return copies of `weights` in the working dtype. Raise InputError for a NaN or Inf."""
         with PROCESS_STATE:  # another thread may have borrowed the model
-            numbers = self.numbers()
+            numbers = self.weights()
             dtype, device = working_dtype(*numbers), numbers[0].device
             named = zip("wbv", numbers, strict=True)
             w, b, v = (convert(f"The network's {n}", p, dtype, device).clone() for n, p in named)
@@ -147,13 +143,13 @@ class TwoLayer:
         return convert("x", x, dtype, w.device)
 
     def takes(self, x: Tensor) -> bool:
-        """Say whether these are rows that a convolution has patches of."""
+        """Say whether `x` is a batch of images that the convolution fits."""
         assert self.window is not None
         w = self.parts.w
         return x.ndim == w.ndim and x.shape[1] == w.shape[1] and len(x) * self.window.count(x) > 0
 
     def points(self, x: Tensor) -> Tensor:
-        """Return all that the neurons see of some `inputs`, as (nJ, m)."""
+        """Return what the neurons see of some `inputs`: the rows, or all their patches."""
         if self.window is None:
             return x
         count = len(x) * self.window.count(x)
@@ -162,16 +158,15 @@ class TwoLayer:
         return self.window.patches(x).flatten(0, 1)
 
 
-def describe(model: nn.Module) -> TwoLayer | str:
-    """Return the network that a model computes, or else why it is none."""
-    if not isinstance(model, nn.Module):
-        raise InputError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+def describe_two_layer(model: nn.Module) -> TwoLayer | str:
+    """Return the description of a two-layer model, or a sentence on why it is not one."""
+    require_module(model)
     with PROCESS_STATE:  # another thread may have borrowed the model
-        found = TwoLayer(model) if _computes(model, PaperForm) else _of_sequential(model)
+        found = TwoLayer(model) if _computes(model, TwoLayerBase) else _of_sequential(model)
         if isinstance(found, str):
             return found
         own = [part for part in found.parts if part is not None]
-        if any(each._forward_hooks or each._forward_pre_hooks for each in model.modules()):
+        if any(map(private_api.has_forward_hooks, model.modules())):
             return "it has hooks"
         if list(map(id, own)) != list(map(id, model.parameters())):
             return "it has shared or further parameters"
@@ -186,7 +181,7 @@ def describe(model: nn.Module) -> TwoLayer | str:
 
 def require_two_layer(model: nn.Module) -> TwoLayer:
     """Return a model's description, or raise InputError."""
-    if isinstance(found := describe(model), str):
+    if isinstance(found := describe_two_layer(model), str):
         kind = type(model).__name__
         raise InputError(f"The model must be a plain two-layer network, not this {kind}: {found}.")
     return found
@@ -212,9 +207,8 @@ def _of_sequential(model: Any) -> TwoLayer | str:
 
 def _computes(module: nn.Module, kind: type[nn.Module]) -> bool:
     """Say whether calling the module runs `kind`'s own code on it, and nothing else."""
-    names = ("__call__", "_call_impl", "forward", "_conv_forward")
     return all(
         getattr(module, name, None) == MethodType(getattr(kind, name), module)
-        for name in names
+        for name in private_api.CALL_METHODS
         if hasattr(kind, name)
     )

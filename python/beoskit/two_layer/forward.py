@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import like
+from beoskit._base.devices import cast_like, is_autocast_on
 from beoskit._base.waiting import is_capturing
 from beoskit._kernels import ops
 from beoskit._kernels.backends import using_backend
-from beoskit._kernels.differentiable import are_plain, packed_for_training, two_layer
+from beoskit._kernels.differentiable import are_ordinary_tensors, packed_for_training, two_layer
 from beoskit._kernels.interface import Points
 from beoskit.two_layer.description import TwoLayer
 from beoskit.two_layer.window import Window
@@ -28,7 +28,7 @@ _SMALL_SUMS = 1 << 24
 
 
 class KernelForward:
-    """Computes a network that `serves` holds for. With `on_torch`, the torch backend does."""
+    """Runs a network's forward pass on the kernels, or with `on_torch` on the torch backend."""
 
     def __init__(self, network: TwoLayer, *, on_torch: bool = False) -> None:
         self._network, self._on_torch = network, on_torch
@@ -40,16 +40,16 @@ class KernelForward:
     @staticmethod
     def serves(network: TwoLayer) -> bool:
         """Say whether the kernels gain on the model's own layers, and give the same gradient."""
-        gains = network.window is not None or network.is_papers
+        gains = network.window is not None or network.is_dense_scalar
         return gains and not network.gradient_hooks
 
     def __call__(self, input: Tensor) -> Tensor:
         """Return the model's outputs."""
         network, window = self._network, self._network.window
-        (w, b, v), beta = network.numbers(), network.parts.beta
+        (w, b, v), beta = network.weights(), network.parts.beta
         if window is None:
             return self._dense(input, w, b, v[:, 0], beta)
-        x = like(input, w)
+        x = cast_like(input, w)
         if why_not := self._obstacle(x, w):
             self.why_not = why_not
             outputs: Tensor = type(network.model).forward(network.model, x)
@@ -67,13 +67,13 @@ class KernelForward:
         return outputs if beta is None else outputs + beta
 
     def expect(self, rows: Tensor) -> None:
-        """Pack the rows of a dense network that will come at every step. Nothing may write them."""
+        """Pack the rows that a dense network will get at every step. They must not change."""
         if self._network.window is None:
-            w, b, v = self._network.numbers()
+            w, b, v = self._network.weights()
             self._expected = rows, packed_for_training(self._as_matrix(rows, w), w, b, v[:, 0])
 
     def _as_matrix(self, rows: Tensor, w: Tensor) -> Tensor:
-        return like(rows.flatten(1) if self._network.flattens else rows, w)
+        return cast_like(rows.flatten(1) if self._network.flattens else rows, w)
 
     def _dense(self, rows: Tensor, w: Tensor, b: Tensor, v: Tensor, beta: Tensor | None) -> Tensor:
         points = self._expected[1] if rows is self._expected[0] else None
@@ -86,11 +86,7 @@ class KernelForward:
             return "x is not a batch of images that fit the convolution"
         if x.requires_grad:
             return "x requires a gradient"
-        if (
-            not are_plain(x, w)
-            or torch.is_autocast_enabled(x.device.type)
-            or is_capturing(x.device)
-        ):
+        if not are_ordinary_tensors(x, w) or is_autocast_on(x.device) or is_capturing(x.device):
             return "the convolution is in half precision, or under a transform"
         if self._network.outputs > 1 and _are_few_patches(self._network.window, x, w):
             return "an image has fewer patches than a patch has numbers"
@@ -102,7 +98,7 @@ def _are_few_patches(window: Window, x: Tensor, w: Tensor) -> bool:
 
 
 class _Images:
-    """A batch of images. It keeps their packed patches if those are few, and its last sums."""
+    """A batch of images, with their packed patches if those are few, and their last sums."""
 
     def __init__(self, x: Tensor, window: Window, dim: int, *, on_torch: bool) -> None:
         self._x, self._window, self._on_torch = x.clone(), window, on_torch

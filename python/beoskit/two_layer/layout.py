@@ -7,14 +7,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from beoskit.two_layer.description import PaperForm, TwoLayer
+from beoskit.two_layer.description import TwoLayer, TwoLayerBase
 
 _SETTINGS = ("stride", "padding", "dilation", "padding_mode")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What a network's parameters do not show. JSON can hold it."""
+    """The layers of a two-layer network, apart from its parameters. JSON can hold it."""
 
     adds_bias: bool
     flattens: bool
@@ -22,7 +22,7 @@ class Layout:
 
     @classmethod
     def of(cls, network: TwoLayer) -> Self:
-        """Read a network's."""
+        """Return the layout of a network."""
         first = network.model[0] if network.window else None
         settings = None if first is None else {name: getattr(first, name) for name in _SETTINGS}
         return cls(network.adds_bias, network.flattens, settings)
@@ -34,7 +34,7 @@ class Layout:
         assert w is not None
         assert v is not None
         if not self.adds_bias:
-            model = PaperForm()
+            model = TwoLayerBase()
             for name, part in {"w": w, "b": b, "v": v, "beta": beta}.items():
                 model.register_parameter(name, part)
             return model

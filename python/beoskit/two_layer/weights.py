@@ -38,7 +38,7 @@ class Weights:
 
     @classmethod
     def _of(cls, network: TwoLayer) -> Self:
-        if not network.is_papers:
+        if not network.is_dense_scalar:
             fault = "is a convolution" if network.window else "has more than one output"
             raise InputError(f"This needs a dense network with one output, but the model {fault}.")
         w, b, v, beta = network.parts
@@ -87,7 +87,7 @@ class Weights:
         return self._negate_bias(full)
 
     def to_model_vectors(self, full: Tensor, *, signed: bool = True) -> Tensor:
-        """Do the reverse. It may write to `full`."""
+        """Convert vectors laid out like `theta` to the model's order. It may write to `full`."""
         full = self._negate_bias(full) if signed else full
         return full if all(self.trainable) else torch.cat(self._trainable_parts(full), -1)
 

@@ -22,12 +22,12 @@ class Window:
     stride: tuple[int, ...]
     dilation: tuple[int, ...]
     padding: tuple[tuple[int, int], ...]
-    """Before and after."""
+    """The padding before and after each axis."""
     padding_mode: str = "zeros"
 
     @classmethod
     def of(cls, layer: nn.Conv1d | nn.Conv2d) -> Self:
-        """Read a layer's."""
+        """Return the settings of a convolutional layer."""
         size, dilation = tuple(layer.kernel_size), tuple(layer.dilation)
         if isinstance(layer.padding, str):
             spans = [
@@ -64,10 +64,14 @@ def patches(
 ) -> Tensor:
     """Return each image's J patches of m numbers, as (n, J, m). There is no padding.
 
-    `images` is (n, channels, height, width), or (n, height, width) for one channel. `size` and
-    `stride` are a number or a pair. For signals of shape (n, channels, length) or (n, length), give
-    a `size` of one entry, such as (3,). Patches go row by row, and a patch is ordered as a filter
-    of `nn.Conv2d` is. `.flatten(0, 1)` pools them, as data for g, depth or the hull.
+    Patches go row by row, and a patch is ordered as a filter of `nn.Conv2d` is. Call `.flatten(0,
+    1)` on the result to use all patches as data for g, depth or the hull.
+
+    Parameters:
+        images: (n, channels, height, width), or (n, height, width) for one channel. Signals are (n,
+            channels, length) or (n, length).
+        size: A patch's side, or a pair of them. For signals, give one entry, such as (3,).
+        stride: The distance between patches, as a number or a pair.
 
     >>> import beoskit as bk
     >>> bk.patches([[[1, 2, 3], [4, 5, 6]]], 2).tolist()

@@ -49,7 +49,7 @@ def output_folder(
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """Hold a folder, or refuse if another command does. A killed process lets go of it."""
+    """Lock a folder, or raise InputError if another command has. A killed process unlocks it."""
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} is not writable. Choose another --out.")
     try:

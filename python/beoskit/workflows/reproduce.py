@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from beoskit.experiments.paper import Recipe, study_paper
+from beoskit.experiments.paper import PaperSettings, study_paper
 from beoskit.workflows.folders import keeping_networks, output_folder
 from beoskit.workflows.report import Outcome, draw_report
 
@@ -12,12 +12,12 @@ _FILES += [f"{name}/network.safetensors" for name in ("flat", "sphere_worst", "m
 
 
 def reproduce(
-    recipe: Recipe, device: str, *, out: Path | None, overwrite: bool, progress: bool
+    settings: PaperSettings, device: str, *, out: Path | None, overwrite: bool, progress: bool
 ) -> Outcome:
     """Run the paper's experiment, and write the folder."""
     with (
         output_folder(out, "reproduce", reads=[], writes=_FILES, overwrite=overwrite) as folder,
         keeping_networks(folder) as keep,
     ):
-        study_paper(recipe, device, keep, progress=progress).write(folder)
+        study_paper(settings, device, keep, progress=progress).write(folder)
         return draw_report(folder)

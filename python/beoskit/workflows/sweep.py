@@ -15,8 +15,8 @@ import pandas as pd
 from beoskit._base.checks import whole_number
 from beoskit._base.errors import BeoskitWarning, DamagedFileError, InputError
 from beoskit._base.progress import progress_bar
-from beoskit.experiments.results import Results, read_json, write_json, write_table
-from beoskit.experiments.sweeps.cautions import cautions
+from beoskit.experiments.results import Results, read_json, write_json, write_result_table
+from beoskit.experiments.sweeps.cautions import sweep_warnings
 from beoskit.experiments.sweeps.cell import KEY_LENGTH, SETTINGS, Cell
 from beoskit.experiments.sweeps.measures import MEASURES
 from beoskit.experiments.sweeps.names import series_names
@@ -53,13 +53,20 @@ def sweep(
     overwrite: bool = False,
     progress: bool = False,
 ) -> SweepResult:
-    """Run every cell of a TOML file, or of a mapping with the same keys, and write the folder.
+    """Train a network for every cell of a grid, and write a folder with the results and a report.
 
-    Cells that `out` already holds are not run again, unless they failed, their file is damaged or
-    `overwrite` is set. They run in `jobs` processes, or on the Dask cluster at the address
-    `scheduler`. Without `out`, the folder is under results/: one whose cells are all this sweep's,
-    or else a new one. It warns of cells that collapsed, and of fresh rows that are also training
-    rows.
+    Cells that the folder already holds are not run again, unless they failed or their file is
+    damaged. It warns of cells that collapsed, and of fresh rows that are also training rows.
+
+    Parameters:
+        spec: A TOML file, or a mapping with the same keys.
+        out: The folder. The default is under results/: one whose cells are all this sweep's, or
+            else a new one.
+        jobs: How many processes run cells. The default is one for each core, or for each GPU.
+        scheduler: The address of a Dask scheduler, to run on its cluster instead.
+        device: A device of torch, such as "cpu" or "cuda".
+        overwrite: Whether to run the stored cells again.
+        progress: Whether to show a bar, and the notes from reading any file.
     """
     if jobs is not None and scheduler is not None:
         raise InputError("Give jobs or a scheduler, not both.")
@@ -97,11 +104,11 @@ def sweep(
                 rows[cell] = row
                 bar.update()
                 if len(rows) % (1 + len(rows) // _ROWS_FOR_REWRITE) == 0:
-                    write_table(folder / "results.csv", _table(plan, rows))
+                    write_result_table(folder / "results.csv", _table(plan, rows))
         results = _results(plan, rows)
         results.write(folder)
         outcome = draw_report(folder)
-    doubts = cautions(results.tables["results"])
+    doubts = sweep_warnings(results.tables["results"])
     for doubt in doubts:
         warnings.warn(doubt, BeoskitWarning, stacklevel=2)
     unsaid = [text for text in outcome.warnings if text not in doubts]

@@ -30,8 +30,8 @@ _LEAST_COST = 1e-2
 _LEAST_WORTH, _FIRST_COST = 1.02, 0.3
 
 
-class Fit:
-    """`planes` has rows [u, t]. The labels are centred, and `limit` is above 1."""
+class ConvexFit:
+    """The fit in progress. `planes` has rows [u, t], `y` is centred, and `limit` is above 1."""
 
     def __init__(self, x: Tensor, y: Tensor, limit: float, planes: Tensor) -> None:
         self.extended = torch.cat([x, -x.new_ones(len(x), 1)], 1)
@@ -73,7 +73,7 @@ class Fit:
         self.coefficients = torch.cat([self.coefficients, cost / prices[new]])
 
     def improve(self) -> None:
-        """Make one round."""
+        """Update the coefficients, the dual and the prices once."""
         for _ in range(_RIDGE_STEPS):
             self._regress()
         if len(self.planes) > self._first_count + len(self.y):

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, convert, working_dtype
 from beoskit._base.checks import one_of, repeat_count, require_memory, whole_number
-from beoskit._base.devices import HOST, like
+from beoskit._base.devices import HOST, cast_like
 from beoskit._base.errors import BeoskitWarning
-from beoskit._base.plotting import COLOURS, axes_to_draw_on, look_of
+from beoskit._base.plotting import COLOURS, axes_to_draw_on, style_for
 from beoskit._base.progress import progress_bar
 from beoskit._base.randomness import Seed, generator
 from beoskit._base.threads import using_threads
@@ -54,14 +54,18 @@ class Memorisation:
     _x: Tensor = field(repr=False)
 
     def plot(self, ax: "Axes | None" = None, *, by: str = "distance") -> "Axes":
-        """Draw each row's shares against its "distance" to the hull, or its "depth".
+        """Draw each row's shares of the noise against how isolated the row is.
 
         Where the stable network's share is near 1, stability restrains nothing.
+
+        Parameters:
+            ax: The axes to draw on. The default is a new figure.
+            by: "distance" to the hull of the other rows, or halfspace "depth".
         """
         x, label = self._x, _AXES[one_of("by", by, _AXES)]
         places = halfspace_depth(x, x).value if by == "depth" else hull_distance(x).value
         ax = axes_to_draw_on(ax)
-        with look_of(ax):
+        with style_for(ax):
             draw_shares(ax, places.numpy(), self.descent.cpu().numpy(), self.stable.cpu().numpy())
             ax.set(xlabel=label, xscale="log" if by == "depth" else "linear")
         return ax
@@ -132,7 +136,9 @@ def memorisation(
     if lost := draws - len(descent):
         message = f"Descent blew up in {lost} of {draws} draws, which its shares leave out."
         warnings.warn(f"{message} Lower lr, or scale x down.", BeoskitWarning, stacklevel=2)
-    rows = [like(shares.mean(0), given.new_empty(0, dtype=x.dtype)) for shares in (descent, stable)]
+    rows = [
+        cast_like(shares.mean(0), given.new_empty(0, dtype=x.dtype)) for shares in (descent, stable)
+    ]
     return Memorisation(rows[0], rows[1], *_mean_and_error(descent), *_mean_and_error(stable), x)
 
 

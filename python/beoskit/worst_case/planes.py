@@ -8,7 +8,7 @@ from torch.nn.functional import normalize, pad
 from beoskit._kernels import ops
 from beoskit.geometry.hull import hull_distance
 from beoskit.geometry.whitening import principal_axes
-from beoskit.worst_case.fit import Fit
+from beoskit.worst_case.fit import ConvexFit
 
 # A kink lies this share of the way from one row to the next.
 _JUST_ABOVE = 0.02
@@ -20,8 +20,8 @@ _LOG_MOVE_SIZES = (-3, 1)
 _NUMBERS_AT_ONCE = 1 << 22
 
 
-class Planes:
-    """Makes rows [u, t] for float64 data, with unit u, whose sides survive rounding to `dtype`."""
+class PlaneSearch:
+    """Proposes hyperplanes [u, t] with unit u, whose sides survive rounding to `dtype`."""
 
     def __init__(self, x: Tensor, dtype: torch.dtype) -> None:
         self._x, self._mean = x, x.mean(0)
@@ -39,7 +39,7 @@ class Planes:
         self.first = self._below(normals, torch.cat([distinct, x, x]))
         """Those that cut off the hull's corners, and two across each row's own direction."""
 
-    def search(self, fit: Fit, count: int, kept: int, rng: np.random.Generator) -> Tensor:
+    def search(self, fit: ConvexFit, count: int, kept: int, rng: np.random.Generator) -> Tensor:
         """Try `count` hyperplanes near the fit's own, and return the `kept` most promising."""
         u, t = fit.planes[:, :-1], fit.planes[:, -1]
         parents = torch.cat([u @ self._colour.T, (t - u @ self._mean)[:, None]], 1)
@@ -61,7 +61,7 @@ class Planes:
         u = found[:, :-1] @ self._whiten.T
         return self._clear_of_rows(torch.cat([u, (found[:, -1] + u @ self._mean)[:, None]], 1))
 
-    def _worth(self, fit: Fit, tried: Tensor) -> Tensor:
+    def _worth(self, fit: ConvexFit, tried: Tensor) -> Tensor:
         """Estimate |φ·r| over the price, with the dual taken for one vector and a diagonal."""
         theta = torch.cat([tried[:, :-1].flatten(), tried[:, -1], tried.new_zeros(len(tried) + 1)])
         mask = ops.project(self._points, theta)[1]
@@ -86,7 +86,7 @@ class Planes:
         return self._clear_of_rows(torch.cat([u, t[:, None]], 1)[lower.isfinite()])
 
     def _clear_of_rows(self, planes: Tensor) -> Tensor:
-        """Return those that have a row above them, and none within rounding."""
+        """Keep the hyperplanes that have a row above them, and no row within rounding."""
         planes = planes / planes[:, :-1].norm(dim=1, keepdim=True)
         z = planes[:, :-1] @ self._x.T - planes[:, -1:]
         is_clear = z.abs().amin(1) > planes[:, :-1].abs() @ self._rounding / 2

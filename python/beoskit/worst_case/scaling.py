@@ -6,7 +6,7 @@ from torch import Tensor
 from beoskit.curvature.proof import is_sharpness_below
 from beoskit.linalg.eigen import top_eigenpairs
 from beoskit.network import TwoLayerReLU
-from beoskit.problems.snapshot import Sample, Snapshot
+from beoskit.problems.two_layer_hessian import PackedData, TwoLayerHessian
 from beoskit.two_layer.weights import Weights
 
 # A neuron's coupling ‖G_k‖ is about an eigenvalue, however small the neuron is.
@@ -16,10 +16,10 @@ _SECANT_STEPS, _TOLERANCE = 4, 1e-3
 _SHRINKINGS = (2e-3, 0.01, 0.03, 0.1, 0.3, 0.5, 0.5, 0.9, 0.99)
 
 
-def hessian_of(network: TwoLayerReLU, x: Tensor, y: Tensor) -> Snapshot:
+def hessian_of(network: TwoLayerReLU, x: Tensor, y: Tensor) -> TwoLayerHessian:
     """Return the float64 Hessian of the half mean squared error, for the network as rounded."""
     exact = TwoLayerReLU(*(part.detach().double() for part in network.parameters()))
-    return Snapshot(Weights.of(exact), Sample(x, y), 1.0)
+    return TwoLayerHessian(Weights.of(exact), PackedData(x, y), 1.0)
 
 
 def constant_network(x: Tensor, y: Tensor, dtype: torch.dtype) -> TwoLayerReLU:

@@ -16,7 +16,7 @@ from beoskit._base.arrays import (
     working_dtype,
 )
 from beoskit._base.checks import repeat_count, require_memory
-from beoskit._base.devices import HOST, holder
+from beoskit._base.devices import HOST, device_for
 from beoskit._base.errors import InputError
 from beoskit._base.losses import loss_scale
 from beoskit._base.progress import progress_bar
@@ -25,8 +25,8 @@ from beoskit._base.stability import stability_threshold
 from beoskit.curvature.proof import is_sharpness_below
 from beoskit.network import TwoLayerReLU
 from beoskit.theory.flat import flat_interpolant
-from beoskit.worst_case.fit import Fit
-from beoskit.worst_case.planes import Planes
+from beoskit.worst_case.fit import ConvexFit
+from beoskit.worst_case.planes import PlaneSearch
 from beoskit.worst_case.scaling import constant_network, hessian_of, proved_network
 
 MOST_ROWS = 4000
@@ -77,7 +77,7 @@ def worst_stable(
     count = None if directions is None else repeat_count("directions", directions, least=0)
     search = StableSearch(convert("x", x, dtype, HOST), lr, loss)
     with progress_bar(progress, search.rounds, "round") as bar:
-        return search.run(labels, rng, count, bar.update).to(holder(dtype, device))
+        return search.run(labels, rng, count, bar.update).to(device_for(dtype, device))
 
 
 def sharpness_limit(rows: int, lr: float, loss: str) -> float:
@@ -106,7 +106,7 @@ class StableSearch:
         require_memory(at_once * 160 * len(x) * sum(x.shape), what, "Use fewer rows.")
         self.rounds = _ROUNDS * (2 if len(x) <= _FEW_ROWS else 1)
         self._dtype, self._x = x.dtype, x.double()
-        self._planes = Planes(self._x, x.dtype) if (x != x[0]).any() else None
+        self._planes = PlaneSearch(self._x, x.dtype) if (x != x[0]).any() else None
 
     def run(
         self,
@@ -130,7 +130,7 @@ class StableSearch:
         quiet = int(_SHARE_WITHOUT_SEARCH * self.rounds)
         searching = range(quiet, self.rounds - quiet)
         count = math.ceil(directions / len(searching))
-        fit = Fit(x, y - y.mean(), self._limit, planes.first)
+        fit = ConvexFit(x, y - y.mean(), self._limit, planes.first)
         for number in range(self.rounds):
             if count and number in searching:
                 fit.add(planes.search(fit, count, len(x), rng), most=len(x) // 3 + 1)

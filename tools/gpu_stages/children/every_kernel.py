@@ -10,9 +10,10 @@ from workloads import Shape, hyperplanes, problem, unit_vectors
 
 if __name__ == "__main__":
     gpu = torch.device("cuda", 0)
-    fault = backends.trial_fault(gpu)
+    faults = []
     with backends.using_backend("compiled"):
         for dtype in (torch.float32, torch.float64):
+            faults.append(backends.trial_fault(gpu, "cuda", dtype))
             shape = Shape(2100, 70, 133, dtype)  # ragged, and with more points than one block sums
             network, x, y = problem(shape, gpu)
             ours.descent(network, x, y, 0.1, 1)()
@@ -20,4 +21,4 @@ if __name__ == "__main__":
             ours.halfspace_weights(x, *hyperplanes(shape, shape.width, gpu))()
     torch.cuda.synchronize()
     print("Every kernel has run.")
-    sys.exit(fault)
+    sys.exit(faults[0] or faults[1])

@@ -1,7 +1,7 @@
 """The torch backend: every job of csrc/common/jobs.h in ordinary torch operations, on any device.
 
 Work goes in tiles, and sums over tiles are taken in float64. Whatever is float64 is on the data's
-`wide_device`. Of the n×K pairs of points and hyperplanes, only one tile is ever in memory.
+`float64_device`. Of the n×K pairs of points and hyperplanes, only one tile is ever in memory.
 """
 
 from beoskit._kernels.plain import basis, centred, descent, halfspaces, hessians, masks, network

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
-from beoskit._kernels.plain.tiles import MOST_TERMS, fitting, runs
+from beoskit._base.devices import cast_like, to_float64
+from beoskit._kernels.plain.tiles import MOST_TERMS, items_in_tile, slices
 
 _FEW_PRODUCTS = 3
 
@@ -17,7 +17,7 @@ class Total:
 
     def add(self, part: Tensor) -> None:
         """Add a tile's part. The first may become the sum's own memory."""
-        self.value = wide(part) if self._is_empty else self.value.add_(wide(part))
+        self.value = to_float64(part) if self._is_empty else self.value.add_(to_float64(part))
         self._is_empty = False
 
 
@@ -26,9 +26,9 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     out = a.new_empty((a.shape[0], b.shape[1])) if out is None else out
     if a.dtype == torch.float32 and _may_round_factors(a.device):
         # The setting is the whole process's, so to switch it off would reach other threads.
-        return out.copy_(like(wide(a) @ wide(b), out))
+        return out.copy_(cast_like(to_float64(a) @ to_float64(b), out))
     count = b.shape[0] // MOST_TERMS
-    if not a.is_cpu and _FEW_PRODUCTS < count <= fitting(
+    if not a.is_cpu and _FEW_PRODUCTS < count <= items_in_tile(
         out.numel(), a
     ):  # one launch for all the runs of terms
         whole = count * MOST_TERMS
@@ -37,7 +37,7 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
         return torch.sum(parts, 0, out=out).addmm_(a[:, whole:], b[whole:])
     # Autocast leaves alone a call that is given `out`, or works in place.
     torch.mm(a[:, :MOST_TERMS], b[:MOST_TERMS], out=out)
-    for run in runs(b.shape[0], MOST_TERMS)[1:]:
+    for run in slices(b.shape[0], MOST_TERMS)[1:]:
         out.addmm_(a[:, run], b[run])
     return out
 
@@ -45,9 +45,9 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
 def batched_product(a: Tensor, b: Tensor) -> Tensor:
     """Return a[i] @ b[i] for each i, in float64."""
     if a.dtype == torch.float32 and _may_round_factors(a.device):
-        a, b = wide(a), wide(b)
+        a, b = to_float64(a), to_float64(b)
     total = Total()
-    for run in runs(b.shape[1], MOST_TERMS):
+    for run in slices(b.shape[1], MOST_TERMS):
         out = a.new_empty((len(a), a.shape[1], b.shape[2]))
         total.add(torch.bmm(a[:, :, run], b[:, run], out=out))
     return total.value
@@ -68,7 +68,7 @@ def _may_round_factors(device: torch.device) -> bool:
 def lengths(rows: Tensor) -> Tensor:
     """Return the norm of each row in float64, even where its square would not fit."""
     if rows.dtype == torch.float32:
-        norms: Tensor = wide(rows).norm(dim=-1)
+        norms: Tensor = to_float64(rows).norm(dim=-1)
         return norms
     largest = rows.abs().amax(-1, keepdim=True).clamp_(min=torch.finfo(rows.dtype).tiny)
     return (rows / largest).square_().sum(-1).sqrt_() * largest[..., 0]
@@ -77,7 +77,7 @@ def lengths(rows: Tensor) -> Tensor:
 def offsets(u: Tensor, t: Tensor, centre: Tensor) -> Tensor:
     """Return t − u·centre for each row, beyond the precision of u: far out, the terms cancel."""
     if u.dtype == torch.float32:
-        return wide(t) - wide(u) @ wide(centre)
+        return to_float64(t) - to_float64(u) @ to_float64(centre)
     # The leading bits have products, and sums of those, that float64 holds exactly.
     u_high, centre_high = _leading_bits(u), _leading_bits(centre)
     low_terms = (u - u_high) * centre + u_high * (centre - centre_high)

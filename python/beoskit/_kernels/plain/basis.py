@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._kernels.interface import Curvature
 from beoskit._kernels.plain.arithmetic import lengths, product
 from beoskit._kernels.plain.network import hessian_product
-from beoskit._kernels.plain.tiles import fitting, runs
+from beoskit._kernels.plain.tiles import items_in_tile, slices
 
 
 def orthogonalize(basis: Tensor, coefficients: Tensor) -> None:
@@ -16,14 +16,14 @@ def orthogonalize(basis: Tensor, coefficients: Tensor) -> None:
     coefficients.zero_()
     for _ in range(2):
         # `sum` adds in pairs, so its error hardly grows with the length. A matrix product's does.
-        parts = [wide((known[:, run] * vector[run]).sum(1)) for run in _columns(basis)]
+        parts = [to_float64((known[:, run] * vector[run]).sum(1)) for run in _columns(basis)]
         shares = torch.stack(parts).sum(0)
         coefficients[:-1] += shares
         for run in _columns(basis):
-            vector[run] -= product(like(shares, basis)[None], known[:, run])[0]
+            vector[run] -= product(cast_like(shares, basis)[None], known[:, run])[0]
     coefficients[-1] = length = lengths(vector)
     is_empty = length <= torch.finfo(length.dtype).tiny
-    vector.copy_(like((wide(vector) / length).masked_fill_(is_empty, 0), vector))
+    vector.copy_(cast_like((to_float64(vector) / length).masked_fill_(is_empty, 0), vector))
 
 
 def lanczos(curvature: Curvature, basis: Tensor, coefficients: Tensor) -> None:
@@ -36,8 +36,8 @@ def lanczos(curvature: Curvature, basis: Tensor, coefficients: Tensor) -> None:
 def combine(coefficients: Tensor, basis: Tensor, combined: Tensor) -> None:
     """Find coefficients @ basis."""
     for run in _columns(basis):
-        combined[:, run] = product(like(coefficients, basis), basis[:, run])
+        combined[:, run] = product(cast_like(coefficients, basis), basis[:, run])
 
 
 def _columns(basis: Tensor) -> list[slice]:
-    return runs(basis.shape[1], fitting(len(basis), basis))
+    return slices(basis.shape[1], items_in_tile(len(basis), basis))

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._base.threads import cached_property
 from beoskit._kernels.interface import Points
 from beoskit._kernels.plain.arithmetic import Total, lengths
-from beoskit._kernels.plain.tiles import fitting, point_tiles
+from beoskit._kernels.plain.tiles import items_in_tile, point_tiles
 
 
 class Centred:
@@ -33,9 +33,9 @@ class Centred:
 
     @cached_property
     def grain(self) -> tuple[float, float]:
-        """The least size of a raw number that is not zero, and the greatest if all are whole."""
+        """The smallest non-zero entry in size, and the largest if all are whole, or else inf."""
         least, greatest = math.inf, 0.0
-        for part in self.raw.split(fitting(self.dim, self.raw)):
+        for part in self.raw.split(items_in_tile(self.dim, self.raw)):
             sizes = part.abs()
             found = [sizes.masked_fill(sizes == 0, math.inf).min(), sizes.max(), sizes.frac().max()]
             small, large, fraction = torch.stack(found).tolist()
@@ -43,7 +43,7 @@ class Centred:
         return least, greatest
 
     def room(self, rows: int, tile: slice) -> Tensor:
-        """Return a matrix with a column for each point. Every tile gets the same memory."""
+        """Return a scratch matrix with a column for each point. Every tile reuses its memory."""
         size = rows * (tile.stop - tile.start)
         if self._room.numel() < size:
             self._room = self.raw.new_empty(size)
@@ -55,14 +55,14 @@ class Centred:
 
     def uncentre(self, sums: Tensor) -> Tensor:
         """Turn weighted sums of `rows`, in place, into the same sums of [x_i, −1]."""
-        sums[..., :-1].addcmul_(sums[..., -1:], like(self.centre, sums), value=-1)
+        sums[..., :-1].addcmul_(sums[..., -1:], cast_like(self.centre, sums), value=-1)
         return sums
 
     def total(self) -> Tensor:
         """Return the sum of `rows` in float64."""
         total = Total()
-        for part in self.rows.split(fitting(self.dim, self.raw)):
-            total.add(wide(part).sum(0))
+        for part in self.rows.split(items_in_tile(self.dim, self.raw)):
+            total.add(to_float64(part).sum(0))
         return total.value
 
 
@@ -77,5 +77,5 @@ def pack(points: Points) -> None:
     data.centre.copy_(data.raw.mean(0).nan_to_num_(0, 0, 0))  # any centre serves, if finite
     data.rows[:, :-1].copy_(data.raw).sub_(data.centre)
     data.rows[:, -1] = -1
-    parts = data.rows[:, :-1].split(fitting(data.dim, data.raw))
+    parts = data.rows[:, :-1].split(items_in_tile(data.dim, data.raw))
     data.radius.copy_(max(lengths(part).max() for part in parts).to(data.raw.dtype))

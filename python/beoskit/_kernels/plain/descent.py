@@ -5,16 +5,16 @@ import math
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
-from beoskit._kernels.interface import Objective, StepRule
+from beoskit._base.devices import cast_like, to_float64
+from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit._kernels.plain.arithmetic import Total, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.network import split
-from beoskit._kernels.plain.sides import Planes
+from beoskit._kernels.plain.sides import ExactSides
 
 
 def descend(
-    objective: Objective, theta: Tensor, velocity: Tensor, rates: Tensor, records: Tensor
+    objective: DescentJob, theta: Tensor, velocity: Tensor, rates: Tensor, records: Tensor
 ) -> None:
     """Record the loss and the gradient's norm, then step. Stop once either is not finite."""
     data, rule = Centred(objective.points), objective.rule
@@ -22,7 +22,7 @@ def descend(
     moving = {index: pair for index, pair in enumerate(parts) if objective.trainable[index]}
     for step, rate in enumerate(rates.tolist()):
         loss, gradient = _loss_and_gradient(objective, data, theta)
-        norm = torch.stack([wide(gradient[index]).norm() for index in moving]).norm()
+        norm = torch.stack([to_float64(gradient[index]).norm() for index in moving]).norm()
         records[step] = torch.stack([loss, norm])
         found = records[step].tolist()
         if not all(map(math.isfinite, found)):
@@ -33,20 +33,20 @@ def descend(
 
 
 def _loss_and_gradient(
-    objective: Objective, data: Centred, theta: Tensor
+    objective: DescentJob, data: Centred, theta: Tensor
 ) -> tuple[Tensor, list[Tensor]]:
     w, b, v, beta = split(theta, data.dim)
-    neurons, residuals, total = Planes(data, w, b), beta - objective.labels, Total()
+    neurons, residuals, total = ExactSides(data, w, b), beta - objective.labels, Total()
     for tile in data.tiles(len(w)):
         activations = neurons.values(tile).relu_()
         residuals[tile] += product(v[None], activations)[0]
         total.add(product(activations.gt_(0), residuals[tile, None] * data.rows[tile]))
 
-    share, residuals = objective.scale / data.n, wide(residuals)
-    sums = like(total.value.mul_(share), theta)
+    share, residuals = objective.scale / data.n, to_float64(residuals)
+    sums = cast_like(total.value.mul_(share), theta)
     d_v = (neurons.rows * sums).sum(1)
     hidden = data.uncentre(sums).mul_(v[:, None])
-    d_beta = like(share * residuals.sum(0, keepdim=True), theta)
+    d_beta = cast_like(share * residuals.sum(0, keepdim=True), theta)
     return share / 2 * residuals.square().sum(), [hidden[:, :-1], hidden[:, -1], d_v, d_beta]
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._kernels.interface import Curvature
 from beoskit._kernels.plain import masks
 from beoskit._kernels.plain.arithmetic import Total, lengths, offsets
@@ -16,18 +16,18 @@ def curvature(out: Curvature, labels: Tensor) -> None:
     data = Centred(out.points)
     residuals = out.sizes.new_empty(data.n)
     project(out.points, out.theta, residuals, out.by_neuron)
-    residuals -= wide(labels)
-    mask_product(out.points, out.by_neuron, like(residuals / data.n, labels), out.coupling)
+    residuals -= to_float64(labels)
+    mask_product(out.points, out.by_neuron, cast_like(residuals / data.n, labels), out.coupling)
     masks.transpose(out.by_neuron, out.by_point)
 
     w, b, v, _ = split(out.theta, data.dim)
     squares, active = Total(), Total()
     for tile in data.tiles(len(w)):
-        squares.add(wide(data.rows[tile, :-1]).square().sum(0))
+        squares.add(to_float64(data.rows[tile, :-1]).square().sum(0))
         active.add(masks.count(out.by_neuron, tile))
-    variances, rates, v = squares.value / data.n, active.value / data.n, wide(v)
+    variances, rates, v = squares.value / data.n, active.value / data.n, to_float64(v)
     biases = offsets(w, b, data.centre)
-    z_squares = wide(w).square() @ variances + biases.square()
+    z_squares = to_float64(w).square() @ variances + biases.square()
     sizes = [
         rates @ v.square(),
         rates @ z_squares,

@@ -1,4 +1,4 @@
-"""Between matrices of zeros and ones, and the words of a mask that interface.py describes."""
+"""Converts between matrices of zeros and ones, and the packed masks of interface.py."""
 
 import functools
 

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._kernels.interface import Curvature, Points
 from beoskit._kernels.plain import masks
 from beoskit._kernels.plain.arithmetic import Total, batched_product, offsets, product
 from beoskit._kernels.plain.centred import Centred
-from beoskit._kernels.plain.sides import Planes
-from beoskit._kernels.plain.tiles import fitting, runs
+from beoskit._kernels.plain.sides import ExactSides
+from beoskit._kernels.plain.tiles import items_in_tile, slices
 
 
 def split(theta: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -23,10 +23,10 @@ def project(points: Points, theta: Tensor, outputs: Tensor, mask: Tensor | None)
     """Find the outputs v·relu(w x − b) + β, and M unless `mask` is None."""
     data = Centred(points)
     w, b, v, beta = split(theta, data.dim)
-    neurons = Planes(data, w, b)
+    neurons = ExactSides(data, w, b)
     for tile in data.tiles(len(w)):
         activations = neurons.values(tile).relu_()
-        outputs[tile] = wide(product(v[None], activations)[0]) + wide(beta)
+        outputs[tile] = to_float64(product(v[None], activations)[0]) + to_float64(beta)
         if mask is not None:
             masks.write(mask, tile, activations > 0)
 
@@ -37,23 +37,23 @@ def mask_product(points: Points, mask: Tensor, weights: Tensor, sums: Tensor) ->
     for tile in data.tiles(len(sums)):
         weighted = weights[tile, None] * data.rows[tile]
         total.add(product(masks.read(mask, tile, sums.dtype), weighted))
-    data.uncentre(sums.copy_(like(total.value, sums)))
+    data.uncentre(sums.copy_(cast_like(total.value, sums)))
 
 
 def group_sums(points: Points, theta: Tensor, sums: Tensor) -> None:
     """Find the mean of M[k, i] [x_i, −1] over each of some groups of neighbouring points."""
     data = Centred(points)
     w, b, _, _ = split(theta, data.dim)
-    neurons, size = Planes(data, w, b), data.n // sums.shape[2]
-    at_once = max(fitting(max(len(w), data.dim), w) // size, 1)
-    for groups in runs(sums.shape[2], at_once):
+    neurons, size = ExactSides(data, w, b), data.n // sums.shape[2]
+    at_once = max(items_in_tile(max(len(w), data.dim), w) // size, 1)
+    for groups in slices(sums.shape[2], at_once):
         count, total = groups.stop - groups.start, Total()
         # Whole groups make a tile, or else a part of one does.
-        for part in runs(size, size if at_once > 1 else fitting(max(len(w), data.dim), w)):
+        for part in slices(size, size if at_once > 1 else items_in_tile(max(len(w), data.dim), w)):
             tile = slice(groups.start * size + part.start, (groups.stop - 1) * size + part.stop)
             bits = neurons.values(tile).gt_(0).view(len(w), count, -1).transpose(0, 1)
             total.add(batched_product(bits, data.rows[tile].view(count, -1, data.dim + 1)))
-        sums[:, :, groups] = like(data.uncentre(total.value) / size, sums).permute(1, 2, 0)
+        sums[:, :, groups] = cast_like(data.uncentre(total.value) / size, sums).permute(1, 2, 0)
 
 
 def gradient(points: Points, theta: Tensor, mask: Tensor, slopes: Tensor, result: Tensor) -> None:
@@ -72,8 +72,8 @@ def hessian_product(curvature: Curvature, vectors: Tensor, products: Tensor) -> 
     """Multiply each row of `vectors` by the Hessian. HessianJob has the formulas."""
     data = Centred(curvature.points)
     w, b, v, _ = split(curvature.theta, data.dim)
-    neurons = torch.cat([w, like(offsets(w, b, data.centre), w)[:, None]], 1)
-    group = fitting(len(curvature.theta), vectors)
+    neurons = torch.cat([w, cast_like(offsets(w, b, data.centre), w)[:, None]], 1)
+    group = items_in_tile(len(curvature.theta), vectors)
     for first in range(0, len(vectors), group):
         d_w, d_b, d_v, d_beta = split(vectors[first : first + group], data.dim)
         d_neurons = torch.cat([d_w, (d_b - (d_w * data.centre).sum(2))[..., None]], 2)
@@ -103,5 +103,5 @@ def _through_the_mask(
         changes = product(active.T, side_by_side).view(-1, count, columns).mul_(x).sum(2) + d_beta.T
         sums.add(product(active, (changes[..., None] * x).flatten(1)))
         total.add(changes.T.contiguous().sum(1, keepdim=True))
-    means = like(sums.value.div_(data.n), tangents).view(width, count, columns)
-    return means.transpose(0, 1), like(total.value / data.n, tangents)
+    means = cast_like(sums.value.div_(data.n), tangents).view(width, count, columns)
+    return means.transpose(0, 1), cast_like(total.value / data.n, tangents)

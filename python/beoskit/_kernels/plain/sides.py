@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import like, wide
+from beoskit._base.devices import cast_like, to_float64
 from beoskit._kernels.plain.arithmetic import lengths, offsets, product
 from beoskit._kernels.plain.centred import Centred
 from beoskit._kernels.plain.fused import fused_dots
@@ -21,16 +21,16 @@ _EXACT = 1 << 24
 _DOUBLE = torch.finfo(torch.float64)
 
 
-class Planes:
+class ExactSides:
     """The hyperplanes u·x = t. With `unit`, values refer to u/|u|, or to u where it is zero."""
 
     def __init__(self, data: Centred, u: Tensor, t: Tensor, *, unit: bool = False) -> None:
         self._data, self._u = data, u
-        norms, t = lengths(u), wide(t)
+        norms, t = lengths(u), to_float64(t)
         divisors = norms.where(norms > 0, 1) if unit else torch.ones_like(norms)
-        scaled = like(wide(u) / divisors[:, None], u) if unit else u
+        scaled = cast_like(to_float64(u) / divisors[:, None], u) if unit else u
         offset = offsets(u, t, data.centre) / divisors
-        self.rows = torch.cat([scaled, like(offset, u)[:, None]], 1)
+        self.rows = torch.cat([scaled, cast_like(offset, u)[:, None]], 1)
         """Each [u, t − u·centre], whose product with a centred point is u·x − t."""
         sizes = u.abs()
         found = [
@@ -38,9 +38,9 @@ class Planes:
             t,
             offset,
             divisors,
-            wide(sizes.sum(1)),
-            wide(sizes.frac().amax(1)),
-            wide(sizes.amin(1)),
+            to_float64(sizes.sum(1)),
+            to_float64(sizes.frac().amax(1)),
+            to_float64(sizes.amin(1)),
         ]
         norms, self._t, offset, self._divisors, lengths_1, fractions, least = _on_host(
             torch.stack(found)
@@ -53,7 +53,7 @@ class Planes:
         self.has_ties = is_exact | ((norms == 0) & (self._t == 0))
         """Whether a point may be on the hyperplane."""
         bands = np.where(self.has_ties, -1, _bands(data, norms, offset, self._divisors))
-        self._bands = like(torch.from_numpy(1.001 * bands), u)
+        self._bands = cast_like(torch.from_numpy(1.001 * bands), u)
 
     def values(self, tile: slice) -> Tensor:
         """Return u·x − t for each hyperplane and each point of a tile, with the exact sign.
@@ -65,7 +65,8 @@ class Planes:
             product(self.rows, self._data.rows[tile].T, z)
         if len(exact := self._exact) > 0:
             t, divisors = (
-                like(torch.from_numpy(each[exact, None]), z) for each in (self._t, self._divisors)
+                cast_like(torch.from_numpy(each[exact, None]), z)
+                for each in (self._t, self._divisors)
             )
             if len(exact) == len(z):
                 return product(self._u, x.T, z).sub_(t).div_(divisors)
@@ -78,12 +79,12 @@ class Planes:
         return z
 
     def _settle(self, z: Tensor, near: np.ndarray, x: Tensor) -> None:
-        """Decide the pairs of these hyperplanes that are in doubt."""
+        """Recompute exactly the values that are too near zero for these hyperplanes."""
         rows = _indices(near, z)
         in_doubt = ~(z[rows].abs_() > self._bands[rows, None])
         if (is_sparse := self._is_sparse[near]).any():
             # At a threshold of 0, a point ties with a normal if they have no feature in common.
-            overlaps = product(like(self._u[rows] != 0, z), like(x != 0, z).T)
+            overlaps = product(cast_like(self._u[rows] != 0, z), cast_like(x != 0, z).T)
             ties = (overlaps == 0) & torch.from_numpy(is_sparse[:, None]).to(z.device)
             z[rows], in_doubt = z[rows].masked_fill_(ties, 0), in_doubt & ~ties
             self.has_ties[near[is_sparse]] = True
@@ -92,14 +93,14 @@ class Planes:
 
     def _recheck(self, z: Tensor, rows: Tensor, columns: Tensor, x: Tensor) -> None:
         """Find the definition's values for these pairs, with one trip to the host and back."""
-        numbers = like(torch.stack([rows // _EXACT, rows % _EXACT], 1), z)
+        numbers = cast_like(torch.stack([rows // _EXACT, rows % _EXACT], 1), z)
         sent = _on_host(torch.cat([self._u[rows], x[columns], numbers], 1))
         planes = sent[:, -2:].astype(int) @ [_EXACT, 1]
         with np.errstate(all="ignore"):
             values = fused_dots(*np.split(sent[:, :-2], 2, 1)) - self._t[planes]
             # No value may lose its sign by being too small for the working precision.
             sizes = np.maximum(np.abs(values) / self._divisors[planes], torch.finfo(z.dtype).tiny)
-            z[rows, columns] = like(torch.from_numpy(np.sign(values) * sizes), z)
+            z[rows, columns] = cast_like(torch.from_numpy(np.sign(values) * sizes), z)
         self.has_ties[planes[values == 0]] = True
 
 

@@ -15,8 +15,8 @@ _POINTS_ON_CPU = 2048
 RECHECKED_NUMBERS = 1 << 19
 
 
-def fitting(numbers_each: int, like: Tensor) -> int:
-    """Return how many things of this size make a tile on a tensor's device."""
+def items_in_tile(numbers_each: int, like: Tensor) -> int:
+    """Return how many items of this many numbers fit in a tile, on a tensor's device."""
     return max((_NUMBERS_ON_CPU if like.is_cpu else _NUMBERS_ON_GPU) // numbers_each, 1)
 
 
@@ -32,12 +32,12 @@ def cached_parts(matrix: Tensor) -> tuple[Tensor, ...]:
     )
 
 
-def runs(count: int, size: int) -> list[slice]:
-    """Cut a range into runs of this size, and a last that may be shorter."""
+def slices(count: int, size: int) -> list[slice]:
+    """Cut a range into slices of this size. The last may be shorter."""
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 def point_tiles(count: int, numbers_each: int, like: Tensor) -> list[slice]:
     """Cut points into tiles, each of which starts on a word of a mask."""
-    words = min(fitting(numbers_each * WORD_BITS, like), most_points(like) // WORD_BITS)
-    return runs(count, words * WORD_BITS)
+    words = min(items_in_tile(numbers_each * WORD_BITS, like), most_points(like) // WORD_BITS)
+    return slices(count, words * WORD_BITS)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 
-def cautions(cells: pd.DataFrame) -> list[str]:
+def sweep_warnings(cells: pd.DataFrame) -> list[str]:
     """Return a sentence for each way in which completed cells may mislead."""
     found = []
     if collapsed := cells.collapsed.sum():

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, fields, replace
 
-from beoskit._base.formats import identity
+from beoskit._base.formats import identifying_fields
 from beoskit._base.stability import sgd_limit
 from beoskit.storage.tensor_files import digest
 
@@ -15,7 +15,7 @@ KEY_LENGTH = 20
 
 @dataclass(frozen=True)
 class Cell:
-    """Those that have no bearing on the run are None. See `identity` before adding one."""
+    """One run's settings, with None for any that do not apply. See `identifying_fields`."""
 
     distribution: str
     file: str | None
@@ -81,7 +81,7 @@ class Cell:
     @property
     def key(self) -> str:
         """Names the cell's stored row. A file counts by its numbers, and time by its steps."""
-        return digest({}, identity(replace(self, file=None, time=None)))[:KEY_LENGTH]
+        return digest({}, identifying_fields(replace(self, file=None, time=None)))[:KEY_LENGTH]
 
 
 SETTINGS = [each.name for each in fields(Cell)]

@@ -22,7 +22,7 @@ _TEACHERS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """A file's standardised features and target. It travels to the workers with the cells."""
 
     x: np.ndarray
@@ -31,16 +31,16 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Labels:
+class CellLabels:
     """The labels of the training points and then of the fresh ones. Classes are one-hot."""
 
     clean: np.ndarray
     noisy: np.ndarray
-    """Of the training points alone."""
+    """The noisy labels, which only the training points have."""
     mean: np.ndarray
     """What each noisy label is on average."""
     variance: float
-    """Its mean squared distance from that."""
+    """The mean squared distance of a noisy label from its `mean`."""
 
     def targets(self, loss: str) -> Tensor:
         """Return the noisy labels with a column for each output. A logit is the second class's."""
@@ -48,10 +48,10 @@ class Labels:
         return y[:, 1:] if loss == "logistic" else y
 
 
-def draw(cell: Cell, rows: Any) -> tuple[Tensor, Labels]:
+def draw(cell: Cell, rows: Any) -> tuple[Tensor, CellLabels]:
     """Return the n training points followed by fresh ones, and their labels.
 
-    The spec has seen to it that there are `Rows`, with a target, for a cell that needs them.
+    The spec has seen to it that there are `FileRows`, with a target, for a cell that needs them.
     """
     if cell.distribution == "file":
         order = generator(cell.seed, "split").permutation(len(rows.x))[: cell.n + cell.fresh]
@@ -69,7 +69,7 @@ def draw(cell: Cell, rows: Any) -> tuple[Tensor, Labels]:
     return points, _quantities(cell, teacher(points))
 
 
-def _law(cell: Any, rows: Rows) -> Distribution:
+def _law(cell: Any, rows: FileRows) -> Distribution:
     laws: dict[str, Callable[[], Distribution]] = {
         "sphere": lambda: Sphere(cell.d),
         "ball": lambda: Ball(cell.d),
@@ -83,20 +83,20 @@ def _law(cell: Any, rows: Rows) -> Distribution:
     return laws[cell.distribution]()
 
 
-def _quantities(cell: Cell, values: Tensor) -> Labels:
+def _quantities(cell: Cell, values: Tensor) -> CellLabels:
     if cell.signal is not None:
         # The fresh points set the scale, so that it is the same at every n.
         values = values * (cell.signal / values[cell.n :].double().std().item())
     clean = values[:, None].numpy()
     noisy = add_noise(clean[: cell.n], cell.noise, seed=cell.seed).numpy()
-    return Labels(clean, noisy, mean=clean, variance=cell.noise**2)
+    return CellLabels(clean, noisy, mean=clean, variance=cell.noise**2)
 
 
-def _classes(cell: Cell, classes: np.ndarray, count: int) -> Labels:
+def _classes(cell: Cell, classes: np.ndarray, count: int) -> CellLabels:
     """Give each training point, with the chance `noise`, a class drawn evenly from all."""
     chance, drawn = generator(cell.seed, "noise").random((cell.n, 2)).T
     noisy = np.where(chance < cell.noise, (drawn * count).astype(int), classes[: cell.n])
     one_hot = np.eye(count)
     means = (1 - cell.noise) * one_hot + cell.noise / count
     variance = 1 - float(np.square(means[0]).sum())
-    return Labels(one_hot[classes], one_hot[noisy], means[classes], variance)
+    return CellLabels(one_hot[classes], one_hot[noisy], means[classes], variance)

@@ -18,11 +18,11 @@ Values = Annotated[
 ]
 Count = Annotated[int, Field(gt=0)]
 Whole = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+PositiveFloat = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Kind = Literal["sphere", "ball", "beta", "gaussian", "mixture", "file", "file_gaussian"]
 Teacher = Literal["quadratic", "linear", "relu", "target", "classes"]
-Loss = Literal["half_mse", "mse", "half_sse", "cross_entropy", "logistic"]
+LossName = Literal["half_mse", "mse", "half_sse", "cross_entropy", "logistic"]
 Optimizer = Literal["sgd", "nesterov", "rmsprop", "adam", "adamw"]
 Activation = Literal["relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "tanh"]
 
@@ -35,7 +35,7 @@ _OTHER_NAMES = {
 }  # fmt: skip
 
 
-class Reading(BaseModel):
+class ReadSection(BaseModel):
     """The other options of `read_dataset`."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
@@ -51,7 +51,7 @@ class Reading(BaseModel):
     encoding: str | None = None
 
 
-class Grid(BaseModel):
+class SweepGrid(BaseModel):
     """Every combination of these values is a cell. docs/sweeps.md says what each key means."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
@@ -62,24 +62,24 @@ class Grid(BaseModel):
     d: Values[Count] | None = None
     m: Values[Count] = [1]
     components: Values[Count] = [20]
-    alpha: Values[Positive] | None = None
+    alpha: Values[PositiveFloat] | None = None
     teacher: Values[Teacher] = ["quadratic"]
-    signal: Values[Positive] | None = None
+    signal: Values[PositiveFloat] | None = None
     noise: Values[Size] = [1.0]
     width: Values[Count] = [256]
     hidden_layers: Values[Annotated[int, Field(gt=0, le=1000)]] = [1]
     activation: Values[Activation] = ["relu"]
     init: Values[Literal["linear", "kaiming"]] = ["linear"]
-    init_scale: Values[Positive] = [1.0]
+    init_scale: Values[PositiveFloat] = [1.0]
     optimizer: Values[Optimizer] = ["sgd"]
     momentum: Values[Annotated[float, Field(ge=0, lt=1)]] | None = None
     batch_size: Values[Count | Literal["full"]] = ["full"]
-    lr: Values[Positive]
+    lr: Values[PositiveFloat]
     steps: Values[Whole] | None = None
-    time: Values[Positive] | None = None
+    time: Values[PositiveFloat] | None = None
     warmup: Values[Whole] = [0]
     weight_decay: Values[Size] = [0.0]
-    loss: Values[Loss] = ["half_mse"]
+    loss: Values[LossName] = ["half_mse"]
     clip: Values[Annotated[float, Field(gt=0)]] = [50.0]
     seeds: Annotated[list[Whole], Field(min_length=1)] = [0]
     fresh: Annotated[int, Field(ge=2)] = 20_000
@@ -88,7 +88,7 @@ class Grid(BaseModel):
     worst_case: bool = False
     target: str | int | None = None
     drop: Values[str | int] = []
-    read: Reading | None = None
+    read: ReadSection | None = None
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -114,15 +114,15 @@ class Grid(BaseModel):
         return given
 
 
-def checked_grid(table: Mapping[str, Any]) -> Grid:
+def checked_grid(table: Mapping[str, Any]) -> SweepGrid:
     """Return the grid, or raise an error that names the first wrong key."""
-    known = [*Grid.model_fields, "title", "case"]
-    for key in (key for key in table if key not in Grid.model_fields):
+    known = [*SweepGrid.model_fields, "title", "case"]
+    for key in (key for key in table if key not in SweepGrid.model_fields):
         names = {name: name for name in known} | _OTHER_NAMES
         nearest = difflib.get_close_matches(str(key).lower(), names, 1, cutoff=0)[0]
         raise InputError(f"There is no key {key!r} here. Did you mean {names[nearest]!r}?")
     try:
-        return Grid.model_validate(dict(table))
+        return SweepGrid.model_validate(dict(table))
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"][: 2 if fault["loc"][0] == "read" else 1]))

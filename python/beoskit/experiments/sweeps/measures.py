@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from beoskit._base.devices import wide
+from beoskit._base.devices import to_float64
 from beoskit._kernels import ops
 from beoskit.experiments.outcome import activation_summary
 from beoskit.experiments.sweeps.cell import Cell
-from beoskit.experiments.sweeps.data import Labels
+from beoskit.experiments.sweeps.data import CellLabels
 from beoskit.experiments.sweeps.models import count_activations
 from beoskit.geometry.depth import halfspace_depth
 from beoskit.geometry.hull import hull_distance
@@ -34,7 +34,9 @@ _MOST_MEASURED_POINTS = 200
 _ROWS_AT_ONCE = 1024
 
 
-def measure_fit(cell: Cell, network: nn.Module, points: Tensor, labels: Labels) -> dict[str, float]:
+def measure_fit(
+    cell: Cell, network: nn.Module, points: Tensor, labels: CellLabels
+) -> dict[str, float]:
     """Return the errors on the first n `points`, and on the fresh ones that follow."""
     outputs = _outputs(network, points)
     predicted = _predictions(outputs, cell.loss)
@@ -55,7 +57,7 @@ def measure_fit(cell: Cell, network: nn.Module, points: Tensor, labels: Labels) 
     return found
 
 
-def measure_worst_case(cell: Cell, points: Tensor, labels: Labels) -> dict[str, float]:
+def measure_worst_case(cell: Cell, points: Tensor, labels: CellLabels) -> dict[str, float]:
     """Return the errors of the stable network that fits the noisy labels most closely.
 
     Beyond the hull of the training points it may be enormous. The paper's theorem is for networks
@@ -86,15 +88,15 @@ def measure_neurons(network: nn.Module, x: Tensor) -> dict[str, float]:
 
 
 def measure_points(cell: Cell, points: Tensor) -> dict[str, float]:
-    """Return what does not depend on the network."""
+    """Return the measures of the data alone: shared rows, depth and distance to the hull."""
     x = points[: cell.n]
     found: dict[str, float] = {"shared_rows": count_shared_rows(points[cell.n :], x)}
     if cell.depth:
         depths = halfspace_depth(x[:_MOST_MEASURED_POINTS], x, seed=cell.seed).value
-        found["mean_depth"] = wide(depths).mean().item()
+        found["mean_depth"] = to_float64(depths).mean().item()
     if cell.distance and cell.n > 1:
         distances = hull_distance(x, rows=slice(_MOST_MEASURED_POINTS)).value
-        found["mean_distance"] = wide(distances).mean().item()
+        found["mean_distance"] = to_float64(distances).mean().item()
     return found
 
 

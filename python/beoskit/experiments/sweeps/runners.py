@@ -17,8 +17,8 @@ import torch
 from beoskit._base.errors import InputError
 from beoskit._kernels.backends import resolve_device, usable_gpus
 from beoskit.experiments.sweeps.cell import Cell
-from beoskit.experiments.sweeps.data import Rows
-from beoskit.experiments.sweeps.trial import failure, run_cell
+from beoskit.experiments.sweeps.cell_training import failure, run_cell
+from beoskit.experiments.sweeps.data import FileRows
 
 Finished = Generator[tuple[Cell, dict[str, Any]], None, None]
 _CONNECT_SECONDS = 10
@@ -27,7 +27,7 @@ _WORK_TO_START_WORKERS = 2e11
 
 
 def run_locally(
-    cells: list[Cell], files: Mapping[str | None, Rows], device: str, jobs: int | None
+    cells: list[Cell], files: Mapping[str | None, FileRows], device: str, jobs: int | None
 ) -> Finished:
     """Share torch's threads between `jobs` new processes. With "cuda", each keeps to one GPU."""
     devices = [str(resolve_device(device))]
@@ -54,7 +54,7 @@ def run_locally(
 
 
 def run_on_cluster(
-    cells: list[Cell], files: Mapping[str | None, Rows], device: str, scheduler: str
+    cells: list[Cell], files: Mapping[str | None, FileRows], device: str, scheduler: str
 ) -> Finished:
     """Give each cell one thread of a worker. The data goes through the scheduler, not a disk."""
     try:
@@ -67,7 +67,7 @@ def run_on_cluster(
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler} ({error}).") from None
     with client:
         # Unlike scattered data, the result of a task is made again if its worker is lost.
-        shared = {key: client.submit(Rows, rows.x, rows.y) for key, rows in files.items()}
+        shared = {key: client.submit(FileRows, rows.x, rows.y) for key, rows in files.items()}
         futures = {
             client.submit(run_cell, cell, shared.get(cell.file_digest), device, 1): cell
             for cell in cells
@@ -82,7 +82,7 @@ def run_on_cluster(
 
 
 def _run(
-    cell: Cell, rows: Rows | None, *, devices: list[str], claims: str, threads: int
+    cell: Cell, rows: FileRows | None, *, devices: list[str], claims: str, threads: int
 ) -> tuple[Cell, dict[str, Any]]:
     number = _claim_number(claims)[0] if len(devices) > 1 else 0
     return cell, run_cell(cell, rows, devices[number % len(devices)], threads)

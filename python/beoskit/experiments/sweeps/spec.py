@@ -15,9 +15,9 @@ from beoskit._base.errors import InputError
 from beoskit._base.losses import SQUARED_ERRORS
 from beoskit._base.text import decode
 from beoskit.experiments.sweeps.cell import Cell
-from beoskit.experiments.sweeps.data import Rows
+from beoskit.experiments.sweeps.data import FileRows
 from beoskit.experiments.sweeps.files import load_rows
-from beoskit.experiments.sweeps.grid import Grid, checked_grid
+from beoskit.experiments.sweeps.grid import SweepGrid, checked_grid
 from beoskit.worst_case.search import sharpness_limit
 
 _MOST_CELLS = 100_000
@@ -46,7 +46,7 @@ class Spec:
     folder: Path
     """What the paths of files are relative to."""
     cells: list[Cell] = field(default_factory=list)
-    files: dict[str | None, Rows] = field(default_factory=dict)
+    files: dict[str | None, FileRows] = field(default_factory=dict)
     """By `Cell.file_digest`."""
     inputs: list[Path] = field(default_factory=list)
     """The tables that were read."""
@@ -87,7 +87,7 @@ def _expand(table: dict[str, Any], name: str, folder: Path) -> Spec:
     return spec
 
 
-def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
+def _cells(grid: SweepGrid, spec: Spec, room: int) -> Iterator[Cell]:
     if (grid.steps is None) == (grid.time is None):
         raise InputError("Give either steps, or time, which is lr × steps.")
     if grid.distribution is None and grid.file is None:
@@ -116,7 +116,7 @@ def _cells(grid: Grid, spec: Spec, room: int) -> Iterator[Cell]:
             yield cell
 
 
-def _cell(kind: str, chosen: dict[str, Any], grid: Grid) -> Cell:
+def _cell(kind: str, chosen: dict[str, Any], grid: SweepGrid) -> Cell:
     """Fill in the settings that follow from others."""
     chosen["seed"], chosen["steps"] = chosen.pop("seeds"), _steps(chosen)
     if chosen["batch_size"] == "full":
@@ -137,8 +137,8 @@ def _steps(chosen: dict[str, Any]) -> int:
     return repeat_count("steps", chosen["steps"] if time is None else round(time / lr), least=0)
 
 
-def _check(cell: Cell, rows: Rows | None) -> None:
-    """Refuse settings that do not go together."""
+def _check(cell: Cell, rows: FileRows | None) -> None:
+    """Raise InputError for settings that do not go together."""
     if cell.m is not None and cell.m > cell.d:
         raise InputError(f"m = {cell.m} is more than d = {cell.d}. Put them in separate [[case]]s.")
     own_rows = rows if cell.distribution == "file" else None

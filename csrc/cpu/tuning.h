@@ -12,6 +12,8 @@ constexpr Index kHugePageBytes = Index{2} << 20;
 
 // Below this many multiply-adds a section runs on the calling thread alone.
 constexpr Index kLeastParallelCost = 400'000;
+// A section of more than this outlasts any wait for a core that another process holds.
+constexpr Index kMostPausedCost = Index{1} << 30;
 // What streaming one number through memory costs, in multiply-adds.
 constexpr Index kStreamCost = 16;
 

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
+
+# Torch shares out smaller sums too, and then waits for any thread whose core is busy.
+_LEAST_FOR_THREADS = 1 << 18
 
 
 def is_capturing(device: torch.device) -> bool:
@@ -19,6 +23,10 @@ def start_finite_check(tensor: Tensor) -> Callable[[], bool]:
     """
     if is_capturing(tensor.device):
         return lambda: True
+    if tensor.is_cpu and tensor.numel() < _LEAST_FOR_THREADS:
+        with np.errstate(all="ignore"):
+            number = tensor.numpy().sum()
+        return lambda: math.isfinite(number)
     total = tensor.sum()
     if not total.is_cuda:
         return lambda: math.isfinite(total)

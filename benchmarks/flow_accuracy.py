@@ -1,4 +1,4 @@
-"""Prints the table of docs/flows.md: how closely each flow follows gradient descent on digits."""
+"""Prints a table of docs/accuracy.md: how closely each flow follows descent on digits."""
 
 import warnings
 

@@ -1,6 +1,6 @@
 """What the worst stable network fits, what the search for hyperplanes gains, and its time.
 
-`python benchmarks/worst_case.py` prints the two tables of docs/worst-case.md.
+`python benchmarks/worst_case.py` prints its figures for docs/accuracy.md and performance.md.
 """
 
 import time

@@ -1,4 +1,4 @@
-"""Builds, checks, times and tests beoskit on a GPU. See docs/gpu-check.md."""
+"""Builds, checks, times and tests beoskit on a GPU. See tools/README.md."""
 
 import argparse
 import signal

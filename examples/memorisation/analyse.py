@@ -1,4 +1,4 @@
-"""Prints the tables of the study in docs/rates.md, and draws its figure.
+"""Prints the tables of the study in docs/experiments.md, and draws its figure.
 
 python examples/memorisation/analyse.py runs.csv figure.png
 """

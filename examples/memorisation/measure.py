@@ -2,7 +2,7 @@
 
     python examples/memorisation/measure.py runs.csv
 
-docs/rates.md has the method, and analyse.py reads the file. It needs scikit-learn, and
+docs/experiments.md has the method, and analyse.py reads it. It needs scikit-learn, and
 Fashion-MNIST from `apt install dataset-fashion-mnist`.
 """
 

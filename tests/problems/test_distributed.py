@@ -14,7 +14,7 @@ from support.any_model import mlp
 from support.paths import ROOT
 from support.two_ranks import SHARDS
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.slow, pytest.mark.large]
 
 
 @pytest.fixture(scope="module")

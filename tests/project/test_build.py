@@ -13,7 +13,7 @@ from support.paths import ROOT
 NVCC = shutil.which("nvcc")
 CANNOT = "the CUDA toolkit could not build the kernels: "
 
-pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")]
 needs_nvcc = pytest.mark.skipif(not NVCC, reason="needs nvcc")
 
 

@@ -19,7 +19,10 @@ from beoskit._kernels import backends
 from peers import by_hand
 from support.paths import ROOT
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the script reads /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="the script reads /proc"),
+]
 
 SCRIPT = [sys.executable, ROOT / "tools/gpu_check.py"]
 

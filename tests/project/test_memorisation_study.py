@@ -39,4 +39,6 @@ def test_the_manual_quotes_the_runs(script, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["analyse.py", str(STUDY / "runs.csv")])
     script("analyse").main()
     tables = capsys.readouterr().out.strip().split("\n\n")
-    assert [table in (ROOT / "docs/experiments.md").read_text("utf-8") for table in tables] == [True] * 2
+    assert [table in (ROOT / "docs/experiments.md").read_text("utf-8") for table in tables] == [
+        True
+    ] * 2

@@ -1,4 +1,4 @@
-"""The numerical promises of docs/conventions.md, as assertions."""
+"""The numerical promises of docs/reference/conventions.md, as assertions."""
 
 import torch
 

@@ -52,7 +52,7 @@ class ReadSection(BaseModel):
 
 
 class SweepGrid(BaseModel):
-    """Every combination of these values is a cell. docs/sweeps.md says what each key means."""
+    """Every combination of these values is a cell. docs/reference/sweeps.md explains the keys."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 

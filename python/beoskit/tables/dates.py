@@ -10,11 +10,13 @@ _DAYS += [day.replace("b", b) for day in ("%d %b %Y", "%b %d %Y", "%b %Y") for b
 _TIMES = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"]
 _FORMATS = ["ISO8601", *_DAYS, *_TIMES, *map(" ".join, itertools.product(_DAYS, _TIMES))]
 _TRIED_CELLS = 9
+# Every format has two digits together, and a number after a separator.
+_LIKE_A_DATE = re.compile(r"\A(?=.*\d\d).*(\d|[a-zA-Z]{3})\W+\d")
 
 
 def date_formats(cells: list[str]) -> list[str]:
     """Return the formats that fit most of the first few cells."""
-    tried = [cell for cell in cells[:_TRIED_CELLS] if re.search(r"(\d|[a-zA-Z]{3})\W+\d", cell)]
+    tried = [cell for cell in cells[:_TRIED_CELLS] if _LIKE_A_DATE.search(cell)]
     least = min(len(cells), _TRIED_CELLS) / 2
     formats = _FORMATS if len(tried) > least else []
     return [each for each in formats if np.isfinite(to_days(tried, each)).sum() > least]

@@ -17,7 +17,7 @@ from beoskit.tables.table import Table, option
 FEW_VALUES = 20
 _MOST_CATEGORIES = 100
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|idx|index)|row[ _.]?(names?)?|no\.?)|.*[a-z]I[dD]")
-_NUMBER_WITH_TEXT = re.compile(r"\W{0,3}\d([\d.,_ ]|:-?)*\D{0,8}")
+_NUMBER_WITH_TEXT = re.compile(r"\W{0,3}\d([\d.,_ ]|:-?|e-)*\D{0,8}")
 _NOTES = {
     "categories": "Made a column of 0 and 1 for each category of {}.",
     "rare": f"Only the {_MOST_CATEGORIES} most common categories have one in {{}}.",

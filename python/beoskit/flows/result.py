@@ -41,7 +41,7 @@ class Flow:
     status: Status
     """"completed", "diverged", or "stopped": by Ctrl-C, or by a limit that a warning names."""
     threshold: float
-    """2/lr."""
+    """The limit on the sharpness, 2/lr."""
     _name: str = field(repr=False)
 
     def plot(

@@ -36,7 +36,7 @@ class HalfspaceScan:
     thresholds: Tensor
     """(T,), in float64."""
     levels: tuple[float, ...]
-    """Of the quantiles."""
+    """The levels of the quantiles."""
     g: Spread
     mass: Spread
     """P(u·X > t)."""

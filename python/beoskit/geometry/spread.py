@@ -19,7 +19,7 @@ class Spread:
     """How one quantity varies over the directions of a scan, at each of T thresholds."""
 
     mean: Tensor
-    """(T,)."""
+    """The (T,) means over the directions."""
     quantiles: Tensor
     """(levels, T), each within 0.2% of a value at that rank."""
     min: Tensor

@@ -69,7 +69,7 @@ class _Link:
     order: int
     claimed: Tensor
     scale: float
-    """Its usual size. Terms of both signs may cancel in `claimed`."""
+    """The derivative's usual size. Terms of both signs may cancel in `claimed`."""
     size_below: float
     differences: dict[float, Tensor] = field(default_factory=dict)
 

@@ -36,7 +36,7 @@ class Rounding:
         load = (sizes.products + sizes.residual) * math.hypot(1, sizes.radius)
 
         def judge(signals: Sequence[float]) -> "Rounding":
-            """Take for each of w, b, v and β its part of ‖mean ∇f‖² ≤ ‖JᵀJ/n‖."""
+            """Judge, given the parts of w, b, v and β in ‖mean ∇f‖² ≤ ‖JᵀJ/n‖."""
             signal = sum(compress(signals, weights.trainable))
             return cls(
                 not noise <= _MOST_PRODUCT_CANCELLATION**2 * signal < math.inf,

@@ -39,7 +39,7 @@ class PassSurvey:
         self.roots: list[object] = [*objective._roots(), *variables.values()]
         """All that a pass may change: also the modules and the trained tensors that it reaches."""
         self.random_layers: set[nn.Module] = set()
-        """Those that draw random numbers in training mode, as dropout does."""
+        """The layers that draw random numbers in training mode, as dropout does."""
         self.writes_parameters = self.writes_batch = False
         self.saved_bytes = 0
         """What the pass keeps for the backward one."""

@@ -36,7 +36,7 @@ class SavedNetwork:
     feature_names: list[str] | None = None
     target_name: str | None = None
     columns: list[Column] | None = field(default=None, repr=False)
-    """Those of the `Dataset`, which say how a raw table becomes features."""
+    """The `Dataset`'s columns, which say how a raw table becomes features."""
     classes: list[Any] | None = None
     """The class of each output. One output tells two classes apart."""
     image_shape: tuple[int, ...] | None = None

@@ -38,7 +38,7 @@ class Dataset:
     columns: list[Column] | None = field(default=None, repr=False)
     """How the file's columns became `x`. Give it to `SavedNetwork`, to predict from raw tables."""
     _shape: tuple[int, ...] = field(default=(), repr=False)
-    """Of a row's numbers before they were flattened, where the file is an array."""
+    """The shape of a row before it was flattened, where the file is an array."""
 
 
 def read_dataset(

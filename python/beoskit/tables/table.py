@@ -73,7 +73,7 @@ class Table:
     has_nulls: bool = False
     """Whether the format marks missing cells itself, so that no text stands for one."""
     shape: tuple[int, ...] = ()
-    """Of a row's numbers before they were flattened, where the file is an array."""
+    """The shape of a row before it was flattened, where the file is an array."""
 
     def has(self, name: str | int) -> bool:
         """Say whether this is the name or position of a column, or the name of another array."""

@@ -28,7 +28,7 @@ class Standardizer:
     y_shift: Tensor
     y_scale: Tensor
     feature_names: list[str] | None = None
-    """Those of the DataFrame that it was fitted to. Another's columns are then found by name."""
+    """The column names of the DataFrame that was fitted, by which later ones are matched."""
 
     @classmethod
     def fit(cls, x: ArrayLike, y: ArrayLike = None) -> Self:

@@ -29,7 +29,7 @@ class Gap:
     value: float
     """|risk − empirical_risk|."""
     standard_error: float
-    """Of `value` and of `risk`, from the fresh sample."""
+    """The standard error of `value` and of `risk`, from the fresh sample."""
     risk: float
     empirical_risk: float
     components: "pd.DataFrame" = field(repr=False, compare=False)

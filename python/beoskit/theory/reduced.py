@@ -23,13 +23,13 @@ class ReducedForm:
     directions: Tensor
     """The unit u_k, (K′, d)."""
     thresholds: Tensor
-    """t_k."""
+    """The (K′,) thresholds t_k."""
     coefficients: Tensor
     """a_k, none of them zero."""
     slope: Tensor
-    """c."""
+    """The (d,) slope c of the affine part."""
     intercept: float
-    """c₀."""
+    """The intercept c₀ of the affine part."""
 
     def __call__(self, x: ArrayLike) -> Tensor:
         """Return the (n,) outputs for (n, d) inputs `x`."""

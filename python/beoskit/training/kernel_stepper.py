@@ -132,7 +132,7 @@ class KernelStepper(Stepper):
         return Edge(sgd_limit(self._rate(), rule.momentum, rule.nesterov), rule.weight_decay)
 
     def plain_limit(self) -> float:
-        """Return 2/η."""
+        """Return 2/η, the limit of plain descent at the present step size."""
         return 2 / self._rate()
 
     def why_no_limit(self) -> None:

@@ -34,7 +34,7 @@ class LoopDetector:
     is_stated: bool
     """Whether the user has said how many rows a step has."""
     data_batch_size: int | None
-    """That of the monitor's own data, if it came in several batches."""
+    """The batch size of the monitor's own data, if that came in several batches."""
     has_begun: bool = False
     has_doubted: bool = False
     is_exact: bool = False

@@ -27,7 +27,7 @@ class ModelInTraining(Protocol):
         """Return the edge of the next update."""
 
     def plain_limit(self) -> float:
-        """Return 2/η."""
+        """Return 2/η, the limit of plain descent at the present step size."""
 
     def why_no_limit(self) -> str | None:
         """Say why the edge is not known, if it is not."""
@@ -62,7 +62,7 @@ class TorchModelInTraining:
         return self.optimizers.edge(self.trained)
 
     def plain_limit(self) -> float:
-        """Return 2/η."""
+        """Return 2/η, the limit of plain descent at the present step size."""
         return self.optimizers.plain_limit()
 
     def why_no_limit(self) -> str | None:

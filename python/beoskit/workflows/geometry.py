@@ -1,4 +1,4 @@
-"""`beoskit geometry`."""
+"""Runs `beoskit geometry`, from the data to its folder."""
 
 from pathlib import Path
 

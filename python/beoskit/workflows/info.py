@@ -1,4 +1,4 @@
-"""`beoskit info`."""
+"""Describes and checks the installation, for `beoskit info`."""
 
 import platform
 from collections.abc import Iterator

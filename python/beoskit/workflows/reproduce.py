@@ -1,4 +1,4 @@
-"""`beoskit reproduce`."""
+"""Runs `beoskit reproduce`, and writes its folder."""
 
 from pathlib import Path
 

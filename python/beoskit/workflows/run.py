@@ -1,4 +1,4 @@
-"""`beoskit run`."""
+"""Runs `beoskit run`, from the data to its folder."""
 
 from dataclasses import replace
 from functools import partial

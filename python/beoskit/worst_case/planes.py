@@ -37,7 +37,7 @@ class PlaneSearch:
         self.all_rows_are_corners = len(distinct) == len(x) and bool(hull.value.all())
         normals = torch.cat([hull.direction, x - self._mean, white @ self._whiten.T])
         self.first = self._below(normals, torch.cat([distinct, x, x]))
-        """Those that cut off the hull's corners, and two across each row's own direction."""
+        """The first hyperplanes: one for each corner, and two across each row's direction."""
 
     def search(self, fit: ConvexFit, count: int, kept: int, rng: np.random.Generator) -> Tensor:
         """Try `count` hyperplanes near the fit's own, and return the `kept` most promising."""

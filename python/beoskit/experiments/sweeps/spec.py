@@ -47,7 +47,7 @@ class Spec:
     """What the paths of files are relative to."""
     cells: list[Cell] = field(default_factory=list)
     files: dict[str | None, FileRows] = field(default_factory=dict)
-    """By `Cell.file_digest`."""
+    """The rows of each file that was read, by `Cell.file_digest`."""
     inputs: list[Path] = field(default_factory=list)
     """The tables that were read."""
     notes: list[str] = field(default_factory=list)

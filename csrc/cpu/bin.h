@@ -20,7 +20,8 @@ template <class T>
 class GridTile {
  public:
   explicit GridTile(const HalfspaceJob<T>& job)
-      : job_(job),
+      : exact_(Packed<T>{job.points}),
+        job_(job),
         points_{job.points},
         columns_(round_up(points_.d, kLanes<T>)),
         most_bins_(2 * lesser(job.levels, kMostLevels) + 1),
@@ -28,7 +29,6 @@ class GridTile {
         slot_stride_(points_.n > kSlabSize || together_ > 1 ? most_bins_ : 0),
         units_(kBinDirections * points_.stride()),
         z_(kBinDirections * kSlabSize),
-        exact_(points_),
         values_(kBinDirections * kSlabSize),
         lists_(most_bins_),
         places_(kBinDirections * kSlabSize),
@@ -275,6 +275,7 @@ class GridTile {
     }
   }
 
+  ExactBlock<T> exact_;
   HalfspaceJob<T> job_;
   Packed<T> points_;
   Index columns_;
@@ -288,14 +289,13 @@ class GridTile {
   Filter<T> bands_[kBinDirections] = {};
   Buffer<T> units_;
   Buffer<T> z_;
-  ExactBlock<T> exact_;
   Buffer<double> values_;  // u . x by the definition, where many points need it
-  bool has_values_ = false;
   BinLists lists_;
   Buffer<BinLists::Place> places_;
   Buffer<Run> runs_;
   Index run_counts_[kBinDirections] = {};
   bool takes_rest_[kBinDirections] = {};
+  bool has_values_ = false;
   double all_radii_ = 0;
   Buffer<T> slab_sum_;
   Buffer<Tally> tallies_;

@@ -95,6 +95,9 @@ def test_digits_are_classes_unless_the_task_says_otherwise(run, digits):
     options = "--target target --steps 2 --width 4"
     assert run(digits[:200], options)["classes"] == list(range(10))
     assert run(digits[:200], f"{options} --task regression")["classes"] is None
+    halves = digits[:200].assign(target=digits.target / 2)
+    assert run(halves, f"{options} --task classification")["classes"][:2] == [0, 0.5]
+    assert run(halves, options)["classes"] is None
     with pytest.raises(bk.InputError, match="not trained on classes"):
         bk.load_network("a/network.safetensors").classify(digits)
 

@@ -172,9 +172,8 @@ class _HiddenSum(torch.autograd.Function):
         d_x = d_w = d_b = d_v = None
         if ctx.needs_input_grad[0]:
             d_x = s[:, None] * ctx.mask.transposed.product(w, v)[:, :-1]
-        if not torch.is_grad_enabled() and are_ordinary_tensors(
-            x, s
-        ):  # no further derivative is wanted
+        is_last_derivative = not torch.is_grad_enabled()
+        if is_last_derivative and are_ordinary_tensors(x, s):
             flat = ops.gradient(ctx.points, ctx.theta, ctx.mask.words, _memory(s * len(s)))
             d_w, d_b, d_v, _ = flat.split_with_sizes([w.numel(), len(b), len(v), 1])
             d_w = d_w.view(w.shape)

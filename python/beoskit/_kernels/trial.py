@@ -120,10 +120,8 @@ class _Trial:
         objective = DescentJob(points, self._draw(_ROWS), (True,) * 4, 2.0, rule)
         theta, velocity = self._put(self._theta), self._put(np.zeros(_SIZE))
         # Were the first step to move, rounding would decide the sides of the second.
-        rates, records = (
-            self._put(np.array([0, 1]), np.float64),
-            self._blank(2, 2, dtype=np.float64),
-        )
+        rates = self._put(np.array([0, 1]), np.float64)
+        records = self._blank(2, 2, dtype=np.float64)
         self._kernels.descend(objective, theta, velocity, rates, records)
         return [theta, velocity, records]
 

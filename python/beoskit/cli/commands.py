@@ -30,7 +30,7 @@ def run(
     ] = None,
     task: Annotated[
         str,
-        Option(help="classes or regression. With auto, text or a few whole numbers are classes."),
+        Option(help="classification or regression. By default the target's values decide."),
     ] = "auto",
     patch: Annotated[
         int | None, Option(help="Train a convolution with square filters of this side on images.")

@@ -84,9 +84,8 @@ def study_paper(
         networks, x = {name: run.network}, x.to(start.w.device)
         if name == "sphere":
             networks["flat"] = flat_interpolant(x, y)
-        if (
-            settings.worst_case and settings.lr * loss_scale(settings.loss) <= 2
-        ):  # else none is stable
+        has_stable_networks = settings.lr * loss_scale(settings.loss) <= 2
+        if settings.worst_case and has_stable_networks:
             bar = progress and f"{name}, worst stable"
             worst = worst_stable(x, y, lr=settings.lr, loss=settings.loss, progress=bar, seed=seed)
             networks[f"{name}_worst"] = worst
@@ -104,9 +103,8 @@ def study_paper(
                 "gap": gap.value,
             }
         if name == "sphere":
-            results.summary["flat"]["exact_sharpness"] = loss_scale(settings.loss) * flat_sharpness(
-                y
-            )
+            exact = loss_scale(settings.loss) * flat_sharpness(y)
+            results.summary["flat"]["exact_sharpness"] = exact
     results.summary["claims"] = [asdict(claim) for claim in check_claims(results)]
     return results
 

@@ -33,13 +33,13 @@ class Task:
 
     @classmethod
     def of(cls, data: Dataset, kind: str, patch: int | None, name: str) -> Self:
-        """Take the target for "classes" or for "regression". With "auto", its values decide."""
+        """Set up "classification" or "regression". With "auto", the target's values decide."""
         if data.y is None:
             names = quote_list([column.name for column in data.columns or []])
             raise InputError(f"Choose the column to predict with --target: {names}.")
         shape = None if patch is None else checked_image_shape(name, data, patch)
-        if one_of("--task", kind, ["auto", "classes", "regression"]) == "auto":
-            kind = "classes" if looks_like_classes(data) else "regression"
+        if one_of("--task", kind, ["auto", "classification", "regression"]) == "auto":
+            kind = "classification" if looks_like_classes(data) else "regression"
         if kind == "regression":
             if len(data.classes or ()) > 2:
                 raise InputError("The target is text, so --task regression has no numbers to fit.")
@@ -58,7 +58,7 @@ class Task:
     def note(self) -> str:
         """A sentence on how the target is learnt."""
         if self.classes is None:
-            return "Took the target as a quantity. To learn it as classes, give --task classes."
+            return "Took the target as a quantity. For classes, give --task classification."
         how = "one output" if self.outputs == 1 else "an output for each"
         other = (
             "" if isinstance(self.classes[0], str) else " For a quantity, give --task regression."

@@ -102,9 +102,8 @@ def _on_course(summary: dict[str, Any]) -> Verdict:
 def odd_rows(errors: RowErrors, rows: Tensor, baseline: float) -> list[str]:
     """Warn if one held-out row makes most of the error. `rows` has their numbers in the file."""
     worst = errors.heldout.max(initial=0)
-    if len(rows) < _LEAST_HELDOUT_ROWS or not worst > max(
-        errors.heldout.sum() / 2, _ODD * baseline
-    ):
+    is_odd = worst > max(errors.heldout.sum() / 2, _ODD * baseline)
+    if len(rows) < _LEAST_HELDOUT_ROWS or not is_odd:
         return []
     return [
         f"Row {rows[errors.heldout.argmax()]} alone makes "

@@ -72,10 +72,8 @@ def halfspace_depth(
     points = as_matrix("points", points, x.shape[1])
     directions, seed = repeat_count("directions", directions), seed_number(seed)
     dtype, device = working_dtype(x, points), working_device(x, points)
-    x, points = (
-        convert("x", x, torch.float64, device),
-        convert("points", points, torch.float64, device),
-    )
+    x = convert("x", x, torch.float64, device)
+    points = convert("points", points, torch.float64, device)
 
     exact = {1: depth_on_line, 2: depth_in_plane}.get(x.shape[1])
     measure = _Bound(x, directions, seed) if exact is None else lambda part: exact(part, x)

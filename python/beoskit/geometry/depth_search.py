@@ -74,10 +74,8 @@ class DepthSearch:
             keys = torch.minimum(below, n - below - 1) * self._directions + index
             keys, chosen = keys.topk(min(_STARTS - 1, len(u)), largest=False)
             signs = torch.where(2 * below.gather(1, chosen) < n, -1, 1)
-            least, best = (
-                torch.cat([least, keys], 1),
-                torch.cat([best, u[chosen] * signs[..., None]], 1),
-            )
+            least = torch.cat([least, keys], 1)
+            best = torch.cat([best, u[chosen] * signs[..., None]], 1)
             least, chosen = least.topk(min(_STARTS - 1, least.shape[1]), largest=False)
             best = best.take_along_dim(chosen[..., None], 1)
         return best

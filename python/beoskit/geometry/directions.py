@@ -72,10 +72,8 @@ class DirectionStream:
         wide = x.cpu().double()
         if kind == "whitened":
             whitening = Whitening(wide)
-            self._axes, rows = (
-                whitening.axes.contiguous().to(self._draws.device),
-                whitening.raw_axes,
-            )
+            self._axes = whitening.axes.contiguous().to(self._draws.device)
+            rows = whitening.raw_axes
         else:
             rows = wide - mean_and_spread(wide)[0]
         if not rows.any():

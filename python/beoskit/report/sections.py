@@ -36,8 +36,6 @@ def _cell(summary: Mapping[str, Any], key: str) -> str:
         return (
             f"{'yes' if summary[key] else 'no'}, {'proved' if summary['proved'] else 'estimated'}"
         )
-    if key == "below_edge_from" and summary.get(key, 0) is None:
-        return "–"
     return number(summary.get(key))
 
 

@@ -117,9 +117,8 @@ def _square_root(covariance: np.ndarray) -> np.ndarray:
     scale = spread + (spread == 0)
     correlation = covariance / np.outer(scale, scale)
     variances, axes = np.linalg.eigh(correlation)
-    if variances[0] < -1e-5 * variances[-1] or not np.allclose(
-        correlation, correlation.T, atol=1e-5
-    ):
+    is_symmetric = np.allclose(correlation, correlation.T, atol=1e-5)
+    if variances[0] < -1e-5 * variances[-1] or not is_symmetric:
         raise InputError("covariance must be symmetric and positive semi-definite.")
     variances[variances < 1e-12 * variances[-1]] = 0
     root: np.ndarray = axes * np.sqrt(variances) @ axes.T * spread

@@ -189,11 +189,8 @@ def _to_dataset(
     if not used.any():
         raise InputError(f"Every row is incomplete. Leave out columns with {option('drop')}.")
     if not used.all():
-        x, lost, why = (
-            x[used],
-            table.rows[~used],
-            "with no target" if fills else "that are incomplete",
-        )
+        x, lost = x[used], table.rows[~used]
+        why = "with no target" if fills else "that are incomplete"
         table.notes.append(f"Left out the rows {why}: {len(lost):,}, the first row {lost[0]}.")
     return Dataset(
         x=torch.from_numpy(x).contiguous(),

@@ -96,9 +96,8 @@ def _is_text(words: list[str], numbers: np.ndarray) -> bool:
     """Tell text from numbers with a few bad cells, given the cells that are no numbers."""
     known, counts = numbers[np.isfinite(numbers)], Counter(words)
     # Such as 2, 3, 4 and "5 or more", and such as tickets of which only some have letters.
-    is_coded = len(np.unique(known)) <= FEW_VALUES and min(counts.values()) >= max(
-        len(known) / 20, 5
-    )
+    are_words_common = min(counts.values()) >= max(len(known) / 20, 5)
+    is_coded = len(np.unique(known)) <= FEW_VALUES and are_words_common
     is_named = len(counts) > FEW_VALUES and len(words) > len(known) / 4
     return len(words) > len(known) or is_coded or is_named
 

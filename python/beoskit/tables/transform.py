@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from beoskit._base.arrays import ArrayLike, as_matrix, as_tensor, as_vector, convert
-from beoskit._base.devices import to_float64
+from beoskit._base.devices import HOST, to_float64
 from beoskit._base.names import column_names, with_columns
 from beoskit.geometry.whitening import mean_and_spread
-
-_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,10 @@ class Standardizer:
             y: Their n raw labels. Without them, labels are left as they are.
         """
         names = column_names(x)
-        x = convert("x", as_matrix("x", x), torch.float64, _CPU)
+        x = convert("x", as_matrix("x", x), torch.float64, HOST)
         y = x.new_zeros(len(x)) if y is None else as_vector("y", y, len(x), "row of x")
         x_shift, x_spread = mean_and_spread(x)
-        y_shift, y_spread = mean_and_spread(convert("y", y, torch.float64, _CPU)[:, None])
+        y_shift, y_spread = mean_and_spread(convert("y", y, torch.float64, HOST)[:, None])
         x_scale = x_spread * x_spread.count_nonzero().double().sqrt()
         y_scale = y_spread.where(y_spread > 0, 1)
         return cls(x_shift, x_scale.where(x_spread > 0, torch.inf), y_shift[0], y_scale[0], names)

@@ -174,10 +174,8 @@ def certify(
 
 def _measure_on_kernels(network: TwoLayer, x: Tensor, y: ArrayLike, *_: object) -> _Measured:
     weights = Weights.of(network.model)
-    labels, trainable = (
-        to_float64(weights.labels(y, x)),
-        (True, True, True, weights.has_output_bias),
-    )
+    labels = to_float64(weights.labels(y, x))
+    trainable = True, True, True, weights.has_output_bias
     weights = replace(
         weights, theta=to_float64(weights.theta), trainable=trainable, adds_bias=False
     )

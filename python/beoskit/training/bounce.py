@@ -29,9 +29,8 @@ class RecentParameters:
 
     def add(self, step: int, theta: Tensor) -> None:
         """Keep the parameters after this step."""
-        self._points = {s: p for s, p in self._points.items() if s > step - BOUNCE_STEPS} | {
-            step: theta
-        }
+        self._points = {s: p for s, p in self._points.items() if s > step - BOUNCE_STEPS}
+        self._points[step] = theta
 
     def before(self, step: int, theta: Tensor) -> list[Tensor]:
         """Return the points that lead up to this step without a gap, in order, and like `theta`."""

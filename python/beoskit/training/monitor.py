@@ -103,12 +103,10 @@ class SharpnessMonitor:
             model, x, y, "half_mse" if loss is None else loss, penalty, batch_size
         )
         optimizers = Optimizers(optimizer)
-        self._subject, self._watch = (
-            TorchModelInTraining(objective, optimizers),
-            StepHooks(optimizers),
-        )
-        self._inspection = _inspection(objective, train_batch_size, statistic)
-        loop, why = self._inspection.loop, optimizers.why_no_limit()
+        self._subject = TorchModelInTraining(objective, optimizers)
+        self._hooks = StepHooks(optimizers)
+        self._detector = _new_detector(objective, train_batch_size, statistic)
+        loop, why = self._detector.loop, optimizers.why_no_limit()
         loop.sam_radius = positive_number("sam_radius", sam_radius or 0, or_zero=True)
         if loop.sam_radius and why:
             raise InputError(
@@ -131,11 +129,11 @@ class SharpnessMonitor:
         An even stride also measures the step after, to see both phases of the oscillation at the
         edge. Once the model has diverged the sharpness is NaN.
         """
-        start, seen, value = time.perf_counter(), self._watch.take(), None
+        start, seen, value = time.perf_counter(), self._hooks.take(), None
         self._step += 1
         is_measured = self._is_due(0)
         if seen:
-            self._inspection.see_length(seen)
+            self._detector.see_length(seen)
             self._recorder.loop.plain_limit = seen.plain_limit
         try:
             if is_measured or (self._needs_first_step and seen):
@@ -200,7 +198,7 @@ class SharpnessMonitor:
             "format_version": 1,
             "step": self._step,
             "rows": [dict(row) for row in self._rows],
-            "inspection": asdict(self._inspection),
+            "inspection": asdict(self._detector),
             "trail": self._recorder.trail.state(self._step + 1),
             "seconds": list(self._seconds),
         }
@@ -210,7 +208,7 @@ class SharpnessMonitor:
         if not isinstance(state, dict) or state.get("format_version") != 1:
             raise InputError("This is not the state_dict of a SharpnessMonitor that beoskit knows.")
         self._recorder.loop = Loop(**state["inspection"]["loop"])
-        self._inspection = LoopDetector(**state["inspection"] | {"loop": self._recorder.loop})
+        self._detector = LoopDetector(**state["inspection"] | {"loop": self._recorder.loop})
         self._step, self._seconds = state["step"], list(state["seconds"])
         self._rows, self._clock = [dict(row) for row in state["rows"]], time.perf_counter()
         self._recorder.trail.restore(state["trail"])
@@ -221,25 +219,25 @@ class SharpnessMonitor:
 
     @property
     def _needs_first_step(self) -> bool:
-        return not (self._inspection.has_begun or self._subject.why_no_limit())
+        return not (self._detector.has_begun or self._subject.why_no_limit())
 
     def _is_due(self, ahead: int) -> bool:
         return bool(is_due(np.array(self._step + ahead), self._every))
 
     def _prepare_next_step(self, *, notes: bool = True) -> None:
         """Keep the parameters and watch the next update, if a measurement will need them."""
-        self._watch.take()
+        self._hooks.take()
         is_first, is_last = self._needs_first_step, self._is_due(1)
         if is_first or any(map(self._is_due, range(1, BOUNCE_STEPS + 1))):
             if notes:
                 self._recorder.trail.add(self._step, self._subject.theta())
             if is_first:
                 self._draws = generator_states(self._subject.trained[0].device)
-            self._watch.expect(replays=(is_first or is_last) and not self._subject.why_no_limit())
+            self._hooks.expect(replays=(is_first or is_last) and not self._subject.why_no_limit())
 
     def _inspect(self, seen: ObservedStep | None, point: Derivatives) -> None:
         """Bring what is known of the loop up to date with its last update."""
-        inspection, loop, problem = self._inspection, self._recorder.loop, point.problem
+        detector, loop, problem = self._detector, self._recorder.loop, point.problem
         theta = problem.theta
         earlier = self._recorder.trail.before(self._step, theta)
         has_moved = not all(torch.equal(each, theta) for each in earlier[-1:])
@@ -255,14 +253,14 @@ class SharpnessMonitor:
             loop.fault = loop.fault if torch.equal(earlier[-1], theta) else _NOT_SEEN
             return
         given = flat_gradient(seen, self._subject.trained, theta)
-        is_first, sharpness = not inspection.has_begun, self._rows[-1].get("sharpness", 0)
+        is_first, sharpness = not detector.has_begun, self._rows[-1].get("sharpness", 0)
         loop.fault = None if seen.follows_formula() else OTHER_UPDATE
         if given is not None and not loop.fault:
             if is_first:
-                inspection.begin(given, problem, earlier[-1], self._draws, sharpness)
-            loop.fault = inspection.compare(seen, given, problem, earlier[-1], sharpness)
+                detector.begin(given, problem, earlier[-1], self._draws, sharpness)
+            loop.fault = detector.compare(seen, given, problem, earlier[-1], sharpness)
         else:
-            inspection.has_begun = True
+            detector.has_begun = True
         if is_first and replace(loop, plain_limit=None) != self._assumed:
             for row in self._rows:  # they were measured before anything was known of the loop
                 for name in ("threshold", "edge_ratio", "preconditioned_sharpness"):
@@ -281,16 +279,14 @@ class SharpnessMonitor:
         self._clock = now
 
 
-def _inspection(objective: Objective, stated: int | str | None, statistic: str) -> LoopDetector:
+def _new_detector(objective: Objective, stated: int | str | None, statistic: str) -> LoopDetector:
     """Return what is known of the loop's batches before it starts."""
     rows: float = math.inf
     # An Objective's batches stand for the loop's, whatever their size. Ranks must decide alike.
     own = 1 if objective._ranks.most(len(objective._batches)) > 1 else None
     if isinstance(objective, LabelledObjective):
-        rows, own = (
-            sum(count_rows(y) for _, y in objective.data.batches),
-            objective.data.loader_size,
-        )
+        rows = sum(count_rows(y) for _, y in objective.data.batches)
+        own = objective.data.loader_size
     if stated is None:
         return LoopDetector(Loop(own if statistic == "batch" else None), False, own)
     if stated == "full":

@@ -47,9 +47,7 @@ class Optimizers:
         if not self.each:
             return "No optimizer was given."
         for optimizer, group in self._groups():
-            if not isinstance(optimizer, KNOWN_OPTIMIZERS) or not _settings(optimizer) <= set(
-                group
-            ):
+            if not (isinstance(optimizer, KNOWN_OPTIMIZERS) and _settings(optimizer) <= set(group)):
                 return f"No limit of stability is known for {type(optimizer).__name__}."
             if group.get("maximize"):
                 return "There is no edge ratio with maximize=True. Minimise the negative instead."

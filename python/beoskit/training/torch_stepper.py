@@ -90,7 +90,7 @@ class TorchStepper(Stepper):
                 type(self._driver.optimizer) not in KNOWN_OPTIMIZERS
                 and not optimizers.why_no_limit()
             )
-            self._watch = StepHooks(optimizers) if is_doubted and settings.sharpness_every else None
+            self._hooks = StepHooks(optimizers) if is_doubted and settings.sharpness_every else None
             self.threshold = self.recorder.threshold(self.subject)
         self._driver.apply_warmup(0)
 
@@ -103,11 +103,11 @@ class TorchStepper(Stepper):
 
     def apply_updates(self, step: int) -> None:
         """Let the optimizer take its step."""
-        if self._watch:
-            self._watch.expect(replays=True)
+        if self._hooks:
+            self._hooks.expect(replays=True)
         with explain_errors(f"The optimizer failed after step {self._step}"):
             self._driver.step(self._loss, lambda: self._evaluate(self._batch)[0])
-        if self._watch and not ((seen := self._watch.take()) and seen.follows_formula()):
+        if self._hooks and not ((seen := self._hooks.take()) and seen.follows_formula()):
             self._forget_formula()
         self._step = step
         self._driver.apply_warmup(step)
@@ -211,7 +211,7 @@ class TorchStepper(Stepper):
             swap()
 
     def _forget_formula(self) -> None:
-        self.recorder.loop.fault, self._watch = OTHER_UPDATE, None
+        self.recorder.loop.fault, self._hooks = OTHER_UPDATE, None
         self.threshold = self.recorder.threshold(self.subject)
 
     def _owners(self) -> list[object]:

@@ -28,9 +28,8 @@ def product(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
         # The setting is the whole process's, so to switch it off would reach other threads.
         return out.copy_(cast_like(to_float64(a) @ to_float64(b), out))
     count = b.shape[0] // MOST_TERMS
-    if not a.is_cpu and _FEW_PRODUCTS < count <= items_in_tile(
-        out.numel(), a
-    ):  # one launch for all the runs of terms
+    if not a.is_cpu and _FEW_PRODUCTS < count <= items_in_tile(out.numel(), a):
+        # One launch serves all the runs of terms.
         whole = count * MOST_TERMS
         left, right = a[:, :whole].unflatten(1, (count, -1)), b[:whole].unflatten(0, (count, -1))
         parts = torch.bmm(left.transpose(0, 1), right, out=a.new_empty((count, *out.shape)))

@@ -45,10 +45,8 @@ def load_rows(folder: Path, grid: SweepGrid, name: str, as_classes: bool) -> Loa
         raise InputError(f"The target of {name} is classes. Give teacher = 'classes'.")
     else:
         target, y = {"y": data.y}, transform.labels(data.y).numpy()
-    rows, notes = (
-        FileRows(transform.inputs(data.x).numpy(), y),
-        [f"{name}: {n}" for n in data.notes],
-    )
+    rows = FileRows(transform.inputs(data.x).numpy(), y)
+    notes = [f"{name}: {note}" for note in data.notes]
     return LoadedFile(digest({"x": data.x} | target)[:20], rows, paths, notes)
 
 

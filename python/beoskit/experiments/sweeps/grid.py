@@ -95,13 +95,8 @@ class SweepGrid(BaseModel):
     def _count_seeds(cls, given: object) -> object:
         if type(given) is int and not 0 < given <= _MOST_SEEDS:
             raise ValueError(f"it must be a list, or a count from 1 to {_MOST_SEEDS:,}")
-        return (
-            list(range(given))
-            if type(given) is int
-            else list(given)
-            if isinstance(given, tuple | range)
-            else given
-        )
+        given = range(given) if type(given) is int else given
+        return list(given) if isinstance(given, tuple | range) else given
 
     @field_validator("depth", mode="before")
     @classmethod

@@ -128,9 +128,9 @@ clang-check: install
 		--config-settings=build-dir=build/clang --config-settings=cmake.define.BEOSKIT_WERROR=ON .
 	PYTHONPATH=build/clang-site $(BIN)/pytest tests/kernels
 
-# These go ahead of the packages in .venv. The pinned transformers refuses the oldest safetensors, and
-# a stored checkpoint with dropout needs the masks that the pinned torch draws.
-NEEDS_NEWER := -k "not language-model and not (test_a_checkpoint_resumes and minibatches)"
+# These go ahead of the packages in .venv. The pinned transformers, which Lightning imports, refuses the
+# oldest safetensors. A stored checkpoint with dropout needs the masks that the pinned torch draws.
+NEEDS_NEWER := -k "not language-model and not lightning and not (test_a_checkpoint_resumes and minibatches)"
 oldest-check: install emulator
 	$(BIN)/python -m pip install --quiet --upgrade --target build/oldest $(LOWER_BOUNDS)
 	PYTHONPATH="$(CURDIR)/build/oldest" $(PYTEST) $(NEEDS_NEWER)

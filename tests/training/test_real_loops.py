@@ -85,6 +85,22 @@ def test_clipped_minibatches_agree_with_train():
     assert row.edge_ratio < plain.edge_ratio[0] / 10
 
 
+@pytest.mark.parametrize("size", [None, "full", 8])
+def test_clipping_by_value_has_no_ratio_while_it_acts(size):
+    model = network()
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+    clipping = optimizer.register_step_pre_hook(
+        lambda *_: nn.utils.clip_grad_value_(model.parameters(), 0.01)
+    )
+    monitor = watch(model, optimizer, train_batch_size=size)
+    rows = thirds if size == 8 else lambda _: slice(None)
+    assert "edge_ratio" not in run(model, optimizer, monitor, 10, rows=rows)
+    assert "by value" in monitor.why_no_ratio
+    clipping.remove()
+    last = run(model, optimizer, monitor, 5, rows=rows).iloc[-1]
+    assert last.edge_ratio == pytest.approx(last.get("batch_sharpness", last.sharpness) / 20)
+
+
 @pytest.mark.parametrize("scale", [0.5, 2])
 def test_another_scale_of_the_loss_is_not_clipping(scale):
     model = network()

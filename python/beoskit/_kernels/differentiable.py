@@ -93,6 +93,8 @@ def never_compiled(function: Callable[_Arguments, _Result]) -> Callable[_Argumen
 
 def _suits_addmv(x: Tensor, beta: Tensor) -> bool:
     """Say whether the formula can be three operations, which is faster for a tiny network."""
+    if torch.compiler.is_compiling():  # an older compiler cannot follow the test for autocast
+        return False
     is_matrix = x.ndim == 2 and x.shape[0] > 1
     return is_matrix and beta.dtype == x.dtype and not is_autocast_on(x.device)
 

@@ -19,6 +19,8 @@ _FIRST_TOLERANCE, _LATER_TOLERANCE = 1e-3, 0.05
 _ROUNDINGS = 100
 # Lengths agree if they are within this share, and that many of them at the top show clipping.
 _SAME, _REPEATS = 2e-3, 3
+# Fewer entries may tie for the largest by symmetry, as two biases that are added do.
+_TIES_IF_CLIPPED = 5
 _MINIBATCHES = (
     "The optimizer was given another gradient than that of the monitor's data. If the loop uses "
     "minibatches, give train_batch_size their number of rows. If every step has all of this data, "
@@ -69,7 +71,9 @@ class LoopDetector:
             return
         own = self._own_gradient(problem, theta)
         self.is_exact = _is_along(given, own, _FIRST_TOLERANCE, sharpness * _rounding(theta))
-        if self.is_exact or self.is_stated:
+        peak = given.abs().max()
+        is_full = _is_along(given, own.clamp(-peak, peak), _FIRST_TOLERANCE, 0)
+        if self.is_exact or self.is_stated or is_full:
             return
         if self.data_batch_size:
             self.loop.batch_size = self.data_batch_size
@@ -86,10 +90,12 @@ class LoopDetector:
         self, step: ObservedStep, given: Tensor, problem: Problem, theta: Tensor, sharpness: float
     ) -> str | None:
         """Detect clipping of a full batch. Return a sentence if the gradient is unexplained."""
+        if not self.has_begun:
+            return "It is not yet known whether the loop has minibatches."
         if not self.is_exact:
-            return (
-                None if self.has_begun else "It is not yet known whether the loop has minibatches."
-            )
+            sizes = given.abs()
+            is_clipped = sizes.any() and (sizes == sizes.max()).sum() >= _TIES_IF_CLIPPED
+            return "No limit of stability is known for clipping by value." if is_clipped else None
         own, rounding = self._own_gradient(problem, theta), sharpness * _rounding(theta)
         if not _is_along(given, own, _LATER_TOLERANCE, rounding):
             return "The optimizer is no longer given the gradient of the monitor's data."

@@ -74,9 +74,9 @@ def test_stable_descent_that_clips_heavily_reads_about_one():
 def test_clipped_minibatches_agree_with_train():
     model, clip = network(), 0.02
     optimizer = optim.SGD(model.parameters(), lr=0.5)
-    row = run(
-        model, optimizer, watch(model, optimizer, train_batch_size=8), 5, clip=clip, rows=thirds
-    ).iloc[-1]
+    monitor = watch(model, optimizer, train_batch_size=8)
+    start, row = run(model, optimizer, monitor, 5, clip=clip, rows=thirds).itertuples()
+    assert math.isnan(start.edge_ratio)
     options = {"lr": 0.5, "steps": 0, "sharpness_every": 1, "batch_size": 8, "seed": 5}
     clipped, plain = (
         bk.train(model, X, Y, loss="mse", clip=c, **options).history for c in (clip, None)

@@ -261,7 +261,9 @@ class SharpnessMonitor:
             loop.fault = detector.compare(seen, given, problem, earlier[-1], sharpness)
         else:
             detector.has_begun = True
-        if is_first and replace(loop, plain_limit=None) != self._assumed:
+        # Noisy gradients show clipping only over several steps.
+        is_early = is_first or (len(self._rows) == 1 and not detector.is_exact)
+        if is_early and replace(loop, plain_limit=None) != self._assumed:
             for row in self._rows:  # they were measured before anything was known of the loop
                 for name in ("threshold", "edge_ratio", "preconditioned_sharpness"):
                     row.pop(name, None)

@@ -46,6 +46,10 @@ def gradient(model):
     return parameters_to_vector(torch.autograd.grad(mse_loss(model(X), Y), model.parameters()))
 
 
+def shuffled(_):
+    return torch.randperm(24)[:8]
+
+
 def thirds(step):
     return slice(step % 3, None, 3)
 
@@ -99,6 +103,38 @@ def test_clipping_by_value_has_no_ratio_while_it_acts(size):
     clipping.remove()
     last = run(model, optimizer, monitor, 5, rows=rows).iloc[-1]
     assert last.edge_ratio == pytest.approx(last.get("batch_sharpness", last.sharpness) / 20)
+
+
+@pytest.mark.parametrize("order", [1, math.inf])
+def test_minibatches_clipped_in_another_norm_have_no_ratio(order):
+    model = network()
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+
+    def clip(*_):
+        clip_grad_norm_(model.parameters(), 0.01, order)
+
+    optimizer.register_step_pre_hook(clip)
+    monitor = watch(model, optimizer, train_batch_size=8)
+    assert "edge_ratio" not in run(model, optimizer, monitor, 10, rows=shuffled)
+    assert f"clipping in the {order}-norm" in monitor.why_no_ratio
+
+
+def test_a_block_of_clipped_minibatches_is_shortened_as_the_whole_is():
+    def ratio(clip, rate):
+        model = network()
+        optimizer = optim.SGD(model.parameters(), lr=rate)
+        objective = bk.Objective(
+            model, [(X, Y)] * 2, loss=lambda m, b: mse_loss(m(b[0]), b[1]), parameters="0.bias"
+        )
+        options = {"optimizer": optimizer, "every": 5, "train_batch_size": 24}
+        history = run(model, optimizer, bk.SharpnessMonitor(objective, **options), 5, clip=clip)
+        block, whole = model[0].bias.grad.norm(), gradient(model).norm()
+        assert block < clip / 2
+        return history.edge_ratio.iloc[-1], whole.item()
+
+    # Clipping to a tenth is a step size of a tenth, while the gradient hardly changes.
+    unclipped, length = ratio(math.inf, 1e-3)
+    assert ratio(length / 10, 1e-2)[0] == pytest.approx(unclipped, rel=0.02)
 
 
 @pytest.mark.parametrize("scale", [0.5, 2])

@@ -43,16 +43,16 @@ class LoopDetector:
     """Whether the loop's gradient is that of the monitor's data, but for clipping."""
     longest: list[float] = field(default_factory=list)
     """The lengths of the longest gradients so far."""
+    longest_in: dict[float, list[float]] = field(default_factory=lambda: {1: [], math.inf: []})
+    """The same in the other norms that loops clip in, by their order."""
 
     def see_length(self, step: ObservedStep) -> None:
         """Detect clipping from the gradients' lengths alone, as is needed with noisy gradients."""
-        if math.isfinite(norm := step.norm):
-            self.longest = sorted([*self.longest, norm], reverse=True)[:_REPEATS]
+        for order, longest in {2: self.longest, **self.longest_in}.items():
+            if math.isfinite(norm := step.norm(order)):
+                longest[:] = sorted([*longest, norm], reverse=True)[:_REPEATS]
         if not self.is_exact:
-            clips = (
-                len(self.longest) == _REPEATS and self.longest[-1] > (1 - _SAME) * self.longest[0]
-            )
-            self.loop.clip = self.longest[0] if clips else math.inf
+            self.loop.clip = _ceiling(self.longest)
 
     def begin(
         self,
@@ -71,9 +71,10 @@ class LoopDetector:
             return
         own = self._own_gradient(problem, theta)
         self.is_exact = _is_along(given, own, _FIRST_TOLERANCE, sharpness * _rounding(theta))
+        if self.is_exact or self.is_stated:
+            return
         peak = given.abs().max()
-        is_full = _is_along(given, own.clamp(-peak, peak), _FIRST_TOLERANCE, 0)
-        if self.is_exact or self.is_stated or is_full:
+        if _is_along(given, own.clamp(-peak, peak), _FIRST_TOLERANCE, 0):  # clipped by value
             return
         if self.data_batch_size:
             self.loop.batch_size = self.data_batch_size
@@ -93,22 +94,35 @@ class LoopDetector:
         if not self.has_begun:
             return "It is not yet known whether the loop has minibatches."
         if not self.is_exact:
-            sizes = given.abs()
-            is_clipped = sizes.any() and (sizes == sizes.max()).sum() >= _TIES_IF_CLIPPED
-            return "No limit of stability is known for clipping by value." if is_clipped else None
+            return self._allow_for_noisy_clipping(step, given)
         own, rounding = self._own_gradient(problem, theta), sharpness * _rounding(theta)
         if not _is_along(given, own, _LATER_TOLERANCE, rounding):
             return "The optimizer is no longer given the gradient of the monitor's data."
         length, own_length = given.norm().item(), own.norm().item()
         if abs(length - own_length) <= _SAME * own_length + rounding:
             self.loop.clip = self.loop.clip if length <= self.loop.clip else math.inf
-        elif length < own_length and self.longest[0] < (1 + _SAME) * step.norm:
+        elif length < own_length and self.longest[0] < (1 + _SAME) * step.norm():
             self.loop.clip = length  # which is less than the clip if only a block is measured
         else:
             return (
                 f"The optimizer was given {length / own_length:.3g} times the gradient of the "
                 "monitor's loss, and not by clipping. Give the loop's own loss."
             )
+        return None
+
+    def _allow_for_noisy_clipping(self, step: ObservedStep, given: Tensor) -> str | None:
+        """Restate the clip for the measured parameters, or name a clipping that has no limit."""
+        if not given.any():
+            return None
+        sizes = given.abs()
+        if (sizes == sizes.max()).sum() >= _TIES_IF_CLIPPED:
+            return "No limit of stability is known for clipping by value."
+        if self.loop.clip < math.inf:
+            self.loop.clip *= given.norm().item() / step.norm()
+            return None
+        for order, longest in self.longest_in.items():
+            if step.norm(order) > (1 - _SAME) * _ceiling(longest):
+                return f"No limit of stability is known for clipping in the {order}-norm."
         return None
 
     def _own_gradient(self, problem: Problem, theta: Tensor) -> Tensor:
@@ -128,6 +142,12 @@ def flat_gradient(step: ObservedStep, parts: list[Tensor], theta: Tensor) -> Ten
         step.gradients[part] if part in step.gradients else 0 * part.detach() for part in parts
     )
     return torch.cat([cast_like(each.flatten(), theta) for each in found])
+
+
+def _ceiling(longest: list[float]) -> float:
+    """Return the length that the longest gradients share, or infinity if they differ."""
+    is_shared = len(longest) == _REPEATS and longest[-1] > (1 - _SAME) * longest[0]
+    return longest[0] if is_shared else math.inf
 
 
 def _rounding(theta: Tensor) -> float:

@@ -1,5 +1,6 @@
 """The edge of stability along the user's own training loop."""
 
+import copy
 import math
 import time
 import warnings
@@ -207,8 +208,9 @@ class SharpnessMonitor:
         """Go on with the history and the count of steps in a `state` from `state_dict`."""
         if not isinstance(state, dict) or state.get("format_version") != 1:
             raise InputError("This is not the state_dict of a SharpnessMonitor that beoskit knows.")
-        self._recorder.loop = Loop(**state["inspection"]["loop"])
-        self._detector = LoopDetector(**state["inspection"] | {"loop": self._recorder.loop})
+        known = copy.deepcopy(state["inspection"])
+        self._recorder.loop = Loop(**known["loop"])
+        self._detector = LoopDetector(**known | {"loop": self._recorder.loop})
         self._step, self._seconds = state["step"], list(state["seconds"])
         self._rows, self._clock = [dict(row) for row in state["rows"]], time.perf_counter()
         self._recorder.trail.restore(state["trail"])

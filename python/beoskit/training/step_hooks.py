@@ -30,11 +30,10 @@ class ObservedStep:
     """Some entries of each parameter before, and as torch's own class leaves them if it can."""
     calls: dict[Optimizer, int] = field(default_factory=dict)
 
-    @property
-    def norm(self) -> float:
-        """The norm of the whole gradient."""
-        norms = [part.float().norm().cpu() for part in self.gradients.values()]
-        return torch.stack(norms).norm().item() if norms else 0.0
+    def norm(self, order: float = 2) -> float:
+        """Return a norm of the whole gradient."""
+        norms = [part.float().norm(order).cpu() for part in self.gradients.values() if part.numel()]
+        return torch.stack(norms).norm(order).item() if norms else 0.0
 
     def follows_formula(self) -> bool:
         """Say whether the parameters are now where torch's own class would have put them."""

@@ -115,9 +115,9 @@ def curvature(points: Points, theta: Tensor, labels: Tensor, scale: float) -> Cu
     return out
 
 
-def hessian_product(curvature: Curvature, vectors: Tensor, out: Tensor | None = None) -> Tensor:
-    """Multiply each row of `vectors` by the Hessian. `out` must not overlap them."""
-    products = torch.empty_like(vectors) if out is None else out
+def hessian_product(curvature: Curvature, vectors: Tensor) -> Tensor:
+    """Multiply each row of `vectors` by the Hessian."""
+    products = torch.empty_like(vectors)
     with kernels_for(vectors, curvature.points.backend) as kernels:
         kernels.hessian_product(curvature, vectors, products)
     return products

@@ -11,6 +11,7 @@ from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems.choice import choose_problem
 from beoskit.problems.labelled_objective import as_objective
 from beoskit.problems.objective import Objective
+from beoskit.problems.two_layer_hessian import TwoLayerHessian
 
 
 class Hessian(SymmetricOperator):
@@ -67,11 +68,19 @@ class Hessian(SymmetricOperator):
 
     def diagonal(self) -> Tensor:
         """Return the exact diagonal, (P,). Only the kernels have it."""
-        return move_to(self._operator.diagonal(), self.dtype, self.device)
+        return move_to(self._exact_diagonal(), self.dtype, self.device)
 
     def trace(self) -> float:
         """Return the exact trace. Only the kernels have it: see `estimate_trace` otherwise."""
-        return self._operator.diagonal().sum().item()
+        return self._exact_diagonal().sum().item()
+
+    def _exact_diagonal(self) -> Tensor:
+        if not isinstance(self._operator, TwoLayerHessian):
+            raise NotImplementedError(
+                "The exact trace and diagonal exist only for a dense network on the kernels. "
+                "Use beoskit.estimate_trace(H)."
+            )
+        return self._operator.diagonal()
 
     def _in_use(self) -> AbstractContextManager[object]:
         return self._operator._in_use()

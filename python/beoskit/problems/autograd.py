@@ -213,7 +213,7 @@ class AutogradProblem(Problem):
 
     def _once(self, name: Hashable, check: Callable[[], None]) -> None:
         """Run a check, unless this model has passed it with the same layers and code."""
-        if self.backend != "autograd" and not self._objective._has_users_loss():
+        if self.backend != "autograd" and not self._objective._has_users_loss:
             return  # none of the user's code is run
         passed, key = self._objective._passed_checks, (name, self._identity)
         if self._largest and key not in passed:

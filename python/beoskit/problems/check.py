@@ -29,6 +29,7 @@ from beoskit._base.randomness import generator
 from beoskit.linalg.operator import dot
 from beoskit.problems import graphs
 from beoskit.problems.graphs import Parts
+from beoskit.problems.objective import Term
 from beoskit.problems.runner import ModelRunner
 
 # As shares of each tensor's own size, with the likeliest to agree first.
@@ -90,7 +91,7 @@ class _Link:
 def check_loss(runner: ModelRunner, batch: Any, plain: float) -> None:
     """Raise InputError unless the loss is repeatable, and equals that of a plain call."""
     with runner.borrowed(), explain_errors("The model or the loss failed in float32 or float64"):
-        first, second = (_value(runner, batch) for _ in range(2))
+        first, second = (Term(batch).total(runner.run(batch)).item() for _ in range(2))
     rounding = torch.finfo(torch.float32).eps
     if abs(first - second) > _CALLS_AGREE * abs(first) + rounding**2:
         raise InputError(
@@ -117,11 +118,6 @@ def check_derivatives(runner: ModelRunner, batch: Any, order: int) -> None:
             failure = error if each is runner else failure
     if failure:
         raise failure
-
-
-def _value(runner: ModelRunner, batch: Any) -> float:
-    found = runner.run(batch)
-    return found.loss.item() + (0 if found.penalty is None else found.penalty.item())
 
 
 def _precisions(runner: ModelRunner) -> Iterator[ModelRunner]:

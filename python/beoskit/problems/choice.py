@@ -61,7 +61,7 @@ def choose_problem(
 
 
 def why_not_fused(
-    objective: Objective, network: TwoLayer | str, variables: Sequence[Tensor] = ()
+    objective: Objective, network: TwoLayer | str, variables: Sequence[Tensor]
 ) -> str | None:
     """Say why the kernels cannot compute this objective on their own, or return None."""
     if isinstance(network, str):

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from beoskit._base.devices import float64_device, to_float64
-from beoskit._base.errors import InputError
 from beoskit._kernels import ops
 from beoskit._kernels.backends import choose_backend
 from beoskit._kernels.interface import DescentJob, StepRule
 from beoskit.problems.fused_thirds import fused_third_derivatives
-from beoskit.problems.problem import NOTHING_TO_TRAIN, Problem, random_rows
+from beoskit.problems.problem import Problem, random_rows
 from beoskit.problems.two_layer_hessian import PackedData, TwoLayerHessian
 from beoskit.two_layer.weights import Weights
 
@@ -27,8 +26,6 @@ class FusedProblem(Problem):
     scale: float
 
     def __post_init__(self) -> None:
-        if not any(self.weights.trainable):
-            raise InputError(NOTHING_TO_TRAIN)
         self.device = self.weights.theta.device
         choice = choose_backend(self.device)
         self.backend, self.reason = choice.name, choice.reason
@@ -75,14 +72,6 @@ class FusedProblem(Problem):
     def kinks(self) -> set[str]:
         """Name the ReLU, which is its only kink."""
         return {"relu"}
-
-    def other_variables(self) -> list[Tensor]:
-        """Return nothing: the kernels take no other tensors."""
-        return []
-
-    def at(self, weights: Weights) -> "FusedProblem":
-        """Return the same problem at other weights, without packing the data again."""
-        return replace(self, weights=weights)
 
     def objective(self, rule: StepRule) -> DescentJob:
         """Return the arguments of the kernel that takes many steps of descent."""

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -32,7 +32,6 @@ from beoskit.problems.objective import ForwardPass, Objective, Once, Run, Term
 from beoskit.problems.problem import random_rows
 from beoskit.problems.ranks import Ranks
 
-_T = TypeVar("_T")
 _MOST_LABEL_OFFSET = 100
 # Few rows cross few kinks.
 _CHECKED_ROWS = 8
@@ -47,6 +46,7 @@ class LabelledObjective(Objective):
     ) -> None:
         self.model, self.data, self.loss, self.penalty = require_module(model), data, loss, penalty
         self._is_built_in = losses.is_built_in(loss)
+        self._has_users_loss = not self._is_built_in or penalty is not None
         if not (penalty is None or callable(penalty)):
             raise InputError(f"penalty must be a function, not {type(penalty).__name__}.")
         self._choice, self._ranks = None, Ranks(None, model)
@@ -108,7 +108,7 @@ class LabelledObjective(Objective):
             return ForwardPass(value, outputs)
         return ForwardPass(value, outputs, losses.as_scalar("penalty", self.penalty(self.model)))
 
-    def _first_pass(self, attempt: Callable[[], _T]) -> _T:
+    def _first_pass(self, attempt: Callable[[], float]) -> float:
         """Convert the inputs only as far as the model needs: its floats, and then its integers."""
         errors = []
         for converts in [(), ("floats",), ("floats", "integers")][len(self._converts) :]:
@@ -147,9 +147,6 @@ class LabelledObjective(Objective):
         with suppress(RuntimeError, ValueError, IndexError):  # it takes only whole batches
             return small if run(small).loss.isfinite() else batch
         return batch
-
-    def _has_users_loss(self) -> bool:
-        return not self._is_built_in or self.penalty is not None
 
     def _needs_float64(self) -> bool:
         """Say whether labels are so far from zero, for their spread, that float32 loses f − y."""

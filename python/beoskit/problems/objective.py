@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from torch import Tensor, nn
@@ -15,13 +15,11 @@ from beoskit._base.errors import InputError, explain_errors
 from beoskit._base.names import quote_list
 from beoskit.borrowing.loading import read_batches
 from beoskit.labelled.losses import as_scalar, outputs_or_logits
-from beoskit.problems.problem import NOTHING_TO_TRAIN
 from beoskit.problems.ranks import Ranks
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
-_T = TypeVar("_T")
 ParameterChoice: TypeAlias = str | Tensor | Iterable[str | Tensor]
 
 
@@ -99,6 +97,7 @@ class Objective:
             raise InputError("batches is empty. Give at least one.")
         self._weights = [_weigh(weight, batch) for batch in self._batches]
         self._passed_checks: set[Hashable] = set()
+        self._has_users_loss = True
 
     def __repr__(self) -> str:
         count = sum(part.numel() for part in self._variables().values())
@@ -117,7 +116,7 @@ class Objective:
         else:
             given = [part for part in trained if part.requires_grad]
         if not given:
-            raise InputError(NOTHING_TO_TRAIN)
+            raise InputError("The model has no trainable parameters. Unfreeze at least one.")
         names: dict[Tensor, str] = {part: name for name, part in own.items()}
         if self._choice is None or any(isinstance(each, str) for each in self._choice):
             places = {part: place for place, part in enumerate(names)}
@@ -142,7 +141,7 @@ class Objective:
         is_intact = outputs is not None and outputs.grad_fn is node and outputs.ndim > 0
         return ForwardPass(value, outputs if is_intact else None)
 
-    def _first_pass(self, attempt: Callable[[], _T]) -> _T:
+    def _first_pass(self, attempt: Callable[[], float]) -> float:
         """Run the model for the first time, by calling `attempt`."""
         return attempt()
 
@@ -165,10 +164,6 @@ class Objective:
     def _small_batch(self, by_size: list[Any], run: Run) -> Any:
         """Choose the batch for checking derivatives, from batches sorted by size."""
         return by_size[0]
-
-    def _has_users_loss(self) -> bool:
-        """Say whether the loss or a penalty is code of the user's."""
-        return True
 
     def _needs_float64(self) -> bool:
         """Say whether float32 is known to lose the loss's digits."""

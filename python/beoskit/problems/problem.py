@@ -10,16 +10,6 @@ from torch import Tensor
 
 from beoskit.linalg.operator import SymmetricOperator
 
-NOTHING_TO_TRAIN = "The model has no trainable parameters. Unfreeze at least one."
-
-
-class LossOperator(SymmetricOperator):
-    """A Hessian, or its Gauss-Newton part."""
-
-    @abstractmethod
-    def diagonal(self) -> Tensor:
-        """Return the exact diagonal in float64."""
-
 
 class Problem(ABC):
     """A model's loss on some data, as a function of a flat vector of its trainable parameters.
@@ -53,7 +43,7 @@ class Problem(ABC):
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
         """Return the loss and its gradient at `theta`, or at the model's parameters."""
 
-    def hessian_and_gradient(self) -> tuple[LossOperator, Tensor]:
+    def hessian_and_gradient(self) -> tuple[SymmetricOperator, Tensor]:
         """Return the Hessian and the gradient at the model's parameters."""
         return self.hessian(), self.value_and_gradient()[1]
 
@@ -62,7 +52,9 @@ class Problem(ABC):
         return None
 
     @abstractmethod
-    def hessian(self, theta: Tensor | None = None, *, gauss_newton: bool = False) -> LossOperator:
+    def hessian(
+        self, theta: Tensor | None = None, *, gauss_newton: bool = False
+    ) -> SymmetricOperator:
         """Return the Hessian at `theta`, or at the model's parameters."""
 
     @abstractmethod
@@ -76,9 +68,9 @@ class Problem(ABC):
     def kinks(self) -> set[str]:
         """Name the operations at which a derivative jumps. No derivative includes those jumps."""
 
-    @abstractmethod
     def other_variables(self) -> list[Tensor]:
         """Return the tensors outside `theta` that require a gradient and affect the loss."""
+        return []
 
 
 def random_rows(

@@ -10,10 +10,10 @@ from torch import Tensor
 from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
 from beoskit.borrowing.state import ModelState
+from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems import graphs
 from beoskit.problems.graphs import Map, Parts
 from beoskit.problems.objective import ForwardPass, Term
-from beoskit.problems.problem import LossOperator
 from beoskit.problems.ranks import Ranks
 from beoskit.problems.runner import ModelRunner
 
@@ -28,7 +28,7 @@ _SMALL_BYTES = 1 << 25
 _OTHER_VECTORS = "The ranks multiply different vectors. Give them the same ones, and the same seed."
 
 
-class AutogradOperator(LossOperator):
+class AutogradOperator(SymmetricOperator):
     """The Hessian or Gauss-Newton matrix of some batches, at `values` or the present weights.
 
     The graphs are built once if there is one, or if all take little memory. Otherwise each is
@@ -54,13 +54,6 @@ class AutogradOperator(LossOperator):
         each = saved + row_bytes
         together = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
         self._most_together = together if together >= _LEAST_TOGETHER else 1
-
-    def diagonal(self) -> Tensor:
-        """Raise NotImplementedError, since the diagonal would take a product for each entry."""
-        raise NotImplementedError(
-            "The exact trace and diagonal exist only for a dense network on the kernels. "
-            "Use beoskit.estimate_trace(H)."
-        )
 
     def build_first_graph(self) -> Parts:
         """Keep the graph of the first term's Hessian, and return that term's gradient."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
 
 from beoskit._kernels import ops
@@ -16,36 +15,28 @@ _MOST_RESIDUAL_CANCELLATION = 25
 _LARGEST_FACTOR = 2.0**60
 
 
-@dataclass(frozen=True)
-class Rounding:
-    """Which parts of a float32 Hessian need float64."""
+def cancellations(weights: Weights, curvature: Curvature) -> tuple[bool, bool]:
+    """Say whether a float32 Hessian needs float64 for its products, and for its residuals.
 
-    products_cancel: bool
-    """J is far smaller than its terms, as where large weights meet in small activations."""
-    residuals_cancel: bool
-    """The rounding of f and of r, as it reaches G, is large beside H."""
+    Products cancel if J is far smaller than its terms, as where large weights meet in small
+    activations. Residuals cancel if the rounding of f and r, as it reaches G, is large beside H.
+    """
+    sizes = curvature.term_sizes
+    if max(sizes.weight, sizes.radius) > _LARGEST_FACTOR:
+        return True, True
+    terms = [sizes.v_squares * sizes.radius * sizes.radius, sizes.v_squares, sizes.z_squares, 1]
+    noise = sum(compress(terms, weights.trainable))
+    load = (sizes.products + sizes.residual) * math.hypot(1, sizes.radius)
 
-    @classmethod
-    def estimate(cls, weights: Weights, curvature: Curvature) -> "Rounding":
-        """Compare the sizes of the terms that are summed with a lower bound on ‖H‖."""
-        sizes = curvature.term_sizes
-        if max(sizes.weight, sizes.radius) > _LARGEST_FACTOR:
-            return cls(True, True)
-        terms = [sizes.v_squares * sizes.radius * sizes.radius, sizes.v_squares, sizes.z_squares, 1]
-        noise = sum(compress(terms, weights.trainable))
-        load = (sizes.products + sizes.residual) * math.hypot(1, sizes.radius)
+    def judge(signals: Sequence[float]) -> tuple[bool, bool]:
+        """Judge, given the parts of w, b, v and β in ‖mean ∇f‖² ≤ ‖JᵀJ/n‖."""
+        signal = sum(compress(signals, weights.trainable))
+        products_cancel = not noise <= _MOST_PRODUCT_CANCELLATION**2 * signal < math.inf
+        return products_cancel, not load <= _MOST_RESIDUAL_CANCELLATION * signal
 
-        def judge(signals: Sequence[float]) -> "Rounding":
-            """Judge, given the parts of w, b, v and β in ‖mean ∇f‖² ≤ ‖JᵀJ/n‖."""
-            signal = sum(compress(signals, weights.trainable))
-            return cls(
-                not noise <= _MOST_PRODUCT_CANCELLATION**2 * signal < math.inf,
-                not load <= _MOST_RESIDUAL_CANCELLATION * signal,
-            )
-
-        # The part of β alone is mostly enough, and the others cost half a product.
-        if (by_beta := judge([0, 0, 0, 1])) == cls(False, False):
-            return by_beta
-        points, theta = curvature.points, curvature.theta
-        mean = ops.gradient(points, theta, curvature.by_neuron, theta.new_ones(len(points.x)))
-        return judge([float(part.square().sum()) for part in weights.split(mean)])
+    # The part of β alone is mostly enough, and the others cost half a product.
+    if not any(judge([0, 0, 0, 1])):
+        return False, False
+    points, theta = curvature.points, curvature.theta
+    mean = ops.gradient(points, theta, curvature.by_neuron, theta.new_ones(len(points.x)))
+    return judge([float(part.square().sum()) for part in weights.split(mean)])

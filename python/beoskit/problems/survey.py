@@ -4,7 +4,7 @@ import operator
 import pickle
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -185,7 +185,8 @@ def _are_same(first: dict[str, Any], second: dict[str, Any]) -> bool:
 
 def _refuse_unfit(model: nn.Module, variables: dict[str, Tensor], *, has_group: bool) -> None:
     layers = list(model.modules())
-    if _SHARDING & _class_names([*layers, *model.parameters()]):
+    kinds = set(map(type, [*layers, *model.parameters()]))
+    if any(base.__name__ in _SHARDING for kind in kinds for base in kind.__mro__):
         raise InputError(
             "The model is sharded, as by FSDP, and so has no second derivative. Load its full "
             "state_dict into a plain copy, and measure that with Objective's group=."
@@ -212,7 +213,3 @@ def _refuse_unfit(model: nn.Module, variables: dict[str, Tensor], *, has_group: 
             )
         if name in variables:
             convert(f"The model's {name}", part.detach(), part.dtype, part.device)  # refuses NaN
-
-
-def _class_names(objects: Iterable[object]) -> set[str]:
-    return {base.__name__ for kind in set(map(type, objects)) for base in kind.__mro__}

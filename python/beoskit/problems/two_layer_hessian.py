@@ -14,8 +14,8 @@ from beoskit._base.devices import cast_like, to_float64
 from beoskit._base.threads import cached_property
 from beoskit._kernels import ops
 from beoskit._kernels.interface import Points
-from beoskit.problems.problem import LossOperator
-from beoskit.problems.rounding import Rounding
+from beoskit.linalg.operator import SymmetricOperator
+from beoskit.problems.rounding import cancellations
 from beoskit.two_layer.weights import Weights
 
 _DIAGONAL_CHUNK = 1 << 22
@@ -36,7 +36,7 @@ class PackedData:
         return ops.pack(to_float64(self.points.x))
 
 
-class TwoLayerHessian(LossOperator):
+class TwoLayerHessian(SymmetricOperator):
     """The Hessian in the network's trainable parameters.
 
     A float32 network's is made in float64 where that is needed.
@@ -49,12 +49,12 @@ class TwoLayerHessian(LossOperator):
         theta = weights.theta
         curvature = ops.curvature(sample.points, theta, sample.labels, scale)
         if theta.dtype == torch.float32:
-            rounding = Rounding.estimate(weights, curvature)
-            if rounding.products_cancel or rounding.residuals_cancel:
+            products_cancel, residuals_cancel = cancellations(weights, curvature)
+            if products_cancel or residuals_cancel:
                 exact = ops.curvature(
                     sample.wide_points, to_float64(theta), to_float64(sample.labels), scale
                 )
-                if rounding.products_cancel:
+                if products_cancel:
                     curvature = exact
                 else:
                     coupling = cast_like(exact.coupling, theta)
@@ -75,14 +75,9 @@ class TwoLayerHessian(LossOperator):
             self.weights.to_model_vectors(ops.hessian_product(self.curvature, full)), rows
         )
 
-    def _multiply_into(self, rows: Tensor, out: Tensor) -> None:
-        if self._fits_kernels and not self.weights.adds_bias:
-            ops.hessian_product(self.curvature, rows, out)
-        else:
-            super()._multiply_into(rows, out)
-
     def _lanczos(self, basis: Tensor, steps: int) -> list[list[float]]:
-        if not self._fits_kernels:
+        is_widened = self.curvature.theta.dtype != self.dtype
+        if is_widened or not all(self.weights.trainable):
             return super()._lanczos(basis, steps)
         self._swap_signs(basis)
         coefficients = ops.lanczos(self.curvature, basis, steps)
@@ -94,12 +89,6 @@ class TwoLayerHessian(LossOperator):
         if self.weights.adds_bias:
             width = self.weights.width
             rows.narrow(1, width * self.weights.dim, width).neg_()
-
-    @property
-    def _fits_kernels(self) -> bool:
-        """Whether vectors already have the kernels' entries and precision."""
-        is_widened = self.curvature.theta.dtype != self.dtype
-        return all(self.weights.trainable) and not is_widened
 
     def diagonal(self) -> Tensor:
         """Return the diagonal in float64. E has none, so it is the mean of (∇f)²."""

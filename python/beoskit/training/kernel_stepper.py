@@ -124,7 +124,7 @@ class KernelStepper(Stepper):
 
     def problem(self) -> FusedProblem:
         """Return the loss at the present weights, without packing the data again."""
-        return self._problem.at(self._weights)
+        return replace(self._problem, weights=self._weights)
 
     def edge(self) -> Edge:
         """Return the edge of the next update."""

@@ -164,9 +164,10 @@ def _choose_stepper(
     )
     is_plain = functions.optimizer is None and settings.batch_size is None and arrays.y is not None
     with PROCESS_STATE:  # another thread may have borrowed the model
+        variables = list(objective._variables().values())
         if (
             is_plain
-            and not why_not_fused(objective, describe_two_layer(model))
+            and not why_not_fused(objective, describe_two_layer(model), variables)
             # The stored checkpoints of such a model hold an optimizer's state, not the kernels'.
             and not any(isinstance(layer, nn.Flatten) for layer in model.children())
         ):

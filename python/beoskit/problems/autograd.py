@@ -1,7 +1,8 @@
 """Any objective, through autograd on the user's own model."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,6 @@ from torch import Tensor
 
 from beoskit._base import private_api
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import cast_like, float64_device
 from beoskit._base.errors import ModelError
 from beoskit._base.randomness import set_generator_states
 from beoskit._base.threads import cached_property
@@ -57,8 +57,8 @@ class AutogradProblem(Problem):
         with self._ranks.together():
             survey = PassSurvey(objective, variables, forward)
             plain = [survey.watch(batch) for batch in self._largest]
-            self._runner = ModelRunner(objective, variables, survey, copies=copies)
-            self._dtype, self.device = self._runner.dtype, survey.device
+            self._runner = ModelRunner(survey, copies=copies)
+            self.device = survey.device
             if forward and self._runner.twins:  # the pass that was watched was in half precision
                 forward.why_not = None
                 self._sample(lambda _: None)
@@ -69,8 +69,7 @@ class AutogradProblem(Problem):
                 self.backend, self.reason = choice.name, choice.reason
             self._once("loss", lambda: check_loss(self._runner, self._largest[0], plain[0]))
         self._ranks.require_same(self._runner.values, _OTHER_WEIGHTS)
-        is_narrow = self._dtype != torch.float64 and float64_device(self.device) == self.device
-        if is_narrow and objective._needs_float64():
+        if self._runner.can_widen() and objective._needs_float64():
             with suppress(ModelError):  # the user's code may not run in float64
                 check_loss(wide := self._runner.in_float64(), self._largest[0], plain[0])
                 self._runner = wide
@@ -78,7 +77,7 @@ class AutogradProblem(Problem):
     @property
     def theta(self) -> Tensor:
         """The model's present parameters, as one vector."""
-        flat = [part.flatten().to(self.device, self._dtype) for part in self._runner.values]
+        flat = [part.flatten().to(self.device, self._runner.dtype) for part in self._runner.values]
         return torch.cat(flat)
 
     def minibatches(
@@ -92,28 +91,20 @@ class AutogradProblem(Problem):
 
     def value(self, theta: Tensor | None = None) -> float:
         """Return the loss at `theta`, or at the model's present parameters."""
-        terms = self._terms
-        with self._ranks.together(), self._runner.borrowed():
-            total = sum(value.item() for value in self._totals(terms, theta, order=1))
-        return self._ranks.total(total)
+        return self._add_up(theta, 0, lambda _: (), order=1)[0]
 
     def value_and_gradient(self, theta: Tensor | None = None) -> tuple[float, Tensor]:
         """Return the loss and its gradient at `theta`, or at the present parameters."""
-        terms, runner, total = self._terms, self._runner, 0.0
-        with self._ranks.together(), runner.borrowed():
-            gradient = self._zeros()
-            for value in self._totals(terms, theta, order=1):
-                total += value.item()
-                self._add(gradient, graphs.gradient(value, runner.variables, with_graph=False))
-        return self._ranks.total(total), self._ranks.add_up(gradient)
+        value, (gradient,) = self._add_up(theta, 1, self._gradient, order=1)
+        return value, gradient
 
     def gradient_with_dropout(self, theta: Tensor, draws: dict[str, Any]) -> Tensor | None:
         """Return the gradient with dropout on, from these generator states, or None."""
         if not self._runner.survey.random_layers:
             return None
-        with self._runner.with_dropout():
+        with self._runner.borrowed():
             set_generator_states(self.device, draws)
-            return self.value_and_gradient(theta)[1]
+            return self._add_up(theta, 1, self._gradient, order=1, dropout=True)[1][0]
 
     def hessian(
         self, theta: Tensor | None = None, *, gauss_newton: bool = False
@@ -122,14 +113,10 @@ class AutogradProblem(Problem):
         runner = self._runner
         with self._ranks.together():
             self._require_memory()
-        terms = self._terms
-        with self._ranks.together():
             self._check(order=2)
             if gauss_newton:
                 self._sample(lambda found: require_outputs(found, runner.variables))
-        return AutogradOperator(
-            runner, self._ranks, terms, self._values(theta), self._dtype, gauss_newton=gauss_newton
-        )
+        return AutogradOperator(runner, self._terms, self._values(theta), gauss_newton=gauss_newton)
 
     def hessian_and_gradient(self) -> tuple[AutogradOperator, Tensor]:
         """Return the Hessian and the gradient, which for one batch share a graph."""
@@ -137,28 +124,24 @@ class AutogradProblem(Problem):
         if len(self._terms) != 1 or self._ranks.group is not None:
             return hessian, self.value_and_gradient()[1]
         with self._runner.borrowed():
-            self._add(gradient := self._zeros(), hessian.build_first_graph())
+            self._runner.add_to(gradient := self._zeros(), hessian.build_first_graph())
         return hessian, gradient
 
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
         """Check the third derivative, and return the gradient of u_iᵀ H u_j for each i ≤ j."""
-        terms, runner = self._terms, self._runner
+
+        def derive(value: Tensor) -> Iterator[Parts]:
+            vectors = [self._runner.parts_of(row.clone()) for row in rows]
+            return graphs.third_derivatives(value, self._runner.variables, vectors)
+
         with self._ranks.together():
             self._check(order=2)
             self._check(order=3)
-        with self._ranks.together(), runner.borrowed():
-            total = self._zeros(len(rows) * (len(rows) + 1) // 2)
-            vectors = [runner.like_variables(runner.split(row.clone())) for row in rows]
-            for value in self._totals(terms, theta, order=3):
-                found = graphs.third_derivatives(value, runner.variables, vectors)
-                for row, parts in zip(total, found, strict=True):
-                    self._add(row, parts)
-        return self._ranks.add_up(total)
+        return self._add_up(theta, math.comb(len(rows) + 1, 2), derive, order=3)[1]
 
     def kinks(self) -> set[str]:
         """Name the operations with a kink that one batch goes through."""
-        watch = KinkFinder()
-        with watch:
+        with (watch := KinkFinder()):
             self._sample(lambda _: None)
         # On the kernels, a network's relu is no operation of torch's.
         layers = self._runner.model.modules()
@@ -179,24 +162,34 @@ class AutogradProblem(Problem):
         with self._runner.borrowed():
             return self._objective._terms(self._runner.run, self._once)
 
-    def _totals(self, terms: list[Term], theta: Tensor | None, order: int) -> Iterator[Tensor]:
-        values = self._values(theta)
-        return (term.total(self._runner.run(term.batch, values, order=order)) for term in terms)
+    def _add_up(
+        self, theta: Tensor | None, rows: int, derive: Callable[..., Iterable[Parts]], **how: Any
+    ) -> tuple[float, Tensor]:
+        """Return the loss, and rows of derivatives, as sums over the batches of all the ranks."""
+        terms, runner = self._terms, self._runner
+
+        def add(term: Term) -> float:
+            value = term.total(runner.run(term.batch, values, **how))
+            for total, parts in zip(sums, derive(value), strict=True):
+                runner.add_to(total, parts)
+            return value.item()
+
+        with self._ranks.together(), runner.borrowed():
+            values, sums = self._values(theta), self._zeros(rows)
+            loss = sum(map(add, terms))
+        return sum(self._ranks.gather(loss)), self._ranks.add_up(sums)
+
+    def _gradient(self, value: Tensor) -> list[Parts]:
+        return [graphs.gradient(value, self._runner.variables, with_graph=False)]
 
     def _values(self, theta: Tensor | None) -> Parts | None:
         if theta is None:
             return None
         with torch.inference_mode(False):
-            parts = self._runner.like_variables(self._runner.split(theta.detach()))
-            return tuple(part.clone() for part in parts)
+            return tuple(part.clone() for part in self._runner.parts_of(theta.detach()))
 
     def _zeros(self, *rows: int) -> Tensor:
-        size = sum(part.numel() for part in self._runner.variables)
-        return torch.zeros(*rows, size, dtype=self._dtype, device=self.device)
-
-    def _add(self, vector: Tensor, parts: Parts) -> None:
-        for total, part in zip(self._runner.split(vector), parts, strict=True):
-            total.add_(cast_like(part.detach(), total))
+        return torch.zeros(*rows, self._runner.size, dtype=self._runner.dtype, device=self.device)
 
     def _sample(self, use: Callable[[ForwardPass], Any]) -> Any:
         """Run the model on its largest batch, and apply a function to the result."""
@@ -233,10 +226,10 @@ class AutogradProblem(Problem):
         tables = [items.values() for _, items in state.contents if isinstance(items, dict)]
         held = [*self._objective._roots(), *(value for table in tables for value in table)]
         hooks = [len(private_api.gradient_hooks(part)) for part in self._runner.variables]
-        return hash((*map(describe, held), *self._runner.names, *hooks))
+        return hash((*map(describe, held), *self._runner.survey.variables, *hooks))
 
     def _require_memory(self) -> None:
-        row_bytes = sum(part.numel() for part in self._runner.variables) * self._dtype.itemsize
+        row_bytes = self._runner.size * self._runner.dtype.itemsize
         vectors = (basis_rows(row_bytes, 1, 0, is_cold=True) + _VECTORS_IN_PRODUCT) * row_bytes
         passes = 2 * GRAPH_OVER_PASS * self._runner.survey.saved_bytes
         remedy = (

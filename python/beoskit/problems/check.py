@@ -23,7 +23,7 @@ import torch
 from torch import Tensor, nn
 
 from beoskit._base import private_api
-from beoskit._base.devices import HOST, cast_like, float64_device
+from beoskit._base.devices import HOST, cast_like
 from beoskit._base.errors import InputError, ModelError, explain_errors
 from beoskit._base.randomness import generator
 from beoskit.linalg.operator import dot
@@ -122,30 +122,26 @@ def check_derivatives(runner: ModelRunner, batch: Any, order: int) -> None:
 
 def _precisions(runner: ModelRunner) -> Iterator[ModelRunner]:
     size = sum(each.numel() for each in runner.state.values.values())
-    may_widen = runner.dtype != torch.float64 and float64_device(runner.device) == runner.device
-    if may_widen and size <= _SMALL:
+    if runner.can_widen() and size <= _SMALL:
         yield runner.in_float64()
     yield runner
-    if may_widen and _SMALL < size <= _MOST_WIDENED:
+    if runner.can_widen() and _SMALL < size <= _MOST_WIDENED:
         yield runner.in_float64()
 
 
 def _check(runner: ModelRunner, batch: Any, order: int) -> bool:
     """Check the loss and any penalty, and say whether every link was seen to hold."""
-    point, parts, is_settled = _copy(runner.values), ["loss"], True
+    point, is_settled = _copy(runner.values), True
 
     def evaluate(name: str) -> Tensor:
-        found = runner.run(batch, point, order=order)
-        if found.penalty is not None and parts == ["loss"]:
-            parts.append("penalty")
-        value: Tensor = getattr(found, name)
+        value: Tensor = getattr(runner.run(batch, point, order=order), name)
         if set(graphs.leaves([value])) & runner.twins.keys():
             raise ModelError("A closure hands a half-precision parameter to a custom Function.")
         return value
 
     remedy = "Use checkpoint(use_reentrant=False), or write that operation with simpler ones."
     with explain_errors(f"Torch has no {_NAMES[order]} for this model or loss", remedy):
-        for name in parts:
+        for name in ("loss", "penalty") if runner.survey.has_penalty else ("loss",):
             verdict = _verdict(partial(evaluate, name), runner.variables, point, order)
             if isinstance(verdict, _Fault):
                 suspect = _suspect(runner, batch, verdict) if name == "loss" else "the penalty"
@@ -269,7 +265,7 @@ def _suspect(runner: ModelRunner, batch: Any, fault: _Fault) -> str:
             if isinstance(_layer_verdict(runner, layer, arguments, max(fault.order, 2)), _Fault):
                 where = f"the layer {names[layer]!r}" if names[layer] else "the model's own forward"
                 return f"{where} ({type(layer).__name__})"
-    return f"the loss, or what is done with {runner.names[fault.variable]!r}"
+    return f"the loss, or what is done with {list(runner.survey.variables)[fault.variable]!r}"
 
 
 def _layer_verdict(

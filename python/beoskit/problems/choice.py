@@ -35,7 +35,8 @@ def choose_problem(
     A problem that `outlives_changes` to the model takes a copy of its parameters.
     """
     one_of("backend", backend, ["auto", "autograd", "torch", "cpu", "cuda"])
-    with PROCESS_STATE:  # another thread may have borrowed the model
+    kernels = using_backend("torch") if backend == "torch" else nullcontext()
+    with PROCESS_STATE, kernels:  # another thread may have borrowed the model
         variables, network = objective._variables(trained), describe_two_layer(objective.model)
         device = next(iter(variables.values())).device
         if backend not in ("auto", "autograd", "torch", device.type):
@@ -43,16 +44,14 @@ def choose_problem(
                 f"backend={backend!r} cannot serve a model on {device}. Use backend='auto'."
             )
         reason = why_not_fused(objective, network, list(variables.values()))
-        with using_backend("torch") if backend == "torch" else nullcontext():
-            if backend == "autograd":
-                reason, forward = "it was asked for", None
-            elif reason is None:
-                return _fused(objective, network, set(variables.values()))
-            else:
-                forward = _convolution(network, on_torch=backend == "torch")
-            problem = AutogradProblem(
-                objective, variables, reason, forward, copies=outlives_changes
-            )
+        forward = None
+        if backend == "autograd":
+            reason = "it was asked for"
+        elif reason is None:
+            return _fused(objective, network, set(variables.values()))
+        elif isinstance(network, TwoLayer) and network.window and KernelForward.serves(network):
+            forward = KernelForward(network, on_torch=backend == "torch")
+        problem = AutogradProblem(objective, variables, reason, forward, copies=outlives_changes)
     if problem.backend == "autograd" and backend not in ("auto", "autograd"):
         raise InputError(
             f"backend={backend!r} needs the kernels, but {problem.reason}. Use backend='auto'."
@@ -92,9 +91,3 @@ def _fused(objective: Objective, network: TwoLayer | str, chosen: set[Tensor]) -
     x, scale = weights.inputs(x), loss_scale(squared_error_name(objective.loss) or "")
     # Products read only the packed copy of x, but the diagonal reads x itself.
     return FusedProblem(weights, PackedData(x.clone(), weights.labels(y, x)), scale)
-
-
-def _convolution(network: TwoLayer | str, *, on_torch: bool) -> KernelForward | None:
-    if isinstance(network, TwoLayer) and network.window and KernelForward.serves(network):
-        return KernelForward(network, on_torch=on_torch)
-    return None

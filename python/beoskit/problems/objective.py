@@ -157,7 +157,7 @@ class Objective:
         self, size: int | None, count: int, rng: np.random.Generator
     ) -> Iterator[list[Term]]:
         """Yield up to `count` of the batches. In a group, each joins one of every rank's."""
-        most = int(self._ranks.most(len(self._batches)))
+        most = int(max(self._ranks.gather(len(self._batches))))
         for index in rng.permutation(most)[:count].tolist():
             yield self._weighted([index][: index < len(self._batches)], may_be_empty=True)
 
@@ -170,7 +170,7 @@ class Objective:
         return False
 
     def _weighted(self, chosen: Sequence[int], *, may_be_empty: bool = False) -> list[Term]:
-        total = self._ranks.total(sum(self._weights[index] for index in chosen))
+        total = sum(self._ranks.gather(sum(self._weights[index] for index in chosen)))
         if total == 0 and not may_be_empty:
             raise InputError("No batch has a weight above zero, so there is no mean.")
         pairs = ((self._batches[index], self._weights[index]) for index in chosen)

@@ -7,14 +7,12 @@ from contextlib import AbstractContextManager, suppress
 import torch
 from torch import Tensor
 
-from beoskit._base.devices import cast_like
 from beoskit._base.errors import InputError
 from beoskit.borrowing.state import ModelState
 from beoskit.linalg.operator import SymmetricOperator
 from beoskit.problems import graphs
 from beoskit.problems.graphs import Map, Parts
 from beoskit.problems.objective import ForwardPass, Term
-from beoskit.problems.ranks import Ranks
 from beoskit.problems.runner import ModelRunner
 
 GRAPH_OVER_PASS = 3
@@ -36,20 +34,13 @@ class AutogradOperator(SymmetricOperator):
     """
 
     def __init__(
-        self,
-        runner: ModelRunner,
-        ranks: Ranks,
-        terms: list[Term],
-        values: Parts | None,
-        dtype: torch.dtype,
-        *,
-        gauss_newton: bool,
+        self, runner: ModelRunner, terms: list[Term], values: Parts | None, *, gauss_newton: bool
     ) -> None:
-        super().__init__(sum(part.numel() for part in runner.variables), dtype, runner.device)
-        self._runner, self._ranks, self._terms, self._values = runner, ranks, terms, values
+        super().__init__(runner.size, runner.dtype, runner.device)
+        self._runner, self._ranks, self._terms, self._values = runner, runner.ranks, terms, values
         self._build = _gauss_newton if gauss_newton else _hessian
         self._kept: dict[int, tuple[ModelState, Map]] = {}
-        saved, row_bytes = runner.survey.saved_bytes, self.shape[0] * runner.dtype.itemsize
+        saved, row_bytes = runner.survey.saved_bytes, runner.size * runner.precision.itemsize
         self._keeps_all = GRAPH_OVER_PASS * saved * len(terms) <= max(_MOST_BYTES, row_bytes)
         each = saved + row_bytes
         together = min(_MOST_BYTES // each, max(_ENOUGH_TOGETHER, _SMALL_BYTES // each))
@@ -85,32 +76,29 @@ class AutogradOperator(SymmetricOperator):
 
     def _sum(self, rows: Tensor, out: Tensor, groups: int | None) -> None:
         """Multiply the rows in this many groups, or else one by one."""
-        runner = self._runner
         vectors, sums = (each.chunk(groups) if groups else each for each in (rows, out))
         out.zero_()
         for index in range(len(self._terms)):
             for vector, total in zip(vectors, sums, strict=True):
-                parts = runner.like_variables(runner.split(vector))
-                self._add_product(index, parts, runner.split(total), vector.ndim > 1)
+                self._runner.add_to(total, self._product(index, vector))
 
-    def _add_product(self, index: int, vector: Parts, total: Parts, is_many: bool) -> None:
-        def add(multiply: Map) -> None:
-            with torch.no_grad():
-                products = (torch.vmap(multiply) if is_many else multiply)(vector)
-                for part, product in zip(total, products, strict=True):
-                    part.add_(cast_like(product, part))
-
+    def _product(self, index: int, vectors: Tensor) -> Parts:
+        """Multiply by one term's matrix, through its kept graph or else a new one."""
         if index in self._kept:
             self._runner.place(self._kept[index][0])
             # Autograd refuses a graph once the user has changed one of its tensors in place.
             with suppress(RuntimeError):
-                return add(self._kept[index][1])
+                return self._through(self._kept[index][1], vectors)
         if index in self._kept or not self._keeps_all:
             self._kept.clear()
         runner, term = self._runner, self._terms[index]
         multiply = self._build(term, runner.run(term.batch, self._values), runner.variables)
         self._kept[index] = runner.present_state(), multiply
-        return add(multiply)
+        return self._through(multiply, vectors)
+
+    @torch.no_grad()
+    def _through(self, graph: Map, vectors: Tensor) -> Parts:
+        return (torch.vmap(graph) if vectors.ndim > 1 else graph)(self._runner.parts_of(vectors))
 
 
 def _hessian(term: Term, found: ForwardPass, variables: Parts) -> Map:

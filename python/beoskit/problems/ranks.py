@@ -31,13 +31,14 @@ class Ranks:
             distributed.all_reduce(tensor, group=self.group)
         return tensor
 
-    def total(self, number: float) -> float:
-        """Return the sum of a number over the ranks."""
-        return number if self.group is None else self.add_up(self._tensor(number)).item()
-
-    def most(self, number: float) -> float:
-        """Return the maximum of a number over the ranks."""
-        return number if self.group is None else self._most([number])[0]
+    def gather(self, number: float) -> list[float]:
+        """Return every rank's number."""
+        if self.group is None:
+            return [number]
+        device = next((part.device for part in self._model.parameters()), HOST)
+        numbers = torch.zeros(self.group.size(), dtype=torch.float64, device=device)
+        numbers[self.group.rank()] = number
+        return self.add_up(numbers).tolist()
 
     def require_same(self, tensors: Iterable[Tensor], fault: str) -> None:
         """Raise InputError on every rank unless a sample of these numbers is the same on all."""
@@ -48,8 +49,9 @@ class Ranks:
         sample = sample.nan_to_num(0, 0, 0)
         mix = torch.arange(len(sample), device=HOST).cos().double()
         marks = [sum(map(len, flat)), (sample @ mix).item(), sample.norm().item()]
-        most, least = self._most(marks), [-each for each in self._most([-m for m in marks])]
-        if most[0] != least[0] or max(most[1] - least[1], most[2] - least[2]) > 1e-5 * most[2]:
+        sizes, mixes, norms = map(self.gather, marks)
+        spread = max(max(mixes) - min(mixes), max(norms) - min(norms))
+        if max(sizes) != min(sizes) or spread > 1e-5 * max(norms):
             raise InputError(fault)
 
     @contextmanager
@@ -64,17 +66,9 @@ class Ranks:
             raise failure
 
     def _share_failure(self, own: tuple[bool, str] | None) -> InputError | None:
-        if self.group is None or not self.total(own is not None):
+        if self.group is None or not any(self.gather(own is not None)):
             return None
         told: list[Any] = [None] * self.group.size()
         distributed.all_gather_object(told, own, group=self.group)
         rank, (is_not_finite, message) = next(pair for pair in enumerate(told) if pair[1])
         return (NotFiniteError if is_not_finite else InputError)(f"On rank {rank}: {message}")
-
-    def _most(self, numbers: list[float]) -> list[float]:
-        distributed.all_reduce(found := self._tensor(numbers), distributed.ReduceOp.MAX, self.group)
-        return found.tolist()
-
-    def _tensor(self, numbers: Any) -> Tensor:
-        device = next((part.device for part in self._model.parameters()), HOST)
-        return torch.tensor(numbers, dtype=torch.float64, device=device)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from beoskit._base.arrays import working_dtype
 from beoskit._base.checks import require_memory
-from beoskit._base.devices import cast_like
+from beoskit._base.devices import cast_like, float64_device
 from beoskit._base.errors import InputError
 from beoskit._base.randomness import restoring_generators
 from beoskit._base.threads import PROCESS_STATE
@@ -20,7 +20,7 @@ from beoskit.borrowing.formulas import CorrectedOperations, plain_torch, twice_d
 from beoskit.borrowing.loading import copy_batch
 from beoskit.borrowing.state import ModelState, borrowed, is_narrower
 from beoskit.problems.graphs import Parts
-from beoskit.problems.objective import ForwardPass, Objective
+from beoskit.problems.objective import ForwardPass
 from beoskit.problems.survey import PassSurvey
 
 
@@ -30,28 +30,23 @@ class ModelRunner:
     It uses the parameters' own memory, unless `copies` is set.
     """
 
-    def __init__(
-        self,
-        objective: Objective,
-        variables: dict[str, Tensor],
-        survey: PassSurvey,
-        *,
-        copies: bool,
-    ) -> None:
-        self._objective, self.survey, self.device = objective, survey, survey.device
-        self.model = objective.model
-        self.names, self.variables = list(variables), tuple(variables.values())
-        self.dtype = working_dtype(*self.variables)
+    def __init__(self, survey: PassSurvey, *, copies: bool) -> None:
+        self.survey, self.device = survey, survey.device
+        self.model, self.ranks = survey.objective.model, survey.objective._ranks
+        self.variables = tuple(survey.variables.values())
+        self.size = sum(part.numel() for part in self.variables)
+        self.dtype = self.precision = working_dtype(*self.variables)
+        """The dtype of results, and that of the passes, which may be wider."""
         self.twins: dict[Tensor, Tensor] = {}
         self._least_dtype: torch.dtype | None = None
         self._placed: ModelState | None = None
         self._is_borrowed = False
-        self._dropouts: list[nn.Module] = []
+        self._dropouts = [layer for layer in survey.random_layers if layer.training]
         with borrowed(*survey.roots) as users, torch.inference_mode(False):
             survey.prepare(users)
             self.state = ModelState.of(*survey.roots)
-            _refuse_shared_memory(variables, self.state)
-            if any(is_narrower(t.dtype, torch.float32) for t in objective.model.parameters()):
+            _refuse_shared_memory(survey.variables, self.state)
+            if any(is_narrower(t.dtype, torch.float32) for t in self.model.parameters()):
                 self._widen(torch.float32)
             self.state = self.state.copied(parameters=copies)
         self._is_recurrent = any(isinstance(each, nn.RNNBase) for each in users.owners)
@@ -61,23 +56,26 @@ class ModelRunner:
         """The values of the measured parameters. Never write to them."""
         return tuple(self.state.values[part] for part in self.variables)
 
+    def can_widen(self) -> bool:
+        """Say whether the passes are in float32, on a device that has float64."""
+        return self.precision != torch.float64 and float64_device(self.device) == self.device
+
     def in_float64(self) -> "ModelRunner":
         """Return a runner of the same model in float64."""
         wide = copy.copy(self)
-        wide.dtype, wide._placed, wide._is_borrowed = torch.float64, None, False
+        wide.precision, wide._placed, wide._is_borrowed = torch.float64, None, False
         with torch.inference_mode(False):
             wide._widen(torch.float64)
         return wide
 
-    def split(self, vectors: Tensor) -> Parts:
-        """Return views of a vector, or of each row of a matrix, shaped as the variables."""
-        parts = vectors.split([part.numel() for part in self.variables], -1)
-        shapes = (vectors.shape[:-1] + part.shape for part in self.variables)
-        return tuple(map(Tensor.view, parts, shapes))
+    def parts_of(self, vectors: Tensor) -> Parts:
+        """Return a vector, or the rows of a matrix, with the variables' shapes and dtypes."""
+        return tuple(map(cast_like, self._views(vectors), self.variables))
 
-    def like_variables(self, parts: Parts) -> Parts:
-        """Return tensors in the dtypes, and on the devices, of the variables."""
-        return tuple(map(cast_like, parts, self.variables))
+    def add_to(self, vectors: Tensor, parts: Parts) -> None:
+        """Add a tensor for each variable to a vector, or to the rows of a matrix."""
+        for total, part in zip(self._views(vectors), parts, strict=True):
+            total.add_(cast_like(part.detach(), total))
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -98,28 +96,20 @@ class ModelRunner:
                 finally:
                     self._is_borrowed, self._placed = False, None
 
-    @contextmanager
-    def with_dropout(self) -> Iterator[None]:
-        """Do as `borrowed` does, but leave dropout on. It must not be nested in `borrowed`."""
-        self._dropouts = [layer for layer in self.survey.random_layers if layer.training]
-        try:
-            with self.borrowed():
-                yield
-        finally:
-            self._dropouts = []
-
-    def run(self, batch: Any, values: Parts | None = None, *, order: int = 2) -> ForwardPass:
+    def run(
+        self, batch: Any, values: Parts | None = None, *, order: int = 2, dropout: bool = False
+    ) -> ForwardPass:
         """Run the model on a batch, at these parameter values, with derivatives up to `order`."""
         state = self.state
         if values is not None:
             moved = dict(zip(self.variables, values, strict=True))
             state = replace(state, values=state.values | moved)
         self.place(state.copied(parameters=self.survey.writes_parameters))
-        for layer in self._dropouts:
+        for layer in self._dropouts if dropout else ():
             layer.training = True
         batch = copy_batch(batch, self._least_dtype or torch.float32)
         with self.formulas(order):
-            return self._objective._evaluate(batch)
+            return self.survey.objective._evaluate(batch)
 
     def formulas(self, order: int) -> CorrectedOperations:
         """Return the mode in which the user's code runs."""
@@ -136,6 +126,10 @@ class ModelRunner:
             self._placed = None
             state.restore()
             self._placed = state
+
+    def _views(self, vectors: Tensor) -> Iterator[Tensor]:
+        parts = vectors.split([part.numel() for part in self.variables], -1)
+        return map(Tensor.view, parts, (vectors.shape[:-1] + part.shape for part in self.variables))
 
     def _widen(self, dtype: torch.dtype) -> None:
         narrow = [each for each in self.state.values.values() if is_narrower(each.dtype, dtype)]

@@ -5,11 +5,12 @@ import pickle
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.modules import module as every_module
 from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
@@ -34,13 +35,13 @@ class PassSurvey:
     def __init__(
         self, objective: Objective, variables: dict[str, Tensor], forward: KernelForward | None
     ) -> None:
-        self._forward = forward
-        self._objective, self.device = objective, next(iter(variables.values())).device
+        self.objective, self.variables, self._forward = objective, variables, forward
+        self.device = next(iter(variables.values())).device
         self.roots: list[object] = [*objective._roots(), *variables.values()]
         """All that a pass may change: also the modules and the trained tensors that it reaches."""
         self.random_layers: set[nn.Module] = set()
         """The layers that draw random numbers in training mode, as dropout does."""
-        self.writes_parameters = self.writes_batch = False
+        self.writes_parameters = self.writes_batch = self.has_penalty = False
         self.saved_bytes = 0
         """What the pass keeps for the backward one."""
         self._counts_bytes = True
@@ -48,7 +49,7 @@ class PassSurvey:
 
     def watch(self, batch: Any) -> float:
         """Repeat a pass until it shows no new random layer or write, and return its loss."""
-        return self._objective._first_pass(lambda: self._watch(batch))
+        return self.objective._first_pass(lambda: self._watch(batch))
 
     def prepare(self, state: ModelState, *, as_trained: bool = False) -> None:
         """Bypass the wrappers that spread a model over devices.
@@ -63,7 +64,7 @@ class PassSurvey:
         for layer in self.random_layers:
             layer.training = False
         if self._forward:  # as a method, whose cache no ModelState will enter
-            vars(self._objective.model)["forward"] = self._forward.__call__
+            vars(self.objective.model)["forward"] = self._forward.__call__
 
     def _watch(self, batch: Any) -> float:
         while True:
@@ -97,9 +98,10 @@ class PassSurvey:
                 _WriteGuard(self, set() if self.writes_parameters else parameters),
                 self._counting(parameters),
             ):
-                found = self._objective._evaluate(given)
+                found = self.objective._evaluate(given)
             pairs = zip(ModelState.of(batch).tensors, ModelState.of(given).tensors, strict=False)
             self.writes_batch = any(b.grad_fn or not torch.equal(a, b) for a, b in pairs)
+            self.has_penalty = found.penalty is not None
             values = [value for value in (found.loss, found.penalty) if value is not None]
             self.roots += [t for t in graphs.leaves(values) if t not in state.gradients]
             return sum(value.item() for value in values)
@@ -137,18 +139,14 @@ class PassSurvey:
             loans.enter_context(every_module.register_module_forward_hook(on_call))
             yield
 
-    @contextmanager
-    def _counting(self, parameters: set[int]) -> Iterator[None]:
+    def _counting(self, parameters: set[int]) -> AbstractContextManager[object]:
         def count(tensor: Tensor) -> Tensor:
             if _address(tensor) not in parameters:
                 self.saved_bytes += tensor.numel() * tensor.element_size()
             return tensor.detach()
 
         self.saved_bytes = 0
-        with ExitStack() as hooks:
-            if self._counts_bytes:
-                hooks.enter_context(torch.autograd.graph.saved_tensors_hooks(count, lambda t: t))
-            yield
+        return saved_tensors_hooks(count, lambda t: t) if self._counts_bytes else nullcontext()
 
 
 class _ParameterWrite(BaseException):

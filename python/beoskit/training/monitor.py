@@ -287,7 +287,7 @@ def _new_detector(objective: Objective, stated: int | str | None, statistic: str
     """Return what is known of the loop's batches before it starts."""
     rows: float = math.inf
     # An Objective's batches stand for the loop's, whatever their size. Ranks must decide alike.
-    own = 1 if objective._ranks.most(len(objective._batches)) > 1 else None
+    own = 1 if max(objective._ranks.gather(len(objective._batches))) > 1 else None
     if isinstance(objective, LabelledObjective):
         rows = sum(count_rows(y) for _, y in objective.data.batches)
         own = objective.data.loader_size

@@ -71,12 +71,12 @@ class LiveModel:
         """Run the model."""
         if self._two_layer and isinstance(x, Tensor):
             return self._two_layer(x)
-        return self._objective.outputs(copy_batch(x) if self._survey.writes_batch else x)
+        return self._objective.calls.outputs(copy_batch(x) if self._survey.writes_batch else x)
 
     def loss(self, outputs: Tensor, y: Any) -> Tensor:
         """Return the loss of these outputs."""
         y = map_arrays(Tensor.clone, y) if self._survey.writes_batch else y
-        return self._objective.score(outputs, y)
+        return self._objective.calls.score(outputs, y)
 
     def penalties(self) -> list[Tensor]:
         """Return the penalty, if there is one."""

@@ -129,6 +129,14 @@ def test_what_has_no_hessian_gets_a_message(model, y, options, message):
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@pytest.mark.parametrize("other", [0, -100])
+@pytest.mark.parametrize("label", [-1, 2, 0.5, -100.5])
+def test_a_label_that_is_no_class_is_refused_also_beside_ignored_ones(label, other):
+    y = torch.tensor([0, 1, other, label, 1, 1, 1])
+    with pytest.raises(bk.InputError, match="a class from 0 to 1"):
+        bk.Hessian(deep(), X, y, loss="cross_entropy")
+
+
 def test_tokens_attention_and_unused_parameters():
     torch.manual_seed(0)
     attention = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)

@@ -172,6 +172,16 @@ def test_channels_last_is_trained_as_it_is_and_can_be_measured():
     assert np.allclose(run.history, expected, equal_nan=True)
 
 
+def test_minibatches_keep_the_layout_of_images_in_a_dict():
+    x = normal(22, 2, 2, 2, seed=3).contiguous(memory_format=torch.channels_last)
+    by_pixel = Apply(lambda _, batch: batch["images"].permute(0, 2, 3, 1).view(-1, 8))
+    model = nn.Sequential(by_pixel, nn.Linear(8, 3)).double()
+    options = {"lr": 0.1, "steps": 3, "batch_size": 11}
+    run = bk.train(model, {"images": x}, Y, **options)
+    expected = bk.train(model[1], x.permute(0, 2, 3, 1).flatten(1), Y, **options)
+    assert_same_bits(run.network[1], expected.network)
+
+
 def test_half_precision_stays():
     model, x = mlp().bfloat16(), X.bfloat16()
     expected, _ = plain_loop(model, x, CLASSES, cross_entropy, optim.SGD, lr=0.1, steps=4)

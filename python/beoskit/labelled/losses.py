@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -21,6 +20,7 @@ STATE_THE_LOSS = (
     "which is the weighted mean of the batches' losses."
 )
 _OVER_CLASSES = ("cross_entropy", functional.cross_entropy, functional.nll_loss)
+_IGNORED = nn.CrossEntropyLoss().ignore_index
 
 
 def squared_error_name(loss: Loss) -> str | None:
@@ -137,12 +137,12 @@ def _cross_entropy(outputs: Tensor, y: Tensor) -> Tensor:
 def _classes(y: Tensor, outputs: Tensor) -> Tensor:
     shape = outputs.shape[:1] + outputs.shape[2:]
     classes = outputs.shape[1]
-    is_class = (y == y.long()) & (
-        ((y >= 0) & (y < classes)) | (y.long() == nn.CrossEntropyLoss().ignore_index)
-    )
-    if y.numel() != shape.numel() or not torch.all(is_class):
+    labels = y.long()
+    nearest = labels.clamp(0, classes - 1)
+    are_classes = y.equal(nearest) or y.equal(nearest.masked_fill(labels == _IGNORED, _IGNORED))
+    if y.numel() != shape.numel() or not are_classes:
         raise InputError(
             f"For cross_entropy, y must hold a class from 0 to {classes - 1} for each row, or "
             "probabilities shaped like the outputs."
         )
-    return y.long().view(shape)
+    return labels.view(shape)

@@ -154,9 +154,10 @@ class Descent:
 
         if self._noted[self.step]:
             self._recorder.trail.add(self.step, stepper.subject.theta())
-        self.step = stop if finite.all() else self.step + int(finite.argmin())
+        is_finite = finite.all()
+        self.step = stop if is_finite else self.step + int(finite.argmin())
         stepper.apply_updates(self.step)
-        return None if finite.all() else ("diverged", stepper.model_copier()())
+        return None if is_finite else ("diverged", stepper.model_copier()())
 
     def _due(self, every: int | None) -> np.ndarray:
         if every is None:

@@ -1,7 +1,7 @@
 """The order in which training meets the rows."""
 
 import math
-from operator import itemgetter
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -24,7 +24,8 @@ class Minibatches:
         if self._size is None:
             return self._whole
         first = self._reach(step) * self._size
-        batch: Batch = map_arrays(itemgetter(self._order[first : first + self._size]), self._whole)
+        rows = self._order[first : first + self._size]
+        batch: Batch = map_arrays(partial(_take, rows), self._whole)
         return batch
 
     def state(self, step: int) -> Tensor:
@@ -44,3 +45,8 @@ class Minibatches:
         if self._size and epoch > self._epoch:
             self.restore(step, self._generator.get_state())
         return place
+
+
+def _take(rows: Tensor, part: Tensor) -> Tensor:
+    # index_select is five times as quick, but would lose a layout such as channels_last.
+    return part.index_select(0, rows.to(part.device)) if part.is_contiguous() else part[rows]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from operator import itemgetter
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -98,6 +98,14 @@ def join(batches: list[Batch]) -> Batch:
     return joined
 
 
+def pick_rows(rows: Tensor | slice, part: Tensor) -> Tensor:
+    """Return some rows of one tensor."""
+    # index_select is five times as quick, but would lose a layout such as channels_last.
+    if isinstance(rows, Tensor) and part.is_contiguous():
+        return part.index_select(0, rows.to(part.device))
+    return part[rows]
+
+
 def take_rows(batches: list[Batch], rows: Tensor) -> Batch:
     """Return the rows with these numbers as one batch, grouped by the batch they come from."""
     starts = torch.tensor([0, *(count_rows(y) for _, y in batches)], device=HOST).cumsum(0)
@@ -125,7 +133,7 @@ def _can_split(batch: Batch) -> bool:
 def _take(batch: Batch, rows: Tensor | slice) -> Batch:
     if not _can_split(batch):
         raise InputError("batch_size needs every tensor in x and y to have a row for each label.")
-    taken: Batch = map_arrays(itemgetter(rows), batch)
+    taken: Batch = map_arrays(partial(pick_rows, rows), batch)
     return taken
 
 

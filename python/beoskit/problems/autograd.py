@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,10 +114,12 @@ class AutogradProblem(Problem):
         runner = self._runner
         with self._ranks.together():
             self._require_memory()
+        terms = self._terms  # which may be refused, and sooner than the derivatives
+        with self._ranks.together():
             self._check(order=2)
             if gauss_newton:
                 self._sample(lambda found: require_outputs(found, runner.variables))
-        return AutogradOperator(runner, self._terms, self._values(theta), gauss_newton=gauss_newton)
+        return AutogradOperator(runner, terms, self._values(theta), gauss_newton=gauss_newton)
 
     def hessian_and_gradient(self) -> tuple[AutogradOperator, Tensor]:
         """Return the Hessian and the gradient, which for one batch share a graph."""
@@ -129,19 +132,17 @@ class AutogradProblem(Problem):
 
     def third_derivatives(self, theta: Tensor, rows: Tensor) -> Tensor:
         """Check the third derivative, and return the gradient of u_iᵀ H u_j for each i ≤ j."""
-
-        def derive(value: Tensor) -> Iterator[Parts]:
-            vectors = [self._runner.parts_of(row.clone()) for row in rows]
-            return graphs.third_derivatives(value, self._runner.variables, vectors)
-
         with self._ranks.together():
             self._check(order=2)
             self._check(order=3)
+        vectors = [self._copied_parts(row) for row in rows]
+        derive = partial(graphs.third_derivatives, inputs=self._runner.variables, vectors=vectors)
         return self._add_up(theta, math.comb(len(rows) + 1, 2), derive, order=3)[1]
 
     def kinks(self) -> set[str]:
         """Name the operations with a kink that one batch goes through."""
-        with (watch := KinkFinder()):
+        watch = KinkFinder()
+        with watch:
             self._sample(lambda _: None)
         # On the kernels, a network's relu is no operation of torch's.
         layers = self._runner.model.modules()
@@ -183,10 +184,11 @@ class AutogradProblem(Problem):
         return [graphs.gradient(value, self._runner.variables, with_graph=False)]
 
     def _values(self, theta: Tensor | None) -> Parts | None:
-        if theta is None:
-            return None
+        return None if theta is None else self._copied_parts(theta)
+
+    def _copied_parts(self, vector: Tensor) -> Parts:
         with torch.inference_mode(False):
-            return tuple(part.clone() for part in self._runner.parts_of(theta.detach()))
+            return tuple(part.clone() for part in self._runner.parts_of(vector.detach()))
 
     def _zeros(self, *rows: int) -> Tensor:
         return torch.zeros(*rows, self._runner.size, dtype=self._runner.dtype, device=self.device)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from beoskit._base.devices import HOST
-from beoskit.labelled.batches import Batch, count_rows, map_arrays
+from beoskit.labelled.batches import Batch, count_rows, map_arrays, pick_rows
 
 
 class Minibatches:
@@ -25,7 +25,7 @@ class Minibatches:
             return self._whole
         first = self._reach(step) * self._size
         rows = self._order[first : first + self._size]
-        batch: Batch = map_arrays(partial(_take, rows), self._whole)
+        batch: Batch = map_arrays(partial(pick_rows, rows), self._whole)
         return batch
 
     def state(self, step: int) -> Tensor:
@@ -45,8 +45,3 @@ class Minibatches:
         if self._size and epoch > self._epoch:
             self.restore(step, self._generator.get_state())
         return place
-
-
-def _take(rows: Tensor, part: Tensor) -> Tensor:
-    # index_select is five times as quick, but would lose a layout such as channels_last.
-    return part.index_select(0, rows.to(part.device)) if part.is_contiguous() else part[rows]

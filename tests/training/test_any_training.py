@@ -182,6 +182,12 @@ def test_minibatches_keep_the_layout_of_images_in_a_dict():
     assert_same_bits(run.network[1], expected.network)
 
 
+def test_minibatches_take_unsigned_labels():
+    options = {"lr": 0.1, "steps": 3, "batch_size": 11}
+    run = bk.train(mlp(outputs=1), X, CLASSES.to(torch.uint16), **options)
+    assert_same_bits(run.network, bk.train(mlp(outputs=1), X, CLASSES, **options).network)
+
+
 def test_half_precision_stays():
     model, x = mlp().bfloat16(), X.bfloat16()
     expected, _ = plain_loop(model, x, CLASSES, cross_entropy, optim.SGD, lr=0.1, steps=4)

@@ -100,8 +100,9 @@ def join(batches: list[Batch]) -> Batch:
 
 def pick_rows(rows: Tensor | slice, part: Tensor) -> Tensor:
     """Return some rows of one tensor."""
-    # index_select is five times as quick, but would lose a layout such as channels_last.
-    if isinstance(rows, Tensor) and part.is_contiguous():
+    # index_select is five times as quick, but would lose a layout such as channels_last, and
+    # cannot take a vector of uint16.
+    if isinstance(rows, Tensor) and part.ndim > 1 and part.is_contiguous():
         return part.index_select(0, rows.to(part.device))
     return part[rows]
 
